@@ -1,0 +1,78 @@
+package brock
+
+import (
+	"context"
+	"iter"
+
+	"github.com/brock/brock/internal/engine"
+)
+
+// DeadLetter says what happens to a message whose attempts are used up.
+//
+// The copy to the dead-letter topic and the ack are one commit, so there is
+// exactly one copy, and no limit can refuse it. The copy keeps the message and
+// adds properties that start with "brock.dlq.".
+type DeadLetter struct {
+	// Topic is an ordinary topic, which several subscriptions may share. A bare
+	// name is in the source topic's namespace. The default is
+	// "<topic>-<subscription>-DLQ", shortened with a hash if that is too long.
+	Topic string
+	// InitialSubscription names a durable subscription on Topic, made by Subscribe if it is missing.
+	InitialSubscription string
+	// Drop counts and discards such messages instead. It excludes the other fields.
+	Drop bool
+}
+
+// DeadRecord is a dead letter.
+type DeadRecord struct {
+	// Record is the copy as stored on the dead-letter topic.
+	Record
+	OriginTopic  string
+	OriginID     ID
+	Subscription string
+	Attempts     int
+	// Cause is the text of the last attempt's error, cut at 4 KiB.
+	Cause string
+}
+
+// DeadLetters yields the dead letters of one of this topic's subscriptions that
+// nobody has dealt with, oldest first in each partition. An error is the last thing yielded.
+//
+// A letter leaves the list when it is redriven or discarded, or when the
+// dead-letter topic has durable subscriptions and all have acked it.
+func (t *Topic) DeadLetters(ctx context.Context, subscription string) iter.Seq2[DeadRecord, error] {
+	return convertSeq(t.engine.DeadLetters(ctx, subscription), func(d engine.DeadRecord) DeadRecord {
+		return DeadRecord{
+			Record:       newRecord(d.Record),
+			OriginTopic:  d.Letter.Topic,
+			OriginID:     ID{d.Letter.Partition, d.Letter.Seq},
+			Subscription: d.Letter.Subscription,
+			Attempts:     d.Letter.Attempts,
+			Cause:        d.Letter.Cause,
+		}
+	})
+}
+
+// Redrive gives dead letters back to the subscription that failed them, and to
+// no other. Each arrives as it first did, with its first ID and attempts from 1.
+//
+// The IDs are those of [DeadRecord]; ones that are not listed are passed over.
+// It returns how many it moved. Each letter moves and leaves the list in one
+// commit, so after an error it is safe to call again. A NonDurable subscription
+// is [ErrInvalid], as it could lose them.
+func (t *Topic) Redrive(ctx context.Context, subscription string, ids ...ID) (int, error) {
+	return t.engine.Redrive(ctx, subscription, false, convert(ids, ID.internal))
+}
+
+// RedriveAll is [Topic.Redrive] for every letter that is listed at the time of the call.
+func (t *Topic) RedriveAll(ctx context.Context, subscription string) (int, error) {
+	return t.engine.Redrive(ctx, subscription, true, nil)
+}
+
+// Discard takes dead letters off the list without delivering them, and returns
+// how many were on it. Subscriptions on the dead-letter topic still get them.
+func (t *Topic) Discard(ctx context.Context, subscription string, ids ...ID) (int, error) {
+	return t.engine.Discard(ctx, subscription, convert(ids, ID.internal))
+}
+
+func (id ID) internal() engine.ID { return engine.ID(id) }

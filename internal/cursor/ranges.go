@@ -1,0 +1,142 @@
+package cursor
+
+import (
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/brock/brock/internal/record"
+)
+
+type span struct{ from, to uint64 }
+
+// Ranges is a set of sequences, which start at 1, kept as sorted runs.
+type Ranges struct {
+	spans []span // neither touching nor overlapping
+	count uint64
+}
+
+// Through returns the set of 1 to seq.
+func Through(seq uint64) Ranges {
+	var r Ranges
+	r.Add(1, seq)
+	return r
+}
+
+// search returns the index of the first run that ends at or after seq.
+func (r *Ranges) search(seq uint64) int {
+	return sort.Search(len(r.spans), func(i int) bool { return r.spans[i].to >= seq })
+}
+
+// Add adds from to to, inclusive, and returns how many were new.
+func (r *Ranges) Add(from, to uint64) uint64 {
+	if from > to {
+		return 0
+	}
+	before := r.count
+	i := r.search(from - 1)
+	j := i
+	for ; j < len(r.spans) && r.spans[j].from <= to+1; j++ {
+		s := r.spans[j]
+		from, to = min(from, s.from), max(to, s.to)
+		r.count -= s.to - s.from + 1
+	}
+	r.count += to - from + 1
+	r.replace(i, j, span{from, to})
+	return r.count - before
+}
+
+// Remove removes from to to, inclusive.
+func (r *Ranges) Remove(from, to uint64) {
+	if from > to {
+		return
+	}
+	var rest []span
+	i := r.search(from)
+	j := i
+	for ; j < len(r.spans) && r.spans[j].from <= to; j++ {
+		s := r.spans[j]
+		r.count -= min(s.to, to) - max(s.from, from) + 1
+		if s.from < from {
+			rest = append(rest, span{s.from, from - 1})
+		}
+		if s.to > to {
+			rest = append(rest, span{to + 1, s.to})
+		}
+	}
+	r.replace(i, j, rest...)
+}
+
+// replace moves whichever side is shorter, since holes mostly close oldest first.
+func (r *Ranges) replace(i, j int, with ...span) {
+	if drop := j - i - len(with); drop > 0 && i < len(r.spans)-j {
+		copy(r.spans[drop:], r.spans[:i])
+		r.spans, j = r.spans[drop:], j-drop
+	}
+	r.spans = slices.Replace(r.spans, i, j, with...)
+}
+
+// Has reports whether seq is in the set.
+func (r *Ranges) Has(seq uint64) bool { return r.NextMissing(seq) > seq }
+
+// NextMissing returns the first sequence at or after seq that is not in the set.
+func (r *Ranges) NextMissing(seq uint64) uint64 {
+	if i := r.search(seq); i < len(r.spans) && r.spans[i].from <= seq {
+		return r.spans[i].to + 1
+	}
+	return seq
+}
+
+// Next returns the first sequence at or after seq that is in the set, or 0.
+func (r *Ranges) Next(seq uint64) uint64 {
+	if i := r.search(seq); i < len(r.spans) {
+		return max(seq, r.spans[i].from)
+	}
+	return 0
+}
+
+// Floor returns the highest sequence up to which nothing is missing.
+func (r *Ranges) Floor() uint64 { return r.NextMissing(1) - 1 }
+
+// Last returns the highest sequence in the set, or 0.
+func (r *Ranges) Last() uint64 {
+	if len(r.spans) == 0 {
+		return 0
+	}
+	return r.spans[len(r.spans)-1].to
+}
+
+// Len returns the number of sequences in the set.
+func (r *Ranges) Len() uint64 { return r.count }
+
+// Within yields the first and last sequence of each run, cut to from and to.
+func (r *Ranges) Within(from, to uint64) iter.Seq2[uint64, uint64] {
+	return func(yield func(uint64, uint64) bool) {
+		for _, s := range r.spans[r.search(from):] {
+			if max(s.from, from) > to || !yield(max(s.from, from), min(s.to, to)) {
+				return
+			}
+		}
+	}
+}
+
+// Clone returns a set that shares nothing with r.
+func (r *Ranges) Clone() Ranges { return Ranges{slices.Clone(r.spans), r.count} }
+
+// Fields codes each run as its distance from the last and its length.
+func (r *Ranges) Fields(c *record.Codec) {
+	var end, count uint64
+	record.Slice(c, &r.spans, func(s *span, c *record.Codec) {
+		gap, extra := s.from-end, s.to-s.from
+		c.Uint(&gap)
+		c.Uint(&extra)
+		if c.Reading() {
+			*s = span{end + gap, end + gap + extra}
+			c.Require(gap > min(end, 1) && max(gap, extra, s.to) <= record.MaxSeq)
+		}
+		end, count = s.to, count+extra+1
+	})
+	if c.Reading() {
+		r.count = count
+	}
+}

@@ -1,0 +1,88 @@
+package cursor
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/brock/brock/internal/fault"
+)
+
+// Retry is the retry policy. The root package documents the fields.
+type Retry struct {
+	MaxAttempts int
+	Backoff     time.Duration
+	MaxBackoff  time.Duration
+}
+
+// Check refuses a policy that makes no sense.
+func (r Retry) Check() error {
+	if r.MaxBackoff > 0 && r.Backoff > r.MaxBackoff {
+		return fault.New(fault.Invalid, "Retry.Backoff (%v) is above Retry.MaxBackoff (%v)", r.Backoff, r.MaxBackoff)
+	}
+	return cmp.Or(
+		fault.CheckLimit("Retry.MaxAttempts", r.MaxAttempts),
+		fault.CheckFinite("Retry.Backoff", r.Backoff),
+		fault.CheckLimit("Retry.MaxBackoff", r.MaxBackoff),
+	)
+}
+
+// WithDefaults fills in the zero fields.
+func (r Retry) WithDefaults() Retry {
+	r.MaxAttempts = cmp.Or(r.MaxAttempts, 4)
+	r.MaxBackoff = cmp.Or(r.MaxBackoff, max(time.Minute, r.Backoff))
+	r.Backoff = cmp.Or(r.Backoff, 500*time.Millisecond)
+	return r
+}
+
+// Next returns the delay before the attempt after this failed one, if there is to be another.
+func (r Retry) Next(attempt int, advice Advice) (delay time.Duration, again bool) {
+	r = r.WithDefaults()
+	if advice.Permanent || r.MaxAttempts > 0 && attempt >= r.MaxAttempts {
+		return 0, false
+	}
+	if advice.HasDelay {
+		return max(advice.Delay, 0), true
+	}
+	limit := r.MaxBackoff
+	if limit < 0 {
+		limit = math.MaxInt64
+	}
+	if doublings := max(attempt, 1) - 1; r.Backoff <= limit>>doublings {
+		return max(r.Backoff, 0) << doublings, true
+	}
+	return limit, true
+}
+
+// Advice is what an error says about its retry.
+type Advice struct {
+	Permanent bool
+	HasDelay  bool
+	Delay     time.Duration
+}
+
+type advisedError struct {
+	error
+	Advice
+}
+
+func (e *advisedError) Unwrap() error { return e.error }
+
+// Advise attaches advice to an error, leaving its text and its chain as they are. Nil stays nil.
+func Advise(err error, advice Advice) error {
+	if err == nil {
+		return nil
+	}
+	advice.Permanent = advice.Permanent || AdviceOf(err).Permanent
+	return &advisedError{err, advice}
+}
+
+// AdviceOf returns the outermost advice in an error's chain.
+func AdviceOf(err error) (advice Advice) {
+	defer func() { _ = recover() }() // a nil pointer's Unwrap may panic, and then has no advice
+	if e, ok := errors.AsType[*advisedError](err); ok {
+		advice = e.Advice
+	}
+	return advice
+}

@@ -1,0 +1,72 @@
+package datadir
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"io/fs"
+
+	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
+)
+
+const witnessSize = 20
+
+// Identity says which store this is and how far it has come.
+type Identity struct {
+	Store      uint64 // random
+	Checkpoint uint64 // 0 before the first
+}
+
+func newIdentity() Identity { return Identity{Store: RandomID()} }
+
+// RandomID returns a random number that is not zero.
+func RandomID() uint64 {
+	var b [8]byte
+	_, _ = rand.Read(b[:]) // documented never to fail
+	return binary.LittleEndian.Uint64(b[:]) | 1
+}
+
+func (id Identity) encode() []byte {
+	le := binary.LittleEndian
+	b := le.AppendUint64(le.AppendUint64(nil, id.Store), id.Checkpoint)
+	return le.AppendUint32(b, record.Checksum(0, b))
+}
+
+// A Witness keeps the store's Identity outside Badger, which can lose its
+// newest writes, or all of them, and still open without complaint.
+type Witness struct {
+	Identity
+	file disk.File
+}
+
+func readWitness(path string) (Identity, error) {
+	b, err := readStart(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Identity{}, err
+	}
+	le := binary.LittleEndian
+	if len(b) != witnessSize || le.Uint32(b[16:]) != record.Checksum(0, b[:16]) {
+		return Identity{}, fault.New(fault.Corrupt, "%s is missing or damaged", path)
+	}
+	return Identity{le.Uint64(b), le.Uint64(b[8:])}, nil
+}
+
+func openWitness(path string) (*Witness, error) {
+	id, err := readWitness(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := disk.Open(path)
+	return &Witness{id, file}, err
+}
+
+// Advance durably records a checkpoint. The write lies within one sector, so it cannot tear.
+func (w *Witness) Advance(checkpoint uint64) error {
+	w.Checkpoint = checkpoint
+	if _, err := w.file.WriteAt(w.encode(), 0); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
+)
+
+// deadLetterName returns the full name of a subscription's dead-letter topic, or "" if it drops. It needs no lock.
+func (e *Engine) deadLetterName(topic, subscription string, dl state.DeadLetter) (string, error) {
+	switch {
+	case dl.Drop:
+		return "", nil
+	case dl.Topic == "":
+		return name.DeadLetters(topic, subscription), nil
+	}
+	full, err := name.Topic(dl.Topic, e.opts.Tenant, topic)
+	if err != nil {
+		return "", fmt.Errorf("%w (in DeadLetter.Topic)", err)
+	}
+	if full == topic {
+		return "", fault.New(fault.Invalid, "DeadLetter.Topic is %s, the subscription's own topic", full)
+	}
+	return full, nil
+}
+
+// checkDeadLetters refuses a target that could not keep dead letters.
+func (e *Engine) checkDeadLetters(dl state.DeadLetter) error {
+	t := e.state.Topics[dl.Topic]
+	if t == nil {
+		return nil
+	}
+	if sub := t.Subscriptions[dl.InitialSubscription]; sub != nil && sub.Config.NonDurable {
+		return fault.New(fault.Invalid, "DeadLetter.InitialSubscription names %s, which is not durable", describe(sub))
+	}
+	return nil
+}
+
+// prepareDeadLetters sets up a new consumer's dead-letter topic. Where that
+// would store something for a non-durable subscription, or start a chain of
+// dead-letter topics, it is left until a message needs it.
+func (e *Engine) prepareDeadLetters(source *state.Topic, cfg state.SubscriptionConfig) {
+	dl := cfg.DeadLetter
+	lazy := cfg.NonDurable || source.HoldsDeadLetters
+	if !dl.Drop && (!lazy || dl.InitialSubscription != "" || e.state.Topics[dl.Topic] != nil) {
+		e.ensureDeadLetters(dl)
+	}
+}
+
+func (e *Engine) ensureDeadLetters(dl state.DeadLetter) *state.Topic {
+	t := e.ensureTopic(dl.Topic, 1)
+	if !t.HoldsDeadLetters {
+		e.write(&state.HoldDeadLetters{Topic: t.ID})
+	}
+	if initial := dl.InitialSubscription; initial != "" && t.Subscriptions[initial] == nil {
+		e.ensureSubscription(t, initial, state.SubscriptionConfig{
+			Start:      state.Earliest,
+			DeadLetter: state.DeadLetter{Topic: name.DeadLetters(t.Name, initial)},
+		})
+	}
+	return t
+}
+
+// deadLetter copies a message to the dead-letter topic and acks it, in one frame.
+func (s *subscription) deadLetter(l *cursor.Lease, cause string, now time.Time) error {
+	if dl := s.Config.DeadLetter; !dl.Drop {
+		m, err := l.Record.Message()
+		if err == nil {
+			// The topic may have been deleted, or made again, since Subscribe.
+			err = s.e.checkDeadLetters(dl)
+		}
+		if err != nil {
+			return err
+		}
+		m.Properties = record.Letter{
+			Topic: s.Topic.Name, Partition: l.Partition, Seq: l.Record.Seq, PublishTime: l.Record.PublishTime(),
+			Subscription: s.Name, Attempts: l.Attempt, Cause: cause,
+		}.Stamp(m.Properties)
+		target := s.e.ensureDeadLetters(dl).Route([]byte(m.Key))
+		s.e.append(target, [][]byte{record.AppendBody(nil, &m)}, now)
+		s.e.write(&state.ListLetter{Letter: state.Letter{Log: target.ID, Seq: target.Head, Origin: s.Origin()}})
+	}
+	s.e.writeFor(&s.Config, &state.Count{Sub: s.ID, DeadLettered: 1})
+	s.ack(l.Pos)
+	return nil
+}

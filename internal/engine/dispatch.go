@@ -1,0 +1,237 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
+)
+
+// subscription is the live side of a subscription that has consumers. It has no
+// goroutine: whoever wants a message reads the log on the cursor's behalf.
+type subscription struct {
+	*state.Subscription
+	e         *Engine
+	cursor    *cursor.Cursor
+	consumers []*Consumer
+	alarm     *alarm // for ack timeouts and retries
+
+	lanes        []lane
+	laneTurn     int
+	consumerTurn int
+	fetching     bool // one taker is reading from the store for all
+
+	ackEntry state.Ack // reused, so that an ack allocates nothing
+}
+
+// A lane is how far the cursor has been offered one log.
+type lane struct {
+	next, visible uint64
+	span          span
+}
+
+func (e *Engine) newSubscription(sub *state.Subscription) *subscription {
+	cfg := sub.Config.On(sub.Topic)
+	s := &subscription{Subscription: sub, e: e, cursor: cursor.New(cfg.Mode, cfg.AckTimeout), lanes: make([]lane, len(sub.Lanes))}
+	s.alarm = e.newAlarm(s.expire)
+	for i := range s.lanes {
+		s.lanes[i] = lane{next: sub.Lanes[i].Acked.NextMissing(1), visible: e.visible(sub.Log(i))}
+	}
+	return s
+}
+
+// wake has one blocked taker look again. If that one finds work and there may be more, it wakes the next.
+func (s *subscription) wake() {
+	for range s.consumers {
+		s.consumerTurn = (s.consumerTurn + 1) % len(s.consumers)
+		if c := s.consumers[s.consumerTurn]; c.waiting > 0 && !c.halted && s.cursor.Serves(c.id) {
+			nudge(c.wakeup)
+			return
+		}
+	}
+}
+
+// Delivery is one attempt at one message.
+type Delivery struct {
+	lease cursor.Lease
+	sub   *state.Subscription
+	live  *subscription // whose cursor made the lease
+	seeks int
+	ctx   attemptContext // in Run
+}
+
+// Attempt counts from 1.
+func (d *Delivery) Attempt() int { return d.lease.Attempt }
+
+// Record decodes the message. It needs no lock.
+func (d *Delivery) Record() (Record, error) {
+	return decode(d.sub.Topic.Partitions[d.lease.Partition], d.lease.Record)
+}
+
+// next lets go of the lock until it has a message for the consumer, or it has to stop.
+func (c *Consumer) next(ctx context.Context, solo bool) (*Delivery, error) {
+	s := c.s
+	for {
+		d, err := c.poll(ctx, solo)
+		if d != nil || err != nil {
+			// This taker may have used up a wake-up that others need.
+			if err != nil || s.hasWork(cursor.Taker{Consumer: c.id, Solo: solo}) {
+				s.wake()
+			}
+			return d, err
+		}
+		c.waiting++
+		s.e.unlock()
+		select {
+		case <-c.wakeup:
+		case <-c.halt:
+		case <-ctx.Done():
+		}
+		s.e.mu.Lock()
+		c.waiting--
+	}
+}
+
+// poll returns a message if one is ready. It lets go of the lock only to read from the store.
+func (c *Consumer) poll(ctx context.Context, solo bool) (*Delivery, error) {
+	s := c.s
+	for {
+		if err := c.stopped(ctx); err != nil || !s.cursor.Serves(c.id) {
+			return nil, err
+		}
+		d, missing, err := s.take(cursor.Taker{Consumer: c.id, Solo: solo}, time.Now())
+		s.alarm.by(s.cursor.Alarm())
+		if missing.log == nil || s.fetching {
+			return d, err
+		}
+		s.fetching = true
+		err = s.e.fetch(missing)
+		if s.fetching = false; err != nil {
+			return nil, err
+		}
+	}
+}
+
+// stopped says why the consumer may take no more, if so.
+func (c *Consumer) stopped(ctx context.Context) error {
+	switch e := c.s.e; {
+	case !c.halted:
+		return e.readable(ctx)
+	case e.phase != serving:
+		return errClosed
+	case c.closing:
+		return c.errClosed()
+	default:
+		return e.err
+	}
+}
+
+// take leases a message, or names a place that has to be fetched first, or does neither.
+func (s *subscription) take(t cursor.Taker, now time.Time) (d *Delivery, missing place, err error) {
+	s.cursor.Advance(now)
+	for offered := false; ; {
+		pos, failures, ready := s.cursor.Next(t)
+		// Reading on before each retry keeps a busy retry loop from starving new messages.
+		if !ready || failures > 0 && !offered {
+			if i, ok := s.nextLane(t); ok {
+				if offered, missing, err = s.offer(i, now); missing.log != nil || err != nil {
+					return nil, missing, err
+				}
+				continue
+			}
+		}
+		if !ready {
+			return nil, place{}, nil
+		}
+
+		p, sp := s.place(pos.Lane, pos.Seq), &s.lanes[pos.Lane].span
+		if !sp.covers(pos.Seq) {
+			found, ok := s.e.find(p)
+			if !ok {
+				return nil, p, nil
+			}
+			sp = &found
+		}
+		r, ok := sp.first(pos.Seq)
+		if !ok || r.Seq != pos.Seq {
+			s.ack(pos) // it has left the log since it was offered
+			continue
+		}
+		d = &Delivery{sub: s.Subscription, live: s, seeks: s.Seeks}
+		if d.lease.Partition, d.lease.Record, err = unwrap(p, r); err != nil {
+			return nil, place{}, err
+		}
+		s.cursor.Take(&d.lease, pos, t, now)
+		return d, place{}, nil
+	}
+}
+
+func (s *subscription) place(lane int, seq uint64) place { return place{log: s.Log(lane), seq: seq} }
+
+// unwrap returns a message as it was published, and its partition.
+func unwrap(p place, r record.Record) (int, record.Record, error) {
+	if p.log.Owner == nil {
+		return p.log.Lane, r, nil
+	}
+	partition, r, err := record.Unwrap(r.Body)
+	if err != nil || partition >= len(p.log.Topic.Partitions) {
+		return 0, r, p.corrupt(record.ErrMalformed)
+	}
+	return partition, r, nil
+}
+
+func (s *subscription) hasWork(t cursor.Taker) bool {
+	if _, _, ready := s.cursor.Next(t); ready {
+		return true
+	}
+	_, ok := s.nextLane(t)
+	return ok
+}
+
+// nextLane returns a lane that has a message which the cursor wants. The lanes take turns.
+func (s *subscription) nextLane(t cursor.Taker) (int, bool) {
+	i := s.laneTurn
+	for range s.lanes {
+		if i++; i == len(s.lanes) {
+			i = 0
+		}
+		if l := &s.lanes[i]; l.next <= l.visible && s.cursor.Wants(i, t) {
+			return i, true
+		}
+	}
+	return 0, false
+}
+
+// offer moves a lane one step: it gives the cursor a message, or passes over some that are not to be delivered.
+func (s *subscription) offer(i int, now time.Time) (offered bool, missing place, err error) {
+	l := &s.lanes[i]
+	if l.next = s.Lanes[i].Acked.NextMissing(l.next); l.next > l.visible {
+		return false, place{}, nil
+	}
+	p := s.place(i, l.next)
+	if !l.span.covers(l.next) {
+		var ok bool
+		if l.span, ok = s.e.find(p); !ok {
+			return false, p, nil
+		}
+	}
+	r, ok := l.span.first(l.next)
+	if !ok {
+		r.Seq = l.span.to + 1
+	}
+	if r.Seq > l.next {
+		s.writeAck(cursor.Pos{Lane: i, Seq: r.Seq - 1}, r.Seq-1-l.next)
+		return false, place{}, nil
+	}
+	partition, _, err := unwrap(p, r)
+	if err != nil {
+		return false, place{}, err
+	}
+	pos := cursor.Pos{Lane: i, Seq: l.next}
+	s.cursor.Offer(pos, partition, s.Attempts[pos], now)
+	l.next++
+	s.laneTurn = i
+	return true, place{}, nil
+}

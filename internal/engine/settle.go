@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+	"unicode/utf8"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/state"
+)
+
+const maxCauseBytes = 4 << 10
+
+// ack marks a message as done, unless it is already.
+func (s *subscription) ack(pos cursor.Pos) {
+	if !s.IsAcked(pos) {
+		s.writeAck(pos, 0)
+	}
+	s.cursor.Ack(pos)
+}
+
+func (s *subscription) writeAck(pos cursor.Pos, before uint64) {
+	s.ackEntry = state.Ack{Sub: s.ID, Pos: pos, Before: before}
+	s.e.writeFor(&s.Config, &s.ackEntry)
+	if !s.Config.NonDurable {
+		s.e.linger.after(lingerFor)
+	}
+}
+
+// A failure is what the engine needs of a user's error, taken out before the
+// lock is, since the error's methods are the user's code.
+type failure struct {
+	cause  string
+	advice cursor.Advice
+}
+
+func failureOf(err error) failure {
+	if err == nil {
+		return failure{cause: "nacked with no cause"}
+	}
+	cause := fmt.Sprint(err) // survives an Error method that panics
+	if end := maxCauseBytes; len(cause) > end {
+		for end > maxCauseBytes-utf8.UTFMax && !utf8.RuneStart(cause[end]) {
+			end--
+		}
+		cause = cause[:end]
+	}
+	return failure{cause, cursor.AdviceOf(err)}
+}
+
+func (s *subscription) timedOut() failure {
+	return failure{cause: fmt.Sprintf("ack timeout: not acked within %v", s.Config.On(s.Topic).AckTimeout)}
+}
+
+// fail ends a live attempt with a retry or a dead letter.
+func (s *subscription) fail(l *cursor.Lease, f failure, now time.Time) {
+	defer s.e.hurry()
+	retry := s.Config.On(s.Topic).Retry
+	delay, again := retry.Next(l.Attempt, f.advice)
+	if !again {
+		err := s.deadLetter(l, f.cause, now)
+		if err == nil {
+			return
+		}
+		s.e.note(slog.LevelError, "brock: cannot dead-letter a message, so it will be retried",
+			"topic", s.Topic.Name, "subscription", s.Name, "error", err)
+		delay = max(retry.MaxBackoff, retry.Backoff)
+	}
+	attempts := cursor.Attempts{Count: l.Attempt, RetryAt: now.Add(delay)}
+	s.e.writeFor(&s.Config, &state.Fail{Sub: s.ID, Pos: l.Pos, Attempts: attempts})
+	s.cursor.Fail(l, attempts.RetryAt, now)
+	s.alarm.by(s.cursor.Alarm())
+}
+
+// expire fails the attempts that have timed out and readies the retries that are
+// due. It may let go of the lock.
+func (s *subscription) expire() {
+	for s.cursor.Expired(time.Now()) != nil {
+		// Each may be a dead letter, and together they could overrun the journal.
+		if s.e.admit(context.Background()) != nil {
+			return
+		}
+		now := time.Now()
+		if l := s.cursor.Expired(now); l != nil {
+			s.fail(l, s.timedOut(), now)
+		}
+	}
+	if len(s.consumers) > 0 {
+		s.cursor.Advance(time.Now())
+		s.alarm.by(s.cursor.Alarm())
+		s.wake()
+	}
+}

@@ -1,0 +1,43 @@
+// Package fault holds the sentinel errors, so that every layer can return them
+// and the root package need not translate.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The root package exports and documents these.
+var (
+	Closed   = errors.New("brock: closed")
+	Locked   = errors.New("brock: locked")
+	NotFound = errors.New("brock: not found")
+	Invalid  = errors.New("brock: invalid")
+	TooLarge = errors.New("brock: too large")
+	Busy     = errors.New("brock: busy")
+	Corrupt  = errors.New("brock: corrupt")
+)
+
+// New returns an error that matches kind and goes on to name the cause.
+func New(kind error, format string, args ...any) error {
+	return fmt.Errorf("%w: %w", kind, fmt.Errorf(format, args...))
+}
+
+// Unlimited is the value that turns a limit off.
+const Unlimited = -1
+
+// CheckLimit refuses a config field that is negative but not Unlimited.
+func CheckLimit[T ~int | ~int64](field string, v T) error {
+	if v < Unlimited {
+		return New(Invalid, "%s is %v; use a positive value, 0 for the default, or Unlimited", field, v)
+	}
+	return nil
+}
+
+// CheckFinite refuses a negative value in a config field that cannot be Unlimited.
+func CheckFinite[T ~int | ~int64](field string, v T) error {
+	if v < 0 {
+		return New(Invalid, "%s is %v; use a positive value, or 0 for the default", field, v)
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package state
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/record"
+)
+
+// MaxPartitions is the most that a topic can have.
+const MaxPartitions = 256
+
+// TopicConfig is stored as given, with zeros for defaults. The root package documents the fields.
+type TopicConfig struct {
+	Partitions int
+}
+
+// Check refuses a config that makes no sense.
+func (cfg TopicConfig) Check() error {
+	if cfg.Partitions < 0 || cfg.Partitions > MaxPartitions {
+		return fault.New(fault.Invalid, "Partitions is %d; use 1 to %d, or 0 for the default", cfg.Partitions, MaxPartitions)
+	}
+	return nil
+}
+
+func (cfg *TopicConfig) fields(c *record.Codec) {
+	record.Int(c, &cfg.Partitions)
+	c.Require(!c.Reading() || cfg.Check() == nil)
+}
+
+// Config returns the config in force for a topic.
+func (s *State) Config(t *Topic) TopicConfig {
+	cfg := t.Own
+	cfg.Partitions = len(t.Partitions)
+	return cfg
+}
+
+// Start is where a new subscription begins.
+type Start int
+
+// The root package documents these.
+const (
+	Latest Start = iota
+	Earliest
+)
+
+// DeadLetter says where a subscription's failures go. The root package documents the fields.
+type DeadLetter struct {
+	Topic               string
+	InitialSubscription string
+	Drop                bool
+}
+
+// SubscriptionConfig is stored as given, but for the full name of the dead-letter
+// topic. The root package documents the fields.
+type SubscriptionConfig struct {
+	Mode         cursor.Mode
+	Start        Start
+	NonDurable   bool
+	Workers      int
+	AckTimeout   time.Duration
+	DrainTimeout time.Duration
+	Retry        cursor.Retry
+	DeadLetter   DeadLetter
+}
+
+// Check refuses a config that makes no sense.
+func (cfg SubscriptionConfig) Check() error {
+	switch dl := cfg.DeadLetter; {
+	case cfg.Mode < cursor.Exclusive || cfg.Mode > cursor.Shared:
+		return fault.New(fault.Invalid, "Mode is %d, which is no mode", cfg.Mode)
+	case cfg.Start != Latest && cfg.Start != Earliest:
+		return fault.New(fault.Invalid, "Start is %d; use Latest or Earliest", cfg.Start)
+	case cfg.Workers > cursor.MaxOpen:
+		return fault.New(fault.Invalid, "Workers is %d; the limit is %d", cfg.Workers, cursor.MaxOpen)
+	case dl.Drop && (dl.Topic != "" || dl.InitialSubscription != ""):
+		return fault.New(fault.Invalid, "DeadLetter.Drop cannot go with DeadLetter.Topic or DeadLetter.InitialSubscription")
+	case dl.InitialSubscription != "":
+		if err := name.Check("DeadLetter.InitialSubscription", dl.InitialSubscription); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		fault.CheckFinite("Workers", cfg.Workers),
+		fault.CheckLimit("AckTimeout", cfg.AckTimeout),
+		fault.CheckLimit("DrainTimeout", cfg.DrainTimeout),
+		cfg.Retry.Check(),
+	)
+}
+
+// On fills in the defaults for a subscription on t.
+func (cfg SubscriptionConfig) On(t *Topic) SubscriptionConfig {
+	cfg.Workers = cmp.Or(cfg.Workers, 1)
+	cfg.AckTimeout = cmp.Or(cfg.AckTimeout, time.Minute)
+	cfg.DrainTimeout = cmp.Or(cfg.DrainTimeout, 30*time.Second)
+	if t.HoldsDeadLetters {
+		cfg.Retry.MaxAttempts = cmp.Or(cfg.Retry.MaxAttempts, fault.Unlimited)
+	}
+	cfg.Retry = cfg.Retry.WithDefaults()
+	return cfg
+}
+
+// Disagreement names a field that consumers must share and these two do not, or returns "".
+func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
+	for _, f := range []struct {
+		name string
+		same bool
+	}{
+		{"Mode", cfg.Mode == other.Mode},
+		{"NonDurable", cfg.NonDurable == other.NonDurable},
+		{"AckTimeout", cfg.AckTimeout == other.AckTimeout},
+		{"Retry.MaxAttempts", cfg.Retry.MaxAttempts == other.Retry.MaxAttempts},
+		{"Retry.Backoff", cfg.Retry.Backoff == other.Retry.Backoff},
+		{"Retry.MaxBackoff", cfg.Retry.MaxBackoff == other.Retry.MaxBackoff},
+		{"DeadLetter.Drop", cfg.DeadLetter.Drop == other.DeadLetter.Drop},
+		{"DeadLetter.Topic", cfg.DeadLetter.Topic == other.DeadLetter.Topic},
+		{"DeadLetter.InitialSubscription", cfg.DeadLetter.InitialSubscription == other.DeadLetter.InitialSubscription},
+	} {
+		if !f.same {
+			return f.name
+		}
+	}
+	return ""
+}
+
+func (cfg *SubscriptionConfig) fields(c *record.Codec) {
+	record.Int(c, &cfg.Mode)
+	record.Int(c, &cfg.Start)
+	record.Int(c, &cfg.Workers)
+	record.Int(c, &cfg.AckTimeout)
+	record.Int(c, &cfg.DrainTimeout)
+	record.Int(c, &cfg.Retry.MaxAttempts)
+	record.Int(c, &cfg.Retry.Backoff)
+	record.Int(c, &cfg.Retry.MaxBackoff)
+	c.Text(&cfg.DeadLetter.Topic)
+	c.Text(&cfg.DeadLetter.InitialSubscription)
+	c.Bool(&cfg.DeadLetter.Drop)
+	c.Require(!c.Reading() || cfg.Check() == nil)
+}

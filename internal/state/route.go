@@ -1,0 +1,22 @@
+package state
+
+import (
+	"math"
+
+	"github.com/twmb/murmur3"
+)
+
+// Route returns the partition for a message. Those with no key take turns.
+//
+// The hash is Pulsar's. It is part of the format, since a key must stay in its partition.
+func (t *Topic) Route(key []byte) *Log {
+	switch {
+	case len(t.Partitions) == 1:
+		return t.Partitions[0]
+	case len(key) > 0:
+		return t.Partitions[int(murmur3.Sum32(key)&math.MaxInt32)%len(t.Partitions)]
+	}
+	l := t.Partitions[t.turn]
+	t.turn = (t.turn + 1) % len(t.Partitions)
+	return l
+}

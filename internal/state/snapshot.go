@@ -1,0 +1,96 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/record"
+)
+
+// Snapshot encodes the whole state, less non-durable subscriptions.
+func (s *State) Snapshot() []byte {
+	var c record.Codec
+	s.fields(&c)
+	return c.Buf
+}
+
+// Restore fills a new State from a snapshot.
+func (s *State) Restore(snapshot []byte) error {
+	c := record.Reader(snapshot)
+	s.fields(&c)
+	return c.Finish()
+}
+
+func (s *State) fields(c *record.Codec) {
+	c.Uint(&s.LastID)
+	topics := slices.Collect(maps.Values(s.Topics))
+	pointers(c, &topics, s.topicFields)
+}
+
+func (s *State) topicFields(t *Topic, c *record.Codec) {
+	c.Uint(&t.ID)
+	c.Text(&t.Name)
+	t.Own.fields(c)
+	c.Bool(&t.HasOwn)
+	c.Bool(&t.HoldsDeadLetters)
+	pointers(c, &t.Partitions, (*Log).fields)
+	if c.Reading() {
+		c.Require(s.canCreate(t.Name, len(t.Partitions)))
+		s.addTopic(t)
+	}
+
+	durable := slices.DeleteFunc(slices.Collect(maps.Values(t.Subscriptions)), func(sub *Subscription) bool {
+		return sub.Config.NonDurable
+	})
+	pointers(c, &durable, func(sub *Subscription, c *record.Codec) {
+		sub.fields(c)
+		if c.Reading() {
+			c.Require(len(sub.Lanes) == len(t.Partitions)+1)
+			s.addSubscription(t, sub)
+		}
+	})
+}
+
+func (l *Log) fields(c *record.Codec) {
+	c.Uint(&l.ID)
+	c.Uint(&l.Head)
+	c.Uint(&l.Floor)
+	record.Int(c, &l.Bytes)
+	record.Int(c, &l.LastTime)
+	record.Map(c, &l.Letters, func(origin *Origin, listed **cursor.Ranges) {
+		origin.fields(c)
+		filled(listed).Fields(c)
+	})
+	c.Require(l.Floor <= l.Head && l.Head <= record.MaxSeq)
+}
+
+func (sub *Subscription) fields(c *record.Codec) {
+	c.Uint(&sub.ID)
+	c.Text(&sub.Name)
+	sub.Config.fields(c)
+	record.Slice(c, &sub.Lanes, (*Lane).fields)
+	sub.Redriven.fields(c)
+	record.Map(c, &sub.Attempts, func(pos *cursor.Pos, a *cursor.Attempts) {
+		posFields(pos, c)
+		attemptsFields(a, c)
+	})
+	record.Int(c, &sub.DeadLettered)
+}
+
+func (lane *Lane) fields(c *record.Codec) {
+	lane.Acked.Fields(c)
+	c.Uint(&lane.Skipped)
+}
+
+// pointers codes a slice of pointers, none of them nil.
+func pointers[T any](c *record.Codec, s *[]*T, each func(*T, *record.Codec)) {
+	record.Slice(c, s, func(p **T, c *record.Codec) { each(filled(p), c) })
+}
+
+func filled[T any](p **T) *T {
+	if *p == nil {
+		*p = new(T)
+	}
+	return *p
+}

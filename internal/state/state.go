@@ -1,0 +1,174 @@
+// Package state is everything that a store knows apart from its messages:
+// topics, configs and cursors. It is pure.
+//
+// A State changes only by applying an Entry, and an Entry records an outcome:
+// it consults no clock and no option. So replaying the journal repeats exactly
+// what happened the first time.
+package state
+
+import (
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/record"
+)
+
+// State is the store after some entry. Callers read its fields and write none.
+type State struct {
+	// LastID is the highest number given to a topic, subscription or stream. None is reused.
+	LastID uint64
+	Topics map[string]*Topic // by full name
+
+	topics  map[uint64]*Topic
+	subs    map[uint64]*Subscription
+	logs    map[uint64]*Log
+	garbage []record.Extent
+}
+
+// New returns the state of an empty store.
+func New() *State {
+	return &State{
+		Topics: map[string]*Topic{},
+		topics: map[uint64]*Topic{},
+		subs:   map[uint64]*Subscription{},
+		logs:   map[uint64]*Log{},
+	}
+}
+
+// Log returns the log with that ID, or nil.
+func (s *State) Log(id uint64) *Log { return s.logs[id] }
+
+// TakeGarbage returns the extents that entries have freed since the last call.
+func (s *State) TakeGarbage() []record.Extent {
+	garbage := s.garbage
+	s.garbage = nil
+	return garbage
+}
+
+// Live returns the extent that each stream still needs.
+func (s *State) Live() map[uint64]record.Extent {
+	live := make(map[uint64]record.Extent, len(s.logs))
+	for id, l := range s.logs {
+		live[id] = record.Extent{Stream: id, From: l.Floor + 1, To: l.Head}
+	}
+	return live
+}
+
+// Topic is a named set of partitions and the subscriptions on them.
+type Topic struct {
+	ID   uint64
+	Name string
+	// Own is the topic's own config, if HasOwn.
+	Own    TopicConfig
+	HasOwn bool
+	// HoldsDeadLetters is set for good once a subscription names the topic as its target.
+	HoldsDeadLetters bool
+
+	Partitions    []*Log
+	Subscriptions map[string]*Subscription
+	Deleted       bool
+
+	turn int // the partition for the next message with no key; not stored
+}
+
+// Log is a sequence of messages: a partition, or a subscription's redriven messages.
+// Its ID is also the stream that holds its chunks.
+type Log struct {
+	ID       uint64
+	Head     uint64 // the last sequence given out
+	Floor    uint64 // the last sequence trimmed
+	Bytes    int64  // of all bodies up to Head
+	LastTime int64  // the publish time of Head
+
+	// Letters lists the dead letters here that nobody has dealt with, by where they failed.
+	Letters map[Origin]*cursor.Ranges
+
+	Topic *Topic
+	// Owner is the subscription whose redriven messages these are, or nil for a partition.
+	Owner *Subscription
+	Lane  int
+}
+
+// Origin is the subscription that failed a dead letter. It goes by name, so
+// that letters outlive a subscription that is deleted and made again.
+type Origin struct {
+	Topic        uint64
+	Subscription string
+}
+
+// Subscription is a cursor's stored part.
+type Subscription struct {
+	ID     uint64
+	Name   string
+	Config SubscriptionConfig
+
+	Lanes        []Lane // one per partition, then one for Redriven
+	Redriven     Log
+	Attempts     map[cursor.Pos]cursor.Attempts
+	DeadLettered int64
+
+	Topic *Topic
+	// Seeks counts moves since Open, to tell a delivery from before one.
+	Seeks int
+}
+
+// Lane is a subscription's progress through one Log.
+type Lane struct {
+	Acked cursor.Ranges
+	// Skipped is how far Acked reached when the cursor was placed. It never saw those messages.
+	Skipped uint64
+}
+
+// Log returns what a lane reads.
+func (sub *Subscription) Log(lane int) *Log {
+	if lane < len(sub.Topic.Partitions) {
+		return sub.Topic.Partitions[lane]
+	}
+	return &sub.Redriven
+}
+
+// IsAcked reports whether the subscription is done with a message.
+func (sub *Subscription) IsAcked(pos cursor.Pos) bool { return sub.Lanes[pos.Lane].Acked.Has(pos.Seq) }
+
+// Origin returns the origin of the subscription's dead letters.
+func (sub *Subscription) Origin() Origin { return Origin{sub.Topic.ID, sub.Name} }
+
+func (s *State) addTopic(t *Topic) {
+	s.Topics[t.Name], s.topics[t.ID] = t, t
+	s.LastID = max(s.LastID, t.ID)
+	for i, l := range t.Partitions {
+		l.Topic, l.Lane = t, i
+		s.addLog(l)
+	}
+}
+
+func (s *State) addSubscription(t *Topic, sub *Subscription) {
+	if t.Subscriptions == nil {
+		t.Subscriptions = map[string]*Subscription{}
+	}
+	t.Subscriptions[sub.Name], s.subs[sub.ID] = sub, sub
+	sub.Topic = t
+	l := &sub.Redriven
+	l.ID, l.Topic, l.Owner, l.Lane = sub.ID, t, sub, len(t.Partitions)
+	s.addLog(l)
+}
+
+func (s *State) addLog(l *Log) {
+	s.logs[l.ID] = l
+	s.LastID = max(s.LastID, l.ID)
+}
+
+func (s *State) dropSubscription(sub *Subscription) {
+	delete(sub.Topic.Subscriptions, sub.Name)
+	delete(s.subs, sub.ID)
+	s.dropLog(&sub.Redriven)
+}
+
+func (s *State) dropLog(l *Log) {
+	delete(s.logs, l.ID)
+	s.free(l.ID, l.Floor+1, l.Head)
+}
+
+func (s *State) free(stream, from, to uint64) {
+	if from <= to {
+		s.garbage = append(s.garbage, record.Extent{Stream: stream, From: from, To: to})
+	}
+}

@@ -1,0 +1,176 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/brock/brock/internal/record"
+)
+
+// A key is a kind and two numbers. Users' keys are never Badger's.
+type key struct {
+	kind byte
+	a, b uint64
+}
+
+const (
+	kindChunk = 'c' // stream, last sequence
+	kindRoot  = 'r'
+	kindState = 's' // checkpoint, page
+
+	keySize = 17
+	sumSize = 4
+	// maxTxnBytes bounds the values in one transaction, and so how far a value log overshoots its size.
+	maxTxnBytes = 4 << 20
+)
+
+var (
+	errMissing  = errors.New("is missing")
+	errChecksum = errors.New("fails its checksum")
+)
+
+func (k key) bytes() []byte {
+	b := append(make([]byte, 0, keySize), k.kind)
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, k.a), k.b)
+}
+
+func parseKey(b []byte) (key, bool) {
+	if len(b) != keySize {
+		return key{}, false
+	}
+	return key{b[0], binary.BigEndian.Uint64(b[1:]), binary.BigEndian.Uint64(b[9:])}, true
+}
+
+// checksum covers the key too, since damage can hand one key another's value.
+func checksum(key, value []byte) uint32 { return record.Checksum(record.Checksum(0, key), value) }
+
+// readItem appends an item's checked value to buf.
+func readItem(item *badger.Item, buf []byte) ([]byte, error) {
+	err := item.Value(func(value []byte) error {
+		n := len(value) - sumSize
+		if n < 0 || binary.LittleEndian.Uint32(value[n:]) != checksum(item.Key(), value[:n]) {
+			return errChecksum
+		}
+		buf = append(buf, value[:n]...)
+		return nil
+	})
+	return buf, err
+}
+
+// get appends the value of k to buf.
+func (s *Store) get(k key, buf []byte) ([]byte, error) {
+	err := s.db.View(func(txn *badger.Txn) error {
+		item, err := txn.Get(k.bytes())
+		if errors.Is(err, badger.ErrKeyNotFound) {
+			return errMissing
+		} else if err != nil {
+			return err
+		}
+		buf, err = readItem(item, buf)
+		return err
+	})
+	return buf, err
+}
+
+// scan calls f with an iterator placed at from, over the keys that share its first prefix bytes.
+func (s *Store) scan(from key, prefix int, f func(*badger.Iterator) error) error {
+	return s.db.View(func(txn *badger.Txn) error {
+		start := from.bytes()
+		it := txn.NewIterator(badger.IteratorOptions{Prefix: start[:prefix]})
+		defer it.Close()
+		it.Seek(start)
+		return f(it)
+	})
+}
+
+// A writer spreads writes over as many transactions as they need, in order.
+// Its first error ends it, and flush returns that.
+type writer struct {
+	s   *Store
+	txn *badger.Txn
+	err error
+}
+
+// set stores what encode appends, with a checksum.
+func (w *writer) set(k key, encode func([]byte) []byte) {
+	if len(w.s.values) >= maxTxnBytes {
+		_ = w.flush() // kept in w.err
+	}
+	raw, start := k.bytes(), len(w.s.values)
+	buf := encode(w.s.values)
+	buf = binary.LittleEndian.AppendUint32(buf, checksum(raw, buf[start:]))
+	w.do(func() error { return w.txn.Set(raw, buf[start:]) })
+	w.s.values = buf
+}
+
+func (w *writer) delete(raw []byte) { w.do(func() error { return w.txn.Delete(raw) }) }
+
+// deleteRange deletes the keys from one key to another of its kind, inclusive.
+func (w *writer) deleteRange(from, to key) {
+	end := to.bytes()
+	err := w.s.scan(from, 1, func(it *badger.Iterator) error {
+		for ; it.Valid() && bytes.Compare(it.Item().Key(), end) <= 0; it.Next() {
+			w.deleteItem(it.Item())
+		}
+		return nil
+	})
+	w.err = errors.Join(w.err, err)
+}
+
+func (w *writer) deleteItem(item *badger.Item) { w.delete(item.KeyCopy(nil)) }
+
+func (w *writer) do(op func() error) {
+	for w.err == nil {
+		fresh := w.txn == nil
+		if fresh {
+			w.txn = w.s.db.NewTransaction(true)
+		}
+		switch err := op(); {
+		case err == nil:
+			return
+		case errors.Is(err, badger.ErrTxnTooBig) && !fresh:
+			w.commit()
+		default:
+			// Badger's size errors quote the value, which is someone's payload.
+			w.err = errors.New("badger refused a write: " + firstLine(err))
+		}
+	}
+}
+
+func firstLine(err error) string {
+	line, _, _ := bytes.Cut([]byte(err.Error()), []byte("\n"))
+	return string(line)
+}
+
+func (w *writer) commit() {
+	if w.txn == nil {
+		return
+	}
+	if w.err == nil {
+		w.err = errors.Join(w.txn.Commit(), w.s.errors.take())
+	}
+	w.txn.Discard()
+	w.txn = nil
+}
+
+// flush commits what has been written so far.
+func (w *writer) flush() error {
+	w.commit()
+	w.s.values = w.s.values[:0]
+	if cap(w.s.values) > 2*maxTxnBytes {
+		w.s.values = nil
+	}
+	return w.err
+}
+
+// write runs f with a writer and commits what it wrote.
+func (s *Store) write(f func(*writer)) error {
+	return s.guard(func() error {
+		w := writer{s: s}
+		f(&w)
+		return w.flush()
+	})
+}

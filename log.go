@@ -1,0 +1,130 @@
+package brock
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/brock/brock/internal/engine"
+	"github.com/brock/brock/internal/fault"
+)
+
+// Publisher is all that service code needs in order to publish. [*Topic] implements it.
+// The interface promises at-least-once storage; that a batch is atomic is [Log]'s own guarantee.
+type Publisher interface {
+	Publish(ctx context.Context, msgs ...Message) ([]ID, error)
+}
+
+// Subscriber is all that service code needs in order to consume, at least once. [*Subscription] implements it.
+type Subscriber interface {
+	Run(ctx context.Context, h Handler) error
+	Close() error
+}
+
+// Unlimited turns off a limit whose field says that it may be. In every config,
+// zero means the default, and other negative values are [ErrInvalid].
+const Unlimited = fault.Unlimited
+
+// Options configures a [Log]. They are not stored, and may differ from one Open to the next.
+type Options struct {
+	// Tenant completes the names that have none. The default is "public".
+	Tenant string
+
+	// NoSync makes a commit return once it is written, and syncs at least once a
+	// second. A killed process still loses nothing. A power cut may lose the
+	// newest commits, never ones in the middle.
+	NoSync bool
+
+	// NoAutoCreate makes an unknown topic [ErrNotFound]. [Log.ConfigureTopic]
+	// still creates topics, and subscriptions still create their dead-letter topics.
+	NoAutoCreate bool
+
+	// MaxMessageBytes limits a message's key, properties and payload together.
+	// The default is 5 MiB. With [Unlimited], the 32 MiB of one Publish remains.
+	MaxMessageBytes int
+
+	// Logger gets warnings and errors that have no caller to go to. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Log is an open store: a directory of topics and their subscriptions.
+type Log struct{ engine *engine.Engine }
+
+// Open opens the store in dir, and creates it if dir is missing or empty. If the
+// store was not closed, Open recovers every confirmed commit.
+//
+// It returns [ErrLocked] at once if the store is open elsewhere, [ErrInvalid] if
+// dir holds anything else, which it leaves untouched, and [ErrCorrupt] if the
+// store is damaged.
+func Open(dir string, opts Options) (*Log, error) {
+	e, err := engine.Open(dir, engine.Options{
+		Tenant:          opts.Tenant,
+		NoSync:          opts.NoSync,
+		NoAutoCreate:    opts.NoAutoCreate,
+		MaxMessageBytes: opts.MaxMessageBytes,
+		Logger:          opts.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Log{e}, nil
+}
+
+// Topic returns the named topic, and creates it unless [Options.NoAutoCreate] is set.
+// The handle needs no closing.
+func (l *Log) Topic(ctx context.Context, name string) (*Topic, error) {
+	return newTopic(l.engine.Topic(ctx, name))
+}
+
+// LookupTopic returns the named topic, or [ErrNotFound]. It never creates one.
+func (l *Log) LookupTopic(ctx context.Context, name string) (*Topic, error) {
+	return newTopic(l.engine.LookupTopic(ctx, name))
+}
+
+// ConfigureTopic stores a topic's config, replacing all of the last one, and
+// creates the topic if need be.
+func (l *Log) ConfigureTopic(ctx context.Context, name string, cfg TopicConfig) (*Topic, error) {
+	return newTopic(l.engine.ConfigureTopic(ctx, name, cfg.internal()))
+}
+
+// DeleteTopic deletes a topic with its messages and subscriptions, but not their
+// dead-letter topics. It returns [ErrBusy] while a consumer is attached.
+//
+// The topic's handles return [ErrNotFound] from then on. A new topic of the same
+// name starts empty, at sequence 1.
+func (l *Log) DeleteTopic(ctx context.Context, name string) error {
+	return l.engine.DeleteTopic(ctx, name)
+}
+
+// Stats describes a [Log].
+type Stats struct {
+	// Topics is sorted by name, and includes dead-letter topics.
+	Topics []TopicStats
+	// Err is set once the log has stopped accepting writes: after Close, or
+	// after a failed write or sync. Reopening is the only way on.
+	Err error
+}
+
+// Stats describes each topic as it is at some moment during the call.
+func (l *Log) Stats() Stats {
+	stats := l.engine.Stats()
+	return Stats{Topics: convert(stats.Topics, newTopicStats), Err: stats.Err}
+}
+
+// Close drains every [Subscription.Run], accepting writes meanwhile, then stores
+// everything and releases the directory. Blocked callers get [ErrClosed].
+//
+// Handlers that outlast their DrainTimeout are cancelled and abandoned: their
+// messages stay unacked, and the error names them. Further calls return the
+// same result.
+func (l *Log) Close() error { return l.engine.Close() }
+
+func convert[From, To any](from []From, f func(From) To) []To {
+	if from == nil {
+		return nil
+	}
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = f(v)
+	}
+	return to
+}

@@ -1,0 +1,279 @@
+package brock
+
+import (
+	"context"
+	"time"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/engine"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/state"
+)
+
+// Mode says how consumers share a subscription, and what order they see.
+type Mode int
+
+const (
+	// Exclusive allows one consumer; a second gets [ErrBusy]. Each partition is
+	// delivered in order, and nothing new is handed out while an earlier message
+	// waits for its retry. Run handles one message of a partition at a time.
+	Exclusive Mode = iota
+	// Shared spreads messages over any number of consumers, in no order. A
+	// message that waits for its retry blocks nothing.
+	Shared
+)
+
+// Start says where a new subscription begins.
+type Start int
+
+const (
+	// Latest delivers only what is published after the subscription is created.
+	Latest Start = iota
+	// Earliest delivers all that the topic holds.
+	Earliest
+)
+
+// SubscriptionConfig configures a subscription and one consumer of it.
+//
+// Consumers that are attached together must agree on all but Start, Workers and
+// DrainTimeout. With none attached, the next Subscribe's config replaces the
+// stored one, and the cursor stays where it is.
+type SubscriptionConfig struct {
+	// Topic and Name are required. Each name on a topic has its own cursor.
+	Topic, Name string
+	Mode        Mode
+	// Start applies only when the subscription is created.
+	Start Start
+
+	// NonDurable makes a subscription that stores nothing and ends with its last
+	// consumer. It cannot take the name of a durable one.
+	NonDurable bool
+
+	// Workers is how many handlers Run calls at once. The default is 1.
+	Workers int
+
+	// AckTimeout is how long an attempt may take, from when the application gets
+	// the message. Then the handler's context is cancelled and the attempt has
+	// failed, though a late ack still counts. The default is 60 s; it may be [Unlimited].
+	AckTimeout time.Duration
+
+	// DrainTimeout is how long a stopping Run lets its handlers finish before it
+	// cancels them. The default is 30 s; it may be [Unlimited].
+	DrainTimeout time.Duration
+
+	Retry      Retry
+	DeadLetter DeadLetter
+}
+
+func (cfg SubscriptionConfig) internal() state.SubscriptionConfig {
+	return state.SubscriptionConfig{
+		Mode:         cursor.Mode(cfg.Mode),
+		Start:        state.Start(cfg.Start),
+		NonDurable:   cfg.NonDurable,
+		Workers:      cfg.Workers,
+		AckTimeout:   cfg.AckTimeout,
+		DrainTimeout: cfg.DrainTimeout,
+		Retry:        cursor.Retry(cfg.Retry),
+		DeadLetter:   state.DeadLetter(cfg.DeadLetter),
+	}
+}
+
+func newSubscriptionConfig(topic, name string, cfg state.SubscriptionConfig) SubscriptionConfig {
+	return SubscriptionConfig{
+		Topic:        topic,
+		Name:         name,
+		Mode:         Mode(cfg.Mode),
+		Start:        Start(cfg.Start),
+		NonDurable:   cfg.NonDurable,
+		Workers:      cfg.Workers,
+		AckTimeout:   cfg.AckTimeout,
+		DrainTimeout: cfg.DrainTimeout,
+		Retry:        Retry(cfg.Retry),
+		DeadLetter:   DeadLetter(cfg.DeadLetter),
+	}
+}
+
+// Retry says how often and when a failed message is delivered again.
+// Attempt counts and retry times survive restarts.
+type Retry struct {
+	// MaxAttempts is the number of deliveries in all, and may be [Unlimited]. The
+	// default is 4, which is 3 redeliveries; on a dead-letter topic it is Unlimited.
+	MaxAttempts int
+	// Backoff is the delay after the first failure. It doubles after each later
+	// one. The default is 500 ms.
+	Backoff time.Duration
+	// MaxBackoff caps the doubling, and may be [Unlimited]. The default is one
+	// minute, or Backoff if that is longer.
+	MaxBackoff time.Duration
+}
+
+// Next applies the policy to the error of an attempt, counted from 1. It returns
+// the delay before the next attempt, or false if there is none: err is nil or
+// [Permanent], or the attempts are used up.
+func (r Retry) Next(attempt int, err error) (delay time.Duration, again bool) {
+	if err == nil {
+		return 0, false
+	}
+	return cursor.Retry(r).Next(attempt, cursor.AdviceOf(err))
+}
+
+// Permanent marks an error as one that no retry will cure, so that the message
+// is dead-lettered at once. The result wraps err, and is nil if err is.
+func Permanent(err error) error { return cursor.Advise(err, cursor.Advice{Permanent: true}) }
+
+// RetryAfter gives an error a delay to use in place of the backoff. The attempt
+// still counts. The result wraps err, and is nil if err is.
+func RetryAfter(err error, d time.Duration) error {
+	return cursor.Advise(err, cursor.Advice{HasDelay: true, Delay: d})
+}
+
+// Handler processes one message. It acks by returning nil, and fails the attempt
+// by returning an error or panicking.
+//
+// Each attempt has a fresh ctx, with the values of the one given to Run. It ends
+// at the ack timeout, at the end of a drain, or when the handler returns.
+type Handler func(ctx context.Context, d *Delivery) error
+
+// Delivery is one attempt at one message. To test a [Handler], build one by hand and call it.
+type Delivery struct {
+	Record
+	// Attempt counts from 1.
+	Attempt int
+
+	handle *engine.Delivery
+}
+
+func newDelivery(r engine.Record, handle *engine.Delivery) *Delivery {
+	return &Delivery{Record: newRecord(r), Attempt: handle.Attempt(), handle: handle}
+}
+
+func (d *Delivery) internal() *engine.Delivery {
+	if d == nil {
+		return nil
+	}
+	return d.handle
+}
+
+// Subscription is one consumer attached to a named cursor. Consume with [Subscription.Run],
+// or take messages with Receive and settle each with Ack or Nack.
+type Subscription struct{ consumer *engine.Consumer }
+
+// Subscribe attaches a consumer. It creates the subscription, its topic and its
+// dead-letter topic if need be, and they are stored before it returns. ctx
+// bounds this call only.
+func (l *Log) Subscribe(ctx context.Context, cfg SubscriptionConfig) (*Subscription, error) {
+	c, err := l.engine.Subscribe(ctx, cfg.Topic, cfg.Name, cfg.internal())
+	if err != nil {
+		return nil, err
+	}
+	return &Subscription{c}, nil
+}
+
+// Run calls h for each message, on as many goroutines as the config has Workers.
+// It does not wait for one ack's sync before the next message, so a crash may
+// repeat a short tail. A clean stop repeats nothing.
+//
+// When ctx ends, or the Subscription or the Log is closed, Run takes no more,
+// lets running handlers finish for DrainTimeout, cancels the rest, waits for
+// them, and returns nil. Stopping is never a failed attempt. It returns an error
+// if the store fails, or if [Log.Close] abandons one of its handlers.
+//
+// Run may be called again after it returns. While it runs, a second call is [ErrBusy].
+func (s *Subscription) Run(ctx context.Context, h Handler) error {
+	if h == nil {
+		return fault.New(fault.Invalid, "the Handler is nil")
+	}
+	return s.consumer.Run(ctx, func(ctx context.Context, r engine.Record, d *engine.Delivery) error {
+		return h(ctx, newDelivery(r, d))
+	})
+}
+
+// Receive waits for a message. Its ack timeout starts now.
+func (s *Subscription) Receive(ctx context.Context) (*Delivery, error) {
+	ds, err := s.ReceiveBatch(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	return ds[0], nil
+}
+
+// ReceiveBatch waits for one message and adds those that are ready, up to limit
+// of them or about 32 MiB. With 100,000 messages unacked, it waits for an ack.
+func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery, error) {
+	handles, err := s.consumer.Receive(ctx, limit)
+	if err != nil {
+		return nil, err
+	}
+	ds := make([]*Delivery, len(handles))
+	for i, handle := range handles {
+		r, err := handle.Record()
+		if err != nil {
+			return nil, err
+		}
+		ds[i] = newDelivery(r, handle)
+	}
+	return ds, nil
+}
+
+// Ack marks messages as done, in any order, and is durable on return. Acking
+// twice is harmless, and an ack after the timeout counts. A delivery from
+// another subscription is [ErrInvalid], and then none is acked.
+func (s *Subscription) Ack(ctx context.Context, ds ...*Delivery) error {
+	return s.consumer.Ack(ctx, convert(ds, (*Delivery).internal))
+}
+
+// Nack fails an attempt as a handler's error would, and is durable on return.
+// It does nothing if the attempt has already been acked, nacked or timed out.
+func (s *Subscription) Nack(ctx context.Context, d *Delivery, cause error) error {
+	return s.consumer.Nack(ctx, d.internal(), cause)
+}
+
+// SubscriptionStats describes a subscription, across all of its consumers.
+type SubscriptionStats struct {
+	Name string
+	// Config is the stored one, with full names and with defaults filled in.
+	Config    SubscriptionConfig
+	Consumers int
+	// Backlog counts unacked messages, with those in flight or waiting for a retry.
+	Backlog int64
+	// InFlight counts the messages that consumers hold now.
+	InFlight int64
+	// DeadLettered counts the messages ever dead-lettered or dropped.
+	DeadLettered int64
+}
+
+// Stats describes the subscription.
+func (s *Subscription) Stats() SubscriptionStats { return newSubscriptionStats(s.consumer.Stats()) }
+
+func newSubscriptionStats(s engine.SubscriptionStats) SubscriptionStats {
+	return SubscriptionStats{
+		Name:         s.Name,
+		Config:       newSubscriptionConfig(s.Topic, s.Name, s.Config),
+		Consumers:    s.Consumers,
+		Backlog:      s.Backlog,
+		InFlight:     s.InFlight,
+		DeadLettered: s.DeadLettered,
+	}
+}
+
+// Close detaches the consumer and leaves the cursor. Messages that it received
+// and did not settle go to the next consumer, with no attempt counted.
+//
+// If Run is running, Close starts its drain and does not wait, so a handler may
+// call it; the consumer detaches when its last handler returns.
+func (s *Subscription) Close() error {
+	s.consumer.Close()
+	return nil
+}
+
+// Seek moves a subscription so that to is its next message, and forgets its acks
+// and attempts in those partitions. It returns [ErrBusy] while a consumer is attached.
+func (t *Topic) Seek(ctx context.Context, subscription string, to Position) error {
+	return t.engine.Seek(ctx, subscription, engine.Position(to))
+}
+
+// DeleteSubscription deletes a cursor. Its dead letters stay. It returns
+// [ErrBusy] while a consumer is attached.
+func (t *Topic) DeleteSubscription(ctx context.Context, name string) error {
+	return t.engine.DeleteSubscription(ctx, name)
+}

@@ -1,0 +1,155 @@
+package brock
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/brock/brock/internal/engine"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
+)
+
+// Message is what a publisher sends. Every field is optional, and the strings may hold any bytes.
+type Message struct {
+	// Key names what the message is about. The limit is 64 KiB.
+	Key string
+	// Payload is the content. Nil and empty are different, and each reads back as it was.
+	Payload     []byte
+	ContentType string
+	Properties  map[string]string
+	// EventTime is when the thing happened. It keeps its nanoseconds and reads back as UTC.
+	EventTime time.Time
+}
+
+// ID is a message's place in its topic.
+type ID struct {
+	Partition int
+	// Seq counts from 1 in each partition, and is never reused.
+	Seq uint64
+}
+
+// Record is a stored message. Its bytes and its map belong to the caller.
+type Record struct {
+	Message
+	// Topic is the full name: tenant/namespace/topic.
+	Topic string
+	ID    ID
+	// PublishTime never goes backwards within a partition, even when the clock does.
+	PublishTime time.Time
+}
+
+func newRecord(r engine.Record) Record {
+	return Record{
+		Message:     Message{Key: r.Key, Payload: r.Payload, ContentType: r.ContentType, Properties: r.Properties, EventTime: r.EventTime},
+		Topic:       r.Topic,
+		ID:          ID(r.ID),
+		PublishTime: r.PublishTime,
+	}
+}
+
+// TopicConfig is a topic's stored settings.
+type TopicConfig struct {
+	// Partitions is fixed when the topic is created; asking for another count is
+	// [ErrInvalid]. Zero means the existing count, or one.
+	Partitions int
+}
+
+func (cfg TopicConfig) internal() state.TopicConfig { return state.TopicConfig(cfg) }
+
+// Topic is a handle on a durable log of messages.
+type Topic struct{ engine engine.Topic }
+
+func newTopic(t engine.Topic, err error) (*Topic, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Topic{t}, nil
+}
+
+// Name returns the full name: tenant/namespace/topic.
+func (t *Topic) Name() string { return t.engine.Name() }
+
+// Config returns the config in force.
+func (t *Topic) Config() TopicConfig { return TopicConfig(t.engine.Config()) }
+
+// Publish stores all of the messages or none, and returns their IDs once they
+// are durable. Nobody sees them before that. Calls that overlap share one sync.
+//
+// One call takes up to 100,000 messages and 32 MiB; past a limit it returns
+// [ErrTooLarge]. If ctx ends or the disk fails, the messages may still have been
+// stored. Whatever it returns, the caller may then reuse its buffers.
+func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
+	batch, err := t.engine.NewBatch(len(msgs))
+	if err != nil {
+		return nil, err
+	}
+	defer batch.Free()
+	for i := range msgs {
+		m := &msgs[i]
+		err := batch.Add(&record.Message{Key: m.Key, Payload: m.Payload, ContentType: m.ContentType, Properties: m.Properties, EventTime: m.EventTime})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := t.engine.Publish(ctx, batch); err != nil {
+		return nil, err
+	}
+	ids := make([]ID, len(msgs))
+	for i := range ids {
+		ids[i] = ID(batch.ID(i))
+	}
+	return ids, nil
+}
+
+// Peek returns the last n messages, oldest first. It moves no subscription.
+func (t *Topic) Peek(ctx context.Context, n int) ([]Record, error) {
+	records, err := t.engine.Peek(ctx, n)
+	return convert(records, newRecord), err
+}
+
+// Position is a place in each partition, by sequence or by publish time,
+// inclusive. The zero Position is the oldest message, and one past the newest
+// means the next to be published. Setting both Seq and Time is [ErrInvalid].
+type Position struct {
+	Seq  uint64
+	Time time.Time
+	// Partitions limits the position to these. Nil means all.
+	Partitions []int
+}
+
+// ReadOptions configures [Topic.Read].
+type ReadOptions struct {
+	From Position
+}
+
+// Read yields the messages from opts.From up to the head at the time of this
+// call. An error is the last thing yielded. It moves no subscription and holds
+// nothing up, so the loop may take its time and may use the Log.
+func (t *Topic) Read(ctx context.Context, opts ReadOptions) iter.Seq2[Record, error] {
+	return convertSeq(t.engine.Read(ctx, engine.Position(opts.From)), newRecord)
+}
+
+func convertSeq[From, To any](from iter.Seq2[From, error], f func(From) To) iter.Seq2[To, error] {
+	return func(yield func(To, error) bool) {
+		from(func(v From, err error) bool { return yield(f(v), err) })
+	}
+}
+
+// TopicStats describes a [Topic].
+type TopicStats struct {
+	Name string
+	// Heads is the last sequence given out in each partition.
+	Heads []uint64
+	// Retained counts the messages that a Read from the oldest would return.
+	Retained int64
+	// Subscriptions is sorted by name.
+	Subscriptions []SubscriptionStats
+}
+
+// Stats describes the topic. For a deleted topic it gives only the name.
+func (t *Topic) Stats() TopicStats { return newTopicStats(t.engine.Stats()) }
+
+func newTopicStats(s engine.TopicStats) TopicStats {
+	return TopicStats{Name: s.Name, Heads: s.Heads, Retained: s.Retained, Subscriptions: convert(s.Subscriptions, newSubscriptionStats)}
+}
