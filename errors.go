@@ -6,18 +6,18 @@ import "github.com/brock/brock/internal/fault"
 // limit at fault. A call that returns one of them has stored nothing.
 var (
 	// ErrClosed means that the Log, or the handle that was used, has been closed.
-	ErrClosed = fault.Closed
+	ErrClosed = fault.ErrClosed
 	// ErrLocked means that the directory is already open, in this process or another.
-	ErrLocked = fault.Locked
+	ErrLocked = fault.ErrLocked
 	// ErrNotFound means that a topic or subscription does not exist, or has been deleted.
-	ErrNotFound = fault.NotFound
+	ErrNotFound = fault.ErrNotFound
 	// ErrInvalid means that a name, config field or argument makes no sense, or
 	// that the directory holds something other than a store this version can read.
-	ErrInvalid = fault.Invalid
+	ErrInvalid = fault.ErrInvalid
 	// ErrTooLarge means that a key, message or batch is past its limit.
-	ErrTooLarge = fault.TooLarge
+	ErrTooLarge = fault.ErrTooLarge
 	// ErrBusy means that someone else is attached or holds the name.
-	ErrBusy = fault.Busy
+	ErrBusy = fault.ErrBusy
 	// ErrCorrupt means that stored data is damaged or missing.
-	ErrCorrupt = fault.Corrupt
+	ErrCorrupt = fault.ErrCorrupt
 )

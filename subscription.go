@@ -181,7 +181,7 @@ func (l *Log) Subscribe(ctx context.Context, cfg SubscriptionConfig) (*Subscript
 // Run may be called again after it returns. While it runs, a second call is [ErrBusy].
 func (s *Subscription) Run(ctx context.Context, h Handler) error {
 	if h == nil {
-		return fault.New(fault.Invalid, "the Handler is nil")
+		return fault.New(fault.ErrInvalid, "the Handler is nil")
 	}
 	return s.consumer.Run(ctx, func(ctx context.Context, r engine.Record, d *engine.Delivery) error {
 		return h(ctx, newDelivery(r, d))

@@ -19,7 +19,7 @@ type Retry struct {
 // Check refuses a policy that makes no sense.
 func (r Retry) Check() error {
 	if r.MaxBackoff > 0 && r.Backoff > r.MaxBackoff {
-		return fault.New(fault.Invalid, "Retry.Backoff (%v) is above Retry.MaxBackoff (%v)", r.Backoff, r.MaxBackoff)
+		return fault.New(fault.ErrInvalid, "Retry.Backoff (%v) is above Retry.MaxBackoff (%v)", r.Backoff, r.MaxBackoff)
 	}
 	return cmp.Or(
 		fault.CheckLimit("Retry.MaxAttempts", r.MaxAttempts),

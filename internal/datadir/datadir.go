@@ -45,7 +45,7 @@ type Dir struct {
 // Anything else is refused untouched.
 func Open(path string) (*Dir, error) {
 	if path == "" {
-		return nil, fault.New(fault.Invalid, "the directory name is empty")
+		return nil, fault.New(fault.ErrInvalid, "the directory name is empty")
 	}
 	path, err := filepath.Abs(path)
 	if err != nil {
@@ -61,7 +61,7 @@ func Open(path string) (*Dir, error) {
 	if ok, err := d.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !ok {
-		return nil, fault.New(fault.Locked, "%s is already open, in this process or another", path)
+		return nil, fault.New(fault.ErrLocked, "%s is already open, in this process or another", path)
 	}
 
 	// Another process may have created the store since the first look.
@@ -94,7 +94,7 @@ func inspect(path string) (exists bool, err error) {
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err == nil && !info.IsDir() {
-		return false, fault.New(fault.Invalid, "%s is a file, not a directory", path)
+		return false, fault.New(fault.ErrInvalid, "%s is a file, not a directory", path)
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
@@ -116,11 +116,11 @@ func inspect(path string) (exists bool, err error) {
 	case err == nil && version == record.Format:
 		return true, nil
 	case err == nil:
-		return false, fault.New(fault.Invalid, "%s has format %d, and this version of brock reads format %d", path, version, record.Format)
+		return false, fault.New(fault.ErrInvalid, "%s has format %d, and this version of brock reads format %d", path, version, record.Format)
 	case witnessErr == nil:
-		return false, fault.New(fault.Corrupt, "%s is missing or damaged", filepath.Join(path, formatFile))
+		return false, fault.New(fault.ErrCorrupt, "%s is missing or damaged", filepath.Join(path, formatFile))
 	}
-	return false, fault.New(fault.Invalid, "%s is not a brock store and is not empty: it holds %q", path, entries[foreign].Name())
+	return false, fault.New(fault.ErrInvalid, "%s is not a brock store and is not empty: it holds %q", path, entries[foreign].Name())
 }
 
 // readStart returns the first bytes of a file that should be small, but may be someone else's.

@@ -48,7 +48,7 @@ func readWitness(path string) (Identity, error) {
 	}
 	le := binary.LittleEndian
 	if len(b) != witnessSize || le.Uint32(b[16:]) != record.Checksum(0, b[:16]) {
-		return Identity{}, fault.New(fault.Corrupt, "%s is missing or damaged", path)
+		return Identity{}, fault.New(fault.ErrCorrupt, "%s is missing or damaged", path)
 	}
 	return Identity{le.Uint64(b), le.Uint64(b[8:])}, nil
 }

@@ -14,6 +14,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/brock/brock/internal/journal"
@@ -34,15 +35,27 @@ type frame struct {
 	record.Codec
 	tails  []*tail // that it appends to
 	urgent bool
-	done   chan struct{}
-	err    error // set before done is closed
+
+	finished bool
+	done     chan struct{}
+	err      error // set before done is closed
+
+	waiters sync.WaitGroup // callers that have not yet seen done
+	crowd   int            // how many there were
 }
 
 func (f *frame) empty() bool { return len(f.Buf) == journal.HeaderSize }
 
 func (f *frame) finish(err error) {
-	f.err = err
+	f.finished, f.err = true, err
 	close(f.done)
+}
+
+func (f *frame) result() error {
+	if f == nil {
+		return nil
+	}
+	return f.err
 }
 
 type pipeline struct {
@@ -66,8 +79,8 @@ func (e *Engine) initPipeline() {
 }
 
 func (e *Engine) openFrame() {
-	e.open = &frame{tails: e.spare.tails, done: make(chan struct{})}
-	e.open.Buf = append(e.spare.Buf, make([]byte, journal.HeaderSize)...)
+	e.open = &frame{Codec: e.spare.Codec, tails: e.spare.tails, done: make(chan struct{})}
+	e.open.Buf = append(e.open.Buf, make([]byte, journal.HeaderSize)...)
 	e.spare = frame{}
 }
 
@@ -163,15 +176,14 @@ func (e *Engine) commit(ctx context.Context) error {
 	default:
 		e.hurry()
 	}
+	if f == nil || f.finished {
+		e.unlock()
+		return f.result()
+	}
+	f.crowd++
+	f.waiters.Add(1)
+	defer f.waiters.Done()
 	e.unlock()
-	if f == nil {
-		return nil
-	}
-	select {
-	case <-f.done:
-		return f.err
-	default:
-	}
 	select {
 	case <-f.done:
 		return f.err
@@ -189,7 +201,14 @@ func (e *Engine) commitLoop() error {
 		}
 		e.mu.Lock()
 		for e.flushDue() {
-			e.flush()
+			f := e.open
+			if e.flush(); f.crowd > 1 && !e.opts.NoSync {
+				// Busy callers come straight back. Letting them run first puts them
+				// all in the next sync; otherwise they split into two halves that alternate.
+				e.unlock()
+				f.waiters.Wait()
+				e.mu.Lock()
+			}
 		}
 		e.unlock()
 	}
@@ -201,7 +220,7 @@ func (e *Engine) flushDue() bool {
 
 // flush writes the open frame, letting go of the lock meanwhile.
 func (e *Engine) flush() {
-	f, sync := e.open, e.syncDue || !e.opts.NoSync
+	f, durable := e.open, e.syncDue || !e.opts.NoSync
 	e.writing, e.syncDue = f, false
 	e.openFrame()
 	for _, t := range f.tails {
@@ -214,7 +233,7 @@ func (e *Engine) flush() {
 	}
 
 	e.unlock()
-	err := e.writeFrame(f, sync, cp)
+	err := e.writeFrame(f, durable, cp)
 	e.mu.Lock()
 
 	e.writing = nil
@@ -239,7 +258,7 @@ func (e *Engine) flush() {
 }
 
 // writeFrame runs without the lock.
-func (e *Engine) writeFrame(f *frame, sync bool, cp *checkpoint) error {
+func (e *Engine) writeFrame(f *frame, durable bool, cp *checkpoint) error {
 	if !f.empty() {
 		if err := e.journal.Append(f.Buf); err != nil {
 			return err
@@ -252,7 +271,7 @@ func (e *Engine) writeFrame(f *frame, sync bool, cp *checkpoint) error {
 			cp.Journal = mark
 		}
 		return err
-	case sync:
+	case durable:
 		return e.journal.Sync()
 	}
 	return nil

@@ -24,7 +24,7 @@ func (e *Engine) deadLetterName(topic, subscription string, dl state.DeadLetter)
 		return "", fmt.Errorf("%w (in DeadLetter.Topic)", err)
 	}
 	if full == topic {
-		return "", fault.New(fault.Invalid, "DeadLetter.Topic is %s, the subscription's own topic", full)
+		return "", fault.New(fault.ErrInvalid, "DeadLetter.Topic is %s, the subscription's own topic", full)
 	}
 	return full, nil
 }
@@ -36,7 +36,7 @@ func (e *Engine) checkDeadLetters(dl state.DeadLetter) error {
 		return nil
 	}
 	if sub := t.Subscriptions[dl.InitialSubscription]; sub != nil && sub.Config.NonDurable {
-		return fault.New(fault.Invalid, "DeadLetter.InitialSubscription names %s, which is not durable", describe(sub))
+		return fault.New(fault.ErrInvalid, "DeadLetter.InitialSubscription names %s, which is not durable", describe(sub))
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ const (
 	closed
 )
 
-var errClosed = fault.New(fault.Closed, "the log has been closed")
+var errClosed = fault.New(fault.ErrClosed, "the log has been closed")
 
 // Engine is an open store.
 type Engine struct {
@@ -158,7 +158,7 @@ func (e *Engine) readable(ctx context.Context) error {
 	case e.phase == closed:
 		return errClosed
 	case ctx == nil:
-		return fault.New(fault.Invalid, "the context is nil")
+		return fault.New(fault.ErrInvalid, "the context is nil")
 	}
 	return ctx.Err()
 }

@@ -180,7 +180,7 @@ func (t Topic) Redrive(ctx context.Context, subscription string, all bool, ids [
 func (t Topic) redriveTarget(subscription string) (*state.Subscription, error) {
 	sub, err := t.subscription(subscription)
 	if err == nil && sub.Config.NonDurable {
-		return nil, fault.New(fault.Invalid, "%s is NonDurable, so it could lose what is redriven", describe(sub))
+		return nil, fault.New(fault.ErrInvalid, "%s is NonDurable, so it could lose what is redriven", describe(sub))
 	}
 	return sub, err
 }

@@ -41,7 +41,7 @@ type staged struct {
 // NewBatch returns an empty batch for count messages. Free it when done.
 func (e *Engine) NewBatch(count int) (*Batch, error) {
 	if count > maxBatchMessages {
-		return nil, fault.New(fault.TooLarge, "%d messages in one commit; the limit is %d", count, maxBatchMessages)
+		return nil, fault.New(fault.ErrTooLarge, "%d messages in one commit; the limit is %d", count, maxBatchMessages)
 	}
 	if b, ok := e.batches.Get().(*Batch); ok {
 		return b, nil
@@ -66,17 +66,17 @@ func (b *Batch) Add(m *record.Message) error {
 	b.size += size
 	switch limit := b.e.opts.MaxMessageBytes; {
 	case len(m.Key) > maxKeyBytes:
-		return fault.New(fault.TooLarge, "message %d has a key of %d bytes; the limit is %d", len(b.msgs), len(m.Key), maxKeyBytes)
+		return fault.New(fault.ErrTooLarge, "message %d has a key of %d bytes; the limit is %d", len(b.msgs), len(m.Key), maxKeyBytes)
 	case limit > 0 && size-len(m.ContentType) > limit:
-		return fault.New(fault.TooLarge, "message %d is %d bytes; MaxMessageBytes is %d", len(b.msgs), size-len(m.ContentType), limit)
+		return fault.New(fault.ErrTooLarge, "message %d is %d bytes; MaxMessageBytes is %d", len(b.msgs), size-len(m.ContentType), limit)
 	case len(m.ContentType) > maxKeyBytes:
-		return fault.New(fault.TooLarge, "message %d has a content type of %d bytes; the limit is %d", len(b.msgs), len(m.ContentType), maxKeyBytes)
+		return fault.New(fault.ErrTooLarge, "message %d has a content type of %d bytes; the limit is %d", len(b.msgs), len(m.ContentType), maxKeyBytes)
 	case b.size > maxBatchBytes:
-		return fault.New(fault.TooLarge, "the messages of one commit pass the limit of %d bytes (32 MiB)", maxBatchBytes)
+		return fault.New(fault.ErrTooLarge, "the messages of one commit pass the limit of %d bytes (32 MiB)", maxBatchBytes)
 	}
 	start := len(b.buf)
 	if b.buf = record.AppendBody(b.buf, m); len(b.buf)-start > maxBodyBytes {
-		return fault.New(fault.TooLarge, "message %d has too many properties: %d", len(b.msgs), len(m.Properties))
+		return fault.New(fault.ErrTooLarge, "message %d has too many properties: %d", len(b.msgs), len(m.Properties))
 	}
 	b.msgs = append(b.msgs, staged{start: start, end: len(b.buf)})
 	return nil

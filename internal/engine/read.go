@@ -39,11 +39,11 @@ type Position struct {
 // names, or the one after the visible head. It may let go of the lock.
 func (t Topic) resolve(ctx context.Context, pos Position) ([]place, error) {
 	if pos.Seq != 0 && !pos.Time.IsZero() {
-		return nil, fault.New(fault.Invalid, "the Position has both Seq and Time")
+		return nil, fault.New(fault.ErrInvalid, "the Position has both Seq and Time")
 	}
 	for _, p := range pos.Partitions {
 		if p < 0 || p >= len(t.state.Partitions) {
-			return nil, fault.New(fault.Invalid, "Position.Partitions names %d, but topic %s has 0 to %d", p, t.Name(), len(t.state.Partitions)-1)
+			return nil, fault.New(fault.ErrInvalid, "Position.Partitions names %d, but topic %s has 0 to %d", p, t.Name(), len(t.state.Partitions)-1)
 		}
 	}
 	var places []place
@@ -132,7 +132,7 @@ func (t Topic) Read(ctx context.Context, from Position) iter.Seq2[Record, error]
 // Peek returns the last n messages, oldest first.
 func (t Topic) Peek(ctx context.Context, n int) ([]Record, error) {
 	if n < 0 {
-		return nil, fault.New(fault.Invalid, "Peek needs a count of 0 or more, not %d", n)
+		return nil, fault.New(fault.ErrInvalid, "Peek needs a count of 0 or more, not %d", n)
 	}
 	var scanners []*scanner
 	err := t.view(ctx, func() error {

@@ -10,7 +10,7 @@ import (
 // Receive waits for one message, and adds those that are ready, up to limit of them and about 32 MiB.
 func (c *Consumer) Receive(ctx context.Context, limit int) ([]*Delivery, error) {
 	if limit < 1 {
-		return nil, fault.New(fault.Invalid, "the limit of a batch is %d; use 1 or more", limit)
+		return nil, fault.New(fault.ErrInvalid, "the limit of a batch is %d; use 1 or more", limit)
 	}
 	c.s.e.mu.Lock()
 	defer c.s.e.unlock()
@@ -53,7 +53,7 @@ func (c *Consumer) settle(ctx context.Context, ds []*Delivery, each func(*Delive
 		}
 		for _, d := range ds {
 			if d == nil || d.sub != s.Subscription {
-				return fault.New(fault.Invalid, "the delivery did not come from %s", describe(s.Subscription))
+				return fault.New(fault.ErrInvalid, "the delivery did not come from %s", describe(s.Subscription))
 			}
 		}
 		for _, d := range ds {

@@ -83,7 +83,7 @@ func (r *run) register(ctx context.Context) error {
 		return c.stopped(ctx)
 	}
 	if c.run != nil {
-		return fault.New(fault.Busy, "Run is already running on this consumer of %s; use Workers for more handlers", describe(c.s.Subscription))
+		return fault.New(fault.ErrBusy, "Run is already running on this consumer of %s; use Workers for more handlers", describe(c.s.Subscription))
 	}
 	c.run, c.s.e.runs[r] = r, struct{}{}
 	return nil
@@ -126,7 +126,7 @@ func (r *run) conclude() error {
 	delete(e.runs, r)
 	if r.busy > 0 {
 		e.unlock()
-		return fault.New(fault.Closed, "the log closed with handlers of %s still running", describe(r.c.s.Subscription))
+		return fault.New(fault.ErrClosed, "the log closed with handlers of %s still running", describe(r.c.s.Subscription))
 	}
 	r.c.run = nil
 	failure := r.err
@@ -226,7 +226,7 @@ func (r *run) outcomeOf(err error) (o outcome) {
 	default:
 		return o
 	}
-	o.interrupted = o.interrupted || errors.Is(err, context.Canceled) || errors.Is(err, fault.Closed)
+	o.interrupted = o.interrupted || errors.Is(err, context.Canceled) || errors.Is(err, fault.ErrClosed)
 	return o
 }
 

@@ -103,9 +103,9 @@ func (e *Engine) load(ctx context.Context, p place) (span, error) {
 // corrupt needs no lock.
 func (p place) corrupt(cause error) error {
 	if owner := p.log.Owner; owner != nil {
-		return fault.New(fault.Corrupt, "topic %s, redriven message %d of subscription %s: %w", p.log.Topic.Name, p.seq, owner.Name, cause)
+		return fault.New(fault.ErrCorrupt, "topic %s, redriven message %d of subscription %s: %w", p.log.Topic.Name, p.seq, owner.Name, cause)
 	}
-	return fault.New(fault.Corrupt, "topic %s, partition %d, message %d: %w", p.log.Topic.Name, p.log.Lane, p.seq, cause)
+	return fault.New(fault.ErrCorrupt, "topic %s, partition %d, message %d: %w", p.log.Topic.Name, p.log.Lane, p.seq, cause)
 }
 
 const (

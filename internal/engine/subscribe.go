@@ -72,16 +72,16 @@ func (e *Engine) checkSubscribe(topic, subscription string, cfg state.Subscripti
 
 func (e *Engine) checkJoin(sub *state.Subscription, cfg state.SubscriptionConfig) error {
 	if cfg.NonDurable && !sub.Config.NonDurable {
-		return fault.New(fault.Invalid, "NonDurable is set, but %s is durable", describe(sub))
+		return fault.New(fault.ErrInvalid, "NonDurable is set, but %s is durable", describe(sub))
 	}
 	if e.live[sub] == nil {
 		return nil
 	}
 	if sub.Config.Mode == cursor.Exclusive && cfg.Mode == cursor.Exclusive {
-		return fault.New(fault.Busy, "%s is Exclusive and has a consumer", describe(sub))
+		return fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", describe(sub))
 	}
 	if field := sub.Config.On(sub.Topic).Disagreement(cfg.On(sub.Topic)); field != "" {
-		return fault.New(fault.Invalid, "%s differs from that of the consumers attached to %s", field, describe(sub))
+		return fault.New(fault.ErrInvalid, "%s differs from that of the consumers attached to %s", field, describe(sub))
 	}
 	return nil
 }
@@ -161,12 +161,12 @@ func (c *Consumer) detachIfIdle() {
 }
 
 func (c *Consumer) errClosed() error {
-	return fault.New(fault.Closed, "this consumer of %s has been closed", describe(c.s.Subscription))
+	return fault.New(fault.ErrClosed, "this consumer of %s has been closed", describe(c.s.Subscription))
 }
 
 func (e *Engine) checkDetached(sub *state.Subscription) error {
 	if e.live[sub] != nil {
-		return fault.New(fault.Busy, "%s has a consumer attached", describe(sub))
+		return fault.New(fault.ErrBusy, "%s has a consumer attached", describe(sub))
 	}
 	return nil
 }
@@ -177,7 +177,7 @@ func (t Topic) subscription(subscription string) (*state.Subscription, error) {
 	}
 	sub := t.state.Subscriptions[subscription]
 	if sub == nil {
-		return nil, fault.New(fault.NotFound, "topic %s has no subscription %s", t.Name(), subscription)
+		return nil, fault.New(fault.ErrNotFound, "topic %s has no subscription %s", t.Name(), subscription)
 	}
 	return sub, nil
 }

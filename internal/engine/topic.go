@@ -26,11 +26,11 @@ func (t Topic) Config() state.TopicConfig {
 }
 
 func errDeleted(t *state.Topic) error {
-	return fault.New(fault.NotFound, "topic %s has been deleted", t.Name)
+	return fault.New(fault.ErrNotFound, "topic %s has been deleted", t.Name)
 }
 
 func errNoTopic(full string) error {
-	return fault.New(fault.NotFound, "topic %s does not exist", full)
+	return fault.New(fault.ErrNotFound, "topic %s does not exist", full)
 }
 
 // view is Engine.view for a topic that must still exist.
@@ -98,7 +98,7 @@ func (e *Engine) ConfigureTopic(ctx context.Context, topic string, cfg state.Top
 	t := Topic{e: e}
 	err = e.update(ctx, func() error {
 		if old := e.state.Topics[full]; old != nil && cfg.Partitions != 0 && cfg.Partitions != len(old.Partitions) {
-			return fault.New(fault.Invalid, "Partitions is %d, but topic %s was created with %d", cfg.Partitions, full, len(old.Partitions))
+			return fault.New(fault.ErrInvalid, "Partitions is %d, but topic %s was created with %d", cfg.Partitions, full, len(old.Partitions))
 		}
 		t.state = e.ensureTopic(full, cfg.Partitions)
 		e.write(&state.ConfigureTopic{Topic: t.state.ID, Config: cfg})

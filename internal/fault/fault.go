@@ -9,13 +9,13 @@ import (
 
 // The root package exports and documents these.
 var (
-	Closed   = errors.New("brock: closed")
-	Locked   = errors.New("brock: locked")
-	NotFound = errors.New("brock: not found")
-	Invalid  = errors.New("brock: invalid")
-	TooLarge = errors.New("brock: too large")
-	Busy     = errors.New("brock: busy")
-	Corrupt  = errors.New("brock: corrupt")
+	ErrClosed   = errors.New("brock: closed")
+	ErrLocked   = errors.New("brock: locked")
+	ErrNotFound = errors.New("brock: not found")
+	ErrInvalid  = errors.New("brock: invalid")
+	ErrTooLarge = errors.New("brock: too large")
+	ErrBusy     = errors.New("brock: busy")
+	ErrCorrupt  = errors.New("brock: corrupt")
 )
 
 // New returns an error that matches kind and goes on to name the cause.
@@ -29,7 +29,7 @@ const Unlimited = -1
 // CheckLimit refuses a config field that is negative but not Unlimited.
 func CheckLimit[T ~int | ~int64](field string, v T) error {
 	if v < Unlimited {
-		return New(Invalid, "%s is %v; use a positive value, 0 for the default, or Unlimited", field, v)
+		return New(ErrInvalid, "%s is %v; use a positive value, 0 for the default, or Unlimited", field, v)
 	}
 	return nil
 }
@@ -37,7 +37,7 @@ func CheckLimit[T ~int | ~int64](field string, v T) error {
 // CheckFinite refuses a negative value in a config field that cannot be Unlimited.
 func CheckFinite[T ~int | ~int64](field string, v T) error {
 	if v < 0 {
-		return New(Invalid, "%s is %v; use a positive value, or 0 for the default", field, v)
+		return New(ErrInvalid, "%s is %v; use a positive value, or 0 for the default", field, v)
 	}
 	return nil
 }

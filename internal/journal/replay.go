@@ -11,7 +11,7 @@ import (
 // Replay passes the body of each frame from the mark on to apply, in order.
 //
 // It stops at the first frame that is missing or damaged. If a later frame shows
-// that this one had been synced, the error is fault.Corrupt. Otherwise a crash
+// that this one had been synced, the error is fault.ErrCorrupt. Otherwise a crash
 // caught it unsynced, and dropped counts the unsynced frames that left a trace.
 func (j *Journal) Replay(from Mark, apply func(body []byte) error) (dropped uint64, err error) {
 	if from.Epoch == 0 {
@@ -28,13 +28,13 @@ func (j *Journal) Replay(from Mark, apply func(body []byte) error) (dropped uint
 			h, ok := parseHeader(data, from.Epoch)
 			ok = ok && h.number == next && h.size > 0
 			if len(data) < HeaderSize || ok && int64(h.size) > int64(len(data)-HeaderSize) {
-				return 0, fault.New(fault.Corrupt, "journal segment %d is missing or cut short at frame %d", index, next)
+				return 0, fault.New(fault.ErrCorrupt, "journal segment %d is missing or cut short at frame %d", index, next)
 			}
 			if !ok || record.Checksum(0, data[HeaderSize:][:h.size]) != h.sum {
 				break
 			}
 			if err := apply(data[HeaderSize:][:h.size]); err != nil {
-				return 0, fault.New(fault.Corrupt, "journal frame %d: %w", next, err)
+				return 0, fault.New(fault.ErrCorrupt, "journal frame %d: %w", next, err)
 			}
 			data = data[HeaderSize:][h.size:]
 			next++
@@ -51,7 +51,7 @@ func checkRest(rests [2][]byte, epoch, next uint64) (dropped uint64, err error) 
 		for i := bytes.Index(rest, tag); i >= 0; i = bytes.Index(rest, tag) {
 			h, ok := parseHeader(rest[i:], epoch)
 			if ok && h.synced >= next {
-				return 0, fault.New(fault.Corrupt, "journal frame %d was synced and is now damaged", next)
+				return 0, fault.New(fault.ErrCorrupt, "journal frame %d was synced and is now damaged", next)
 			}
 			if ok && h.number >= next && h.size > 0 {
 				dropped = max(dropped, h.number-next+1)

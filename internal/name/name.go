@@ -19,7 +19,7 @@ const (
 // Check refuses a string that cannot be one part of a name. The error calls it what.
 func Check(what, part string) error {
 	if problem := partProblem(part); problem != "" {
-		return fault.New(fault.Invalid, "%s %.80q %s", what, part, problem)
+		return fault.New(fault.ErrInvalid, "%s %.80q %s", what, part, problem)
 	}
 	return nil
 }
@@ -75,15 +75,15 @@ func split(what, s string, full int) ([]string, error) {
 	parts := strings.SplitN(rest, "/", full+1)
 	switch {
 	case len(parts) > full:
-		return nil, fault.New(fault.Invalid, "%s name %.80q has more than %d parts", what, s, full)
+		return nil, fault.New(fault.ErrInvalid, "%s name %.80q has more than %d parts", what, s, full)
 	case hasScheme && len(parts) < full:
-		return nil, fault.New(fault.Invalid, "%s name %.80q needs all %d parts after %s", what, s, full, scheme)
+		return nil, fault.New(fault.ErrInvalid, "%s name %.80q needs all %d parts after %s", what, s, full, scheme)
 	case len(parts) == 1:
 		return parts, Check(what+" name", s)
 	}
 	for _, part := range parts {
 		if problem := partProblem(part); problem != "" {
-			return nil, fault.New(fault.Invalid, "%s name %.80q has a part that %s", what, s, problem)
+			return nil, fault.New(fault.ErrInvalid, "%s name %.80q has a part that %s", what, s, problem)
 		}
 	}
 	return parts, nil

@@ -21,7 +21,7 @@ type TopicConfig struct {
 // Check refuses a config that makes no sense.
 func (cfg TopicConfig) Check() error {
 	if cfg.Partitions < 0 || cfg.Partitions > MaxPartitions {
-		return fault.New(fault.Invalid, "Partitions is %d; use 1 to %d, or 0 for the default", cfg.Partitions, MaxPartitions)
+		return fault.New(fault.ErrInvalid, "Partitions is %d; use 1 to %d, or 0 for the default", cfg.Partitions, MaxPartitions)
 	}
 	return nil
 }
@@ -71,13 +71,13 @@ type SubscriptionConfig struct {
 func (cfg SubscriptionConfig) Check() error {
 	switch dl := cfg.DeadLetter; {
 	case cfg.Mode < cursor.Exclusive || cfg.Mode > cursor.Shared:
-		return fault.New(fault.Invalid, "Mode is %d, which is no mode", cfg.Mode)
+		return fault.New(fault.ErrInvalid, "Mode is %d, which is no mode", cfg.Mode)
 	case cfg.Start != Latest && cfg.Start != Earliest:
-		return fault.New(fault.Invalid, "Start is %d; use Latest or Earliest", cfg.Start)
+		return fault.New(fault.ErrInvalid, "Start is %d; use Latest or Earliest", cfg.Start)
 	case cfg.Workers > cursor.MaxOpen:
-		return fault.New(fault.Invalid, "Workers is %d; the limit is %d", cfg.Workers, cursor.MaxOpen)
+		return fault.New(fault.ErrInvalid, "Workers is %d; the limit is %d", cfg.Workers, cursor.MaxOpen)
 	case dl.Drop && (dl.Topic != "" || dl.InitialSubscription != ""):
-		return fault.New(fault.Invalid, "DeadLetter.Drop cannot go with DeadLetter.Topic or DeadLetter.InitialSubscription")
+		return fault.New(fault.ErrInvalid, "DeadLetter.Drop cannot go with DeadLetter.Topic or DeadLetter.InitialSubscription")
 	case dl.InitialSubscription != "":
 		if err := name.Check("DeadLetter.InitialSubscription", dl.InitialSubscription); err != nil {
 			return err

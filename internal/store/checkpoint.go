@@ -40,11 +40,11 @@ func (s *Store) readRoot() error {
 	}
 	switch {
 	case err != nil:
-		return fault.New(fault.Corrupt, "the root record in %s: %w", s.path, err)
+		return fault.New(fault.ErrCorrupt, "the root record in %s: %w", s.path, err)
 	case s.root.store != s.witness.Store:
-		return fault.New(fault.Corrupt, "%s belongs to another store", s.path)
+		return fault.New(fault.ErrCorrupt, "%s belongs to another store", s.path)
 	case s.root.number < s.witness.Checkpoint:
-		return fault.New(fault.Corrupt, "%s ends at checkpoint %d, but %d was stored", s.path, s.root.number, s.witness.Checkpoint)
+		return fault.New(fault.ErrCorrupt, "%s ends at checkpoint %d, but %d was stored", s.path, s.root.number, s.witness.Checkpoint)
 	}
 	return nil
 }
@@ -60,7 +60,7 @@ func (s *Store) Load(snapshot, changes func([]byte) error) (journal.Mark, error)
 				err = apply(data)
 			}
 			if err != nil {
-				return fault.New(fault.Corrupt, "the topics and cursors of checkpoint %d in %s: %w", number, s.path, err)
+				return fault.New(fault.ErrCorrupt, "the topics and cursors of checkpoint %d in %s: %w", number, s.path, err)
 			}
 			apply = changes
 		}

@@ -93,7 +93,7 @@ func (s *Store) prepare() error {
 	// Without its manifest Badger would start afresh and delete every table.
 	manifest := filepath.Join(s.path, badger.ManifestFilename)
 	if _, err := os.Stat(manifest); errors.Is(err, fs.ErrNotExist) {
-		return fault.New(fault.Corrupt, "%s is missing", manifest)
+		return fault.New(fault.ErrCorrupt, "%s is missing", manifest)
 	}
 	entries, err := os.ReadDir(s.path)
 	if err != nil {
@@ -126,7 +126,7 @@ func (s *Store) Close() error {
 func (s *Store) guard(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			err = fault.New(fault.Corrupt, "Badger failed on %s: %.200v", s.path, p)
+			err = fault.New(fault.ErrCorrupt, "Badger failed on %s: %.200v", s.path, p)
 		}
 	}()
 	return f()

@@ -1,0 +1,113 @@
+package brock_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/brock/brock"
+)
+
+// openTemp opens a store that the returned function closes and removes.
+func openTemp() (*brock.Log, func()) {
+	dir := must(os.MkdirTemp("", "brock-example-"))
+	log := must(brock.Open(dir, brock.Options{}))
+	return log, func() {
+		if err := errors.Join(log.Close(), os.RemoveAll(dir)); err != nil {
+			panic(err)
+		}
+	}
+}
+
+// The examples use must, which panics on an error, to stay short.
+func Example() {
+	log, done := openTemp()
+	defer done()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+
+	billing := must(log.Subscribe(ctx, brock.SubscriptionConfig{Topic: "orders", Name: "billing"}))
+	orders := must(log.Topic(ctx, "orders"))
+	must(orders.Publish(ctx, brock.Message{Key: "A-1042", Payload: []byte("two teas")}))
+
+	err := billing.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
+		fmt.Printf("%s %d: %s\n", d.Topic, d.ID.Seq, d.Payload)
+		stop()
+		return nil
+	})
+	fmt.Println(err, billing.Stats().Backlog)
+	// Output:
+	// public/default/orders 1: two teas
+	// <nil> 0
+}
+
+func ExampleSubscription_ReceiveBatch() {
+	log, done := openTemp()
+	defer done()
+	ctx := context.Background()
+
+	sub := must(log.Subscribe(ctx, brock.SubscriptionConfig{Topic: "clicks", Name: "warehouse"}))
+	must(must(log.Topic(ctx, "clicks")).Publish(ctx, brock.Message{Key: "home"}, brock.Message{Key: "cart"}))
+
+	batch := must(sub.ReceiveBatch(ctx, 500))
+	fmt.Println(len(batch), "clicks in one insert")
+	fmt.Println(sub.Ack(ctx, batch...))
+	// Output:
+	// 2 clicks in one insert
+	// <nil>
+}
+
+func ExampleTopic_Read() {
+	log, done := openTemp()
+	defer done()
+	ctx := context.Background()
+
+	audit := must(log.Topic(ctx, "audit"))
+	must(audit.Publish(ctx, brock.Message{Key: "login"}, brock.Message{Key: "export"}, brock.Message{Key: "logout"}))
+
+	for r, err := range audit.Read(ctx, brock.ReadOptions{From: brock.Position{Seq: 2}}) {
+		fmt.Println(r.ID.Seq, r.Key, err)
+	}
+	// Output:
+	// 2 export <nil>
+	// 3 logout <nil>
+}
+
+func ExampleTopic_Redrive() {
+	log, done := openTemp()
+	defer done()
+	ctx := context.Background()
+
+	sub := must(log.Subscribe(ctx, brock.SubscriptionConfig{Topic: "orders", Name: "billing"}))
+	orders := must(log.Topic(ctx, "orders"))
+	must(orders.Publish(ctx, brock.Message{Key: "A-7", Payload: []byte("{}")}))
+	if err := sub.Nack(ctx, must(sub.Receive(ctx)), brock.Permanent(errors.New("no card on file"))); err != nil {
+		panic(err)
+	}
+
+	for letter, err := range orders.DeadLetters(ctx, "billing") {
+		fmt.Println(letter.Key, "in", letter.Topic+":", letter.Cause, err)
+		must(orders.Redrive(ctx, "billing", letter.ID))
+	}
+	d := must(sub.Receive(ctx))
+	fmt.Println(d.Key, "is back for attempt", d.Attempt)
+	// Output:
+	// A-7 in public/default/orders-billing-DLQ: no card on file <nil>
+	// A-7 is back for attempt 1
+}
+
+func ExampleRetry_Next() {
+	busy := errors.New("busy")
+	for attempt := 1; attempt <= 4; attempt++ {
+		fmt.Println(brock.Retry{}.Next(attempt, busy))
+	}
+	fmt.Println(brock.Retry{}.Next(1, brock.RetryAfter(busy, time.Hour)))
+	// Output:
+	// 500ms true
+	// 1s true
+	// 2s true
+	// 0s false
+	// 1h0m0s true
+}

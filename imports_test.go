@@ -1,0 +1,62 @@
+package brock_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/brock/brock"
+
+// goList returns the words that a template prints for each package, by the package's path in the module.
+func goList(t *testing.T, template string, args ...string) map[string][]string {
+	t.Helper()
+	args = append([]string{"list", "-f", "{{.ImportPath}} " + template}, args...)
+	out := must(exec.CommandContext(t.Context(), "go", args...).Output())
+	packages := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module+"/", "")) {
+		words := strings.Fields(line)
+		packages[words[0]] = words[1:]
+	}
+	return packages
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	t.Parallel()
+	pure := []string{"internal/cursor", "internal/fault", "internal/name", "internal/record", "internal/state"}
+	impure := []string{"os", "net", "sync", "syscall", "context", "log/slog", "math/rand/v2", "crypto/rand"}
+	onlyImporter := map[string][]string{
+		"github.com/dgraph-io/": {"internal/store"},
+		"internal/engine":       {module},
+	}
+	for pkg, imports := range goList(t, `{{join .Imports " "}}`, "./...") {
+		inner := strings.HasPrefix(pkg, "internal/")
+		for _, imported := range imports {
+			internal := strings.HasPrefix(imported, "internal/")
+			bad := inner && imported == module ||
+				!inner && pkg != module && internal ||
+				slices.Contains(pure, pkg) && (slices.Contains(impure, imported) || internal && !slices.Contains(pure, imported))
+			for prefix, importers := range onlyImporter {
+				bad = bad || strings.HasPrefix(imported, prefix) && !slices.Contains(importers, pkg)
+			}
+			if bad {
+				t.Errorf("%s must not import %s", pkg, imported)
+			}
+		}
+	}
+}
+
+func TestRootLinksLittle(t *testing.T) {
+	t.Parallel()
+	allowed := []string{module, "golang.org/x/sync", "github.com/gofrs/flock", "github.com/twmb/murmur3"}
+	const modulePath = "{{with .Module}}{{.Path}}{{end}}"
+	for _, modules := range goList(t, modulePath, "-deps", "github.com/dgraph-io/badger/v4") {
+		allowed = append(allowed, modules...)
+	}
+	for pkg, modules := range goList(t, modulePath, "-deps", ".") {
+		if len(modules) > 0 && !slices.Contains(allowed, modules[0]) {
+			t.Errorf("the root package links %s", pkg)
+		}
+	}
+}
