@@ -2,6 +2,7 @@ package brock_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -284,5 +285,52 @@ func TestNonDurableDeadLettersAreKeptButNotRedriven(t *testing.T) {
 		wantError(t, errorOf(s.topic("orders").RedriveAll(s.ctx, "billing")), brock.ErrInvalid, "NonDurable")
 		s.reopen()
 		s.wantLetters("billing", "a")
+	})
+}
+
+func TestSeekClearsAttemptsOfRedrivenMessages(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		cfg := billingConfig(brock.Exclusive)
+		sub := s.failOrders(cfg, "a")
+		must(s.topic("orders").RedriveAll(s.ctx, "billing"))
+		check(t, sub.Nack(s.ctx, must(sub.Receive(s.ctx)), brock.RetryAfter(errDeclined, time.Hour)))
+		check(t, sub.Close())
+		check(t, s.topic("orders").Seek(s.ctx, "billing", brock.Position{Seq: 2}))
+		s.publish("orders", "b")
+		var got []string
+		for _, d := range s.takeReady(s.subscribe(cfg), 10) {
+			got = append(got, attemptLabel(d))
+		}
+		if !slices.Contains(got, "b#1") {
+			t.Errorf("after Seek to b, got %q", got)
+		}
+	})
+}
+
+func TestExclusiveRedrivenRetryBlocksItsPartitionAfterReattach(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		topic, cfg := s.partitioned("orders", 3), billingConfig(brock.Exclusive)
+		sub := s.subscribe(cfg)
+		must(topic.Publish(s.ctx, brock.Message{Key: "hello", Payload: []byte("a")}))
+		s.rejectReady(sub)
+		must(topic.RedriveAll(s.ctx, "billing"))
+		check(t, sub.Nack(s.ctx, must(sub.Receive(s.ctx)), brock.RetryAfter(errDeclined, time.Hour)))
+		must(topic.Publish(s.ctx, brock.Message{Key: "hello", Payload: []byte("b")}))
+		s.wantReady(sub)
+		s.reopen()
+		s.wantReady(s.subscribe(cfg))
+	})
+}
+
+func TestAnIDInTwoDeadLetterTopicsIsRefused(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		cfg, orders := billingConfig(brock.Shared), s.topic("orders")
+		check(t, s.failOrders(cfg, "old").Close())
+		cfg.DeadLetter.Topic = "failed"
+		s.failOrders(cfg, "new")
+		id := s.wantLetters("billing", "old", "new")[0].ID
+		wantError(t, errorOf(orders.Discard(s.ctx, "billing", id)), brock.ErrInvalid, "orders-billing-DLQ", "failed")
+		wantError(t, errorOf(orders.Redrive(s.ctx, "billing", id)), brock.ErrInvalid, "orders-billing-DLQ", "failed")
+		wantEqual(t, "redriven", must(orders.RedriveAll(s.ctx, "billing")), 2)
 	})
 }

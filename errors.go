@@ -3,7 +3,7 @@ package brock
 import "github.com/brock/brock/internal/fault"
 
 // Match these with [errors.Is]. Each error's text names the topic, field or
-// limit at fault. A call that returns one of them has stored nothing.
+// limit at fault. A refused call has stored nothing.
 var (
 	// ErrClosed means that the Log, or the handle that was used, has been closed.
 	ErrClosed = fault.ErrClosed
@@ -18,6 +18,8 @@ var (
 	ErrTooLarge = fault.ErrTooLarge
 	// ErrBusy means that someone else is attached or holds the name.
 	ErrBusy = fault.ErrBusy
+	// ErrBacklogFull means that a topic is at the cap that its [Retention] sets. The text says how to recover.
+	ErrBacklogFull = fault.ErrBacklogFull
 	// ErrCorrupt means that stored data is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt
 )

@@ -3,6 +3,7 @@ package brock
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/fault"
@@ -42,6 +43,11 @@ type Options struct {
 	// The default is 5 MiB. With [Unlimited], the 32 MiB of one Publish remains.
 	MaxMessageBytes int
 
+	// MaintenanceInterval is how often the Log reaps, and compacts the topics that
+	// are past their threshold. The default is one minute. [Unlimited] leaves both
+	// to [Log.Reap] and [Topic.Compact].
+	MaintenanceInterval time.Duration
+
 	// Logger gets warnings and errors that have no caller to go to. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -57,11 +63,12 @@ type Log struct{ engine *engine.Engine }
 // store is damaged.
 func Open(dir string, opts Options) (*Log, error) {
 	e, err := engine.Open(dir, engine.Options{
-		Tenant:          opts.Tenant,
-		NoSync:          opts.NoSync,
-		NoAutoCreate:    opts.NoAutoCreate,
-		MaxMessageBytes: opts.MaxMessageBytes,
-		Logger:          opts.Logger,
+		Tenant:              opts.Tenant,
+		NoSync:              opts.NoSync,
+		NoAutoCreate:        opts.NoAutoCreate,
+		MaxMessageBytes:     opts.MaxMessageBytes,
+		MaintenanceInterval: opts.MaintenanceInterval,
+		Logger:              opts.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -80,10 +87,26 @@ func (l *Log) LookupTopic(ctx context.Context, name string) (*Topic, error) {
 	return newTopic(l.engine.LookupTopic(ctx, name))
 }
 
-// ConfigureTopic stores a topic's config, replacing all of the last one, and
-// creates the topic if need be.
+// ConfigureTopic stores a topic's config, and creates the topic if need be. It
+// replaces all of the last config, or of the namespace's.
 func (l *Log) ConfigureTopic(ctx context.Context, name string, cfg TopicConfig) (*Topic, error) {
 	return newTopic(l.engine.ConfigureTopic(ctx, name, cfg.internal()))
+}
+
+// ConfigureNamespace stores the config that a namespace's topics follow until
+// they have their own. The name is "namespace" or "tenant/namespace". Partitions
+// applies to the topics created from now on. Dead-letter topics inherit nothing.
+func (l *Log) ConfigureNamespace(ctx context.Context, name string, cfg TopicConfig) error {
+	return l.engine.ConfigureNamespace(ctx, name, cfg.internal())
+}
+
+// Namespaces returns the config of each namespace that has one, by tenant/namespace.
+func (l *Log) Namespaces() map[string]TopicConfig {
+	configs := map[string]TopicConfig{}
+	for name, cfg := range l.engine.Namespaces() {
+		configs[name] = newTopicConfig(cfg)
+	}
+	return configs
 }
 
 // DeleteTopic deletes a topic with its messages and subscriptions, but not their
@@ -99,6 +122,10 @@ func (l *Log) DeleteTopic(ctx context.Context, name string) error {
 type Stats struct {
 	// Topics is sorted by name, and includes dead-letter topics.
 	Topics []TopicStats
+	// DiskBytes is the space that the directory really takes.
+	DiskBytes int64
+	// LastReap is when a pass last finished, or zero if none has since Open.
+	LastReap time.Time
 	// Err is set once the log has stopped accepting writes: after Close, or
 	// after a failed write or sync. Reopening is the only way on.
 	Err error
@@ -107,15 +134,15 @@ type Stats struct {
 // Stats describes each topic as it is at some moment during the call.
 func (l *Log) Stats() Stats {
 	stats := l.engine.Stats()
-	return Stats{Topics: convert(stats.Topics, newTopicStats), Err: stats.Err}
+	return Stats{Topics: convert(stats.Topics, newTopicStats), DiskBytes: stats.DiskBytes, LastReap: stats.LastReap, Err: stats.Err}
 }
 
 // Close drains every [Subscription.Run], accepting writes meanwhile, then stores
 // everything and releases the directory. Blocked callers get [ErrClosed].
 //
 // Handlers that outlast their DrainTimeout are cancelled and abandoned: their
-// messages stay unacked, and the error names them. Further calls return the
-// same result.
+// messages stay unacked, and the error names them. A handler that calls Close
+// therefore waits out its own DrainTimeout. Further calls return the same result.
 func (l *Log) Close() error { return l.engine.Close() }
 
 func convert[From, To any](from []From, f func(From) To) []To {

@@ -317,3 +317,16 @@ func TestStatsDescribeEveryTopicAndSubscription(t *testing.T) {
 		wantList(t, "subscriptions", orders.Subscriptions, want)
 	})
 }
+
+func TestOpenLeavesAForeignCheckpointFileUntouched(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	path := filepath.Join(dir, "CHECKPOINT")
+	check(t, os.WriteFile(path, []byte("someone else's progress, step 1200\n"), 0o644))
+	log, err := brock.Open(dir, brock.Options{})
+	if err == nil {
+		check(t, log.Close())
+	}
+	wantEqual(t, "file kept", string(must(os.ReadFile(path))) == "someone else's progress, step 1200\n", true)
+	wantError(t, err, brock.ErrInvalid, "CHECKPOINT")
+}

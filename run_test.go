@@ -305,3 +305,41 @@ func TestCleanStopsLoseAndRepeatNothing(t *testing.T) {
 		s.wantReady(s.subscribe(cfg))
 	})
 }
+
+func TestRunsDeadlineIsNotAFailedAttempt(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		cfg := billingConfig(brock.Shared)
+		cfg.Retry.MaxAttempts = 1
+		s.publish("orders", "a")
+		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+		defer cancel()
+		check(t, s.subscribe(cfg).Run(ctx, func(_ context.Context, _ *brock.Delivery) error {
+			<-ctx.Done()
+			time.Sleep(time.Millisecond)
+			return ctx.Err()
+		}))
+		s.wantLetters("billing")
+	})
+}
+
+func TestCancelSeenFirstByTheHandlerIsNotAFailedAttempt(t *testing.T) {
+	t.Parallel()
+	s := openStore(t, brock.Options{})
+	cfg := billingConfig(brock.Shared)
+	cfg.Retry.MaxAttempts = 1
+	sub := s.subscribe(cfg)
+	s.publish("orders", "a")
+	for round := range 50 {
+		ctx, cancel := context.WithCancel(s.ctx)
+		for range 5000 { // the service's other work
+			context.AfterFunc(ctx, func() {})
+		}
+		check(t, sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
+			go cancel()
+			return untilCancelled(ctx, d)
+		}))
+		if sub.Stats().DeadLettered > 0 {
+			t.Fatalf("stop %d dead-lettered a healthy message", round+1)
+		}
+	}
+}

@@ -45,9 +45,13 @@ type SubscriptionConfig struct {
 	// Start applies only when the subscription is created.
 	Start Start
 
-	// NonDurable makes a subscription that stores nothing and ends with its last
-	// consumer. It cannot take the name of a durable one.
+	// NonDurable makes a subscription that stores nothing, holds no data back, and
+	// ends with its last consumer. It cannot take the name of a durable one.
 	NonDurable bool
+
+	// ReadCompacted delivers the survivors of the last compaction, and then every
+	// message past its horizon. It needs Mode Exclusive.
+	ReadCompacted bool
 
 	// Workers is how many handlers Run calls at once. The default is 1.
 	Workers int
@@ -67,29 +71,31 @@ type SubscriptionConfig struct {
 
 func (cfg SubscriptionConfig) internal() state.SubscriptionConfig {
 	return state.SubscriptionConfig{
-		Mode:         cursor.Mode(cfg.Mode),
-		Start:        state.Start(cfg.Start),
-		NonDurable:   cfg.NonDurable,
-		Workers:      cfg.Workers,
-		AckTimeout:   cfg.AckTimeout,
-		DrainTimeout: cfg.DrainTimeout,
-		Retry:        cursor.Retry(cfg.Retry),
-		DeadLetter:   state.DeadLetter(cfg.DeadLetter),
+		Mode:          cursor.Mode(cfg.Mode),
+		Start:         state.Start(cfg.Start),
+		NonDurable:    cfg.NonDurable,
+		ReadCompacted: cfg.ReadCompacted,
+		Workers:       cfg.Workers,
+		AckTimeout:    cfg.AckTimeout,
+		DrainTimeout:  cfg.DrainTimeout,
+		Retry:         cursor.Retry(cfg.Retry),
+		DeadLetter:    state.DeadLetter(cfg.DeadLetter),
 	}
 }
 
 func newSubscriptionConfig(topic, name string, cfg state.SubscriptionConfig) SubscriptionConfig {
 	return SubscriptionConfig{
-		Topic:        topic,
-		Name:         name,
-		Mode:         Mode(cfg.Mode),
-		Start:        Start(cfg.Start),
-		NonDurable:   cfg.NonDurable,
-		Workers:      cfg.Workers,
-		AckTimeout:   cfg.AckTimeout,
-		DrainTimeout: cfg.DrainTimeout,
-		Retry:        Retry(cfg.Retry),
-		DeadLetter:   DeadLetter(cfg.DeadLetter),
+		Topic:         topic,
+		Name:          name,
+		Mode:          Mode(cfg.Mode),
+		Start:         Start(cfg.Start),
+		NonDurable:    cfg.NonDurable,
+		ReadCompacted: cfg.ReadCompacted,
+		Workers:       cfg.Workers,
+		AckTimeout:    cfg.AckTimeout,
+		DrainTimeout:  cfg.DrainTimeout,
+		Retry:         Retry(cfg.Retry),
+		DeadLetter:    DeadLetter(cfg.DeadLetter),
 	}
 }
 
@@ -159,8 +165,9 @@ func (d *Delivery) internal() *engine.Delivery {
 type Subscription struct{ consumer *engine.Consumer }
 
 // Subscribe attaches a consumer. It creates the subscription, its topic and its
-// dead-letter topic if need be, and they are stored before it returns. ctx
-// bounds this call only.
+// dead-letter topic if need be, and they are stored before it returns. For a
+// NonDurable subscription, or one on a dead-letter topic, the last waits for the
+// first dead letter. ctx bounds this call only.
 func (l *Log) Subscribe(ctx context.Context, cfg SubscriptionConfig) (*Subscription, error) {
 	c, err := l.engine.Subscribe(ctx, cfg.Topic, cfg.Name, cfg.internal())
 	if err != nil {
@@ -240,6 +247,8 @@ type SubscriptionStats struct {
 	InFlight int64
 	// DeadLettered counts the messages ever dead-lettered or dropped.
 	DeadLettered int64
+	// Gap counts the messages that were trimmed before it had acked them.
+	Gap int64
 }
 
 // Stats describes the subscription.
@@ -253,6 +262,7 @@ func newSubscriptionStats(s engine.SubscriptionStats) SubscriptionStats {
 		Backlog:      s.Backlog,
 		InFlight:     s.InFlight,
 		DeadLettered: s.DeadLettered,
+		Gap:          s.Gap,
 	}
 }
 
@@ -267,7 +277,8 @@ func (s *Subscription) Close() error {
 }
 
 // Seek moves a subscription so that to is its next message, and forgets its acks
-// and attempts in those partitions. It returns [ErrBusy] while a consumer is attached.
+// and attempts in those partitions. Redriven messages that are still unacked
+// stay. It returns [ErrBusy] while a consumer is attached.
 func (t *Topic) Seek(ctx context.Context, subscription string, to Position) error {
 	return t.engine.Seek(ctx, subscription, engine.Position(to))
 }

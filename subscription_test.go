@@ -1,7 +1,10 @@
 package brock_test
 
 import (
+	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -410,4 +413,46 @@ func TestSeekAndDeleteNeedADetachedSubscription(t *testing.T) {
 		s.reopen()
 		s.wantReady(s.subscribe(billingConfig(brock.Shared)), "a#1")
 	})
+}
+
+func TestReportedConfigIsAcceptedBySubscribe(t *testing.T) {
+	t.Parallel()
+	s := openStore(t, brock.Options{})
+	cfg := billingConfig(brock.Shared)
+	cfg.Retry.MaxBackoff = 100 * time.Millisecond
+	s.subscribe(s.subscribe(cfg).Stats().Config)
+}
+
+func TestPermanentCountsAnywhereInAJoinedError(t *testing.T) {
+	t.Parallel()
+	err := errors.Join(brock.RetryAfter(errors.New("busy"), time.Second), brock.Permanent(errDeclined))
+	_, again := brock.Retry{}.Next(1, err)
+	wantEqual(t, "again", again, false)
+}
+
+func TestHeldDeliveriesDoNotPinTheBacklog(t *testing.T) {
+	s := openStore(t, brock.Options{NoSync: true})
+	sub := s.subscribe(billingConfig(brock.Shared))
+	batch := slices.Repeat([]brock.Message{{Payload: make([]byte, 256)}}, 1000)
+	var held []*brock.Delivery
+	for range 400 {
+		must(s.topic("orders").Publish(s.ctx, batch...))
+		ds := must(sub.ReceiveBatch(s.ctx, 1000))
+		check(t, sub.Ack(s.ctx, ds...))
+		held = append(held, ds[0])
+	}
+	heap := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc)
+	}
+	check(t, s.Close())
+	with := heap()
+	clear(held[1:])
+	if pinned := with - heap(); pinned > 5<<20 {
+		t.Errorf("%d acked deliveries of 256 bytes pin %d MB", len(held), pinned>>20)
+	}
+	runtime.KeepAlive(held)
 }

@@ -5,8 +5,10 @@ import (
 	"iter"
 	"time"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/retain"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -14,11 +16,13 @@ import (
 type Message struct {
 	// Key names what the message is about. The limit is 64 KiB.
 	Key string
-	// Payload is the content. Nil and empty are different, and each reads back as it was.
+	// Payload is the content. Nil with a Key deletes that key from a compacted
+	// topic or a [Table]; an empty slice that is not nil is a value.
 	Payload     []byte
 	ContentType string
 	Properties  map[string]string
-	// EventTime is when the thing happened. It keeps its nanoseconds and reads back as UTC.
+	// EventTime is when the thing happened. It decides which message of a key is
+	// the latest, keeps its nanoseconds, and reads back as UTC.
 	EventTime time.Time
 }
 
@@ -51,11 +55,27 @@ func newRecord(r engine.Record) Record {
 // TopicConfig is a topic's stored settings.
 type TopicConfig struct {
 	// Partitions is fixed when the topic is created; asking for another count is
-	// [ErrInvalid]. Zero means the existing count, or one.
+	// [ErrInvalid]. Zero means the existing count, or the namespace's, or one.
 	Partitions int
+	Retention  Retention
+	Compaction Compaction
 }
 
-func (cfg TopicConfig) internal() state.TopicConfig { return state.TopicConfig(cfg) }
+func (cfg TopicConfig) internal() state.TopicConfig {
+	return state.TopicConfig{
+		Partitions: cfg.Partitions,
+		Retention:  retain.Policy(cfg.Retention),
+		Compaction: compact.Policy(cfg.Compaction),
+	}
+}
+
+func newTopicConfig(cfg state.TopicConfig) TopicConfig {
+	return TopicConfig{
+		Partitions: cfg.Partitions,
+		Retention:  Retention(cfg.Retention),
+		Compaction: Compaction(cfg.Compaction),
+	}
+}
 
 // Topic is a handle on a durable log of messages.
 type Topic struct{ engine engine.Topic }
@@ -70,14 +90,15 @@ func newTopic(t engine.Topic, err error) (*Topic, error) {
 // Name returns the full name: tenant/namespace/topic.
 func (t *Topic) Name() string { return t.engine.Name() }
 
-// Config returns the config in force.
-func (t *Topic) Config() TopicConfig { return TopicConfig(t.engine.Config()) }
+// Config returns the config in force: the topic's own, or its namespace's. It has
+// the real number of partitions, and otherwise zero where the default applies.
+func (t *Topic) Config() TopicConfig { return newTopicConfig(t.engine.Config()) }
 
 // Publish stores all of the messages or none, and returns their IDs once they
 // are durable. Nobody sees them before that. Calls that overlap share one sync.
 //
 // One call takes up to 100,000 messages and 32 MiB; past a limit it returns
-// [ErrTooLarge]. If ctx ends or the disk fails, the messages may still have been
+// [ErrTooLarge], and at the topic's cap [ErrBacklogFull]. If ctx ends or the disk fails, the messages may still have been
 // stored. Whatever it returns, the caller may then reuse its buffers.
 func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
 	batch, err := t.engine.NewBatch(len(msgs))
@@ -121,13 +142,20 @@ type Position struct {
 // ReadOptions configures [Topic.Read].
 type ReadOptions struct {
 	From Position
+	// Compacted reads the survivors of the last compaction, and then every message
+	// past its horizon. Otherwise Read gives the full log as far as it is retained,
+	// and survivors before that.
+	Compacted bool
 }
 
 // Read yields the messages from opts.From up to the head at the time of this
 // call. An error is the last thing yielded. It moves no subscription and holds
 // nothing up, so the loop may take its time and may use the Log.
+//
+// Messages that are trimmed before the loop reaches them are passed over. If a
+// compaction overtakes it, it goes on to the new horizon so as to miss no key.
 func (t *Topic) Read(ctx context.Context, opts ReadOptions) iter.Seq2[Record, error] {
-	return convertSeq(t.engine.Read(ctx, engine.Position(opts.From)), newRecord)
+	return convertSeq(t.engine.Read(ctx, engine.Position(opts.From), opts.Compacted), newRecord)
 }
 
 func convertSeq[From, To any](from iter.Seq2[From, error], f func(From) To) iter.Seq2[To, error] {
@@ -143,6 +171,17 @@ type TopicStats struct {
 	Heads []uint64
 	// Retained counts the messages that a Read from the oldest would return.
 	Retained int64
+	// RetainedBytes is the size of the messages held, survivors included.
+	RetainedBytes int64
+	Trimmed       Trimmed
+
+	// Horizons is how far the last compaction went in each partition.
+	Horizons []uint64
+	// UncompactedBytes is what counts towards [Compaction.Threshold].
+	UncompactedBytes int64
+	// LastCompaction is when a run last finished, or zero.
+	LastCompaction time.Time
+
 	// Subscriptions is sorted by name.
 	Subscriptions []SubscriptionStats
 }
@@ -151,5 +190,15 @@ type TopicStats struct {
 func (t *Topic) Stats() TopicStats { return newTopicStats(t.engine.Stats()) }
 
 func newTopicStats(s engine.TopicStats) TopicStats {
-	return TopicStats{Name: s.Name, Heads: s.Heads, Retained: s.Retained, Subscriptions: convert(s.Subscriptions, newSubscriptionStats)}
+	return TopicStats{
+		Name:             s.Name,
+		Heads:            s.Heads,
+		Retained:         s.Retained,
+		RetainedBytes:    s.RetainedBytes,
+		Trimmed:          newTrimmed(s.Trimmed),
+		Horizons:         s.Horizons,
+		UncompactedBytes: s.UncompactedBytes,
+		LastCompaction:   s.LastCompaction,
+		Subscriptions:    convert(s.Subscriptions, newSubscriptionStats),
+	}
 }

@@ -49,7 +49,7 @@ type Lease struct {
 	Attempt   int       // from 1
 	Deadline  time.Time // zero for none
 	Partition int
-	Record    record.Record // kept so that a timeout can dead-letter without reading
+	Record    record.Record // kept while live, so that a timeout can dead-letter without reading
 
 	taker Taker
 	item  *item  // nil once the attempt has ended
@@ -216,6 +216,15 @@ func (c *Cursor) Ack(pos Pos) {
 	c.spareItems.put(it)
 }
 
+// AckThrough forgets a lane's messages up to seq.
+func (c *Cursor) AckThrough(lane int, seq uint64) {
+	for pos := range c.items {
+		if pos.Lane == lane && pos.Seq <= seq {
+			c.Ack(pos)
+		}
+	}
+}
+
 // Fail ends a live attempt and schedules the next.
 func (c *Cursor) Fail(l *Lease, retryAt, now time.Time) {
 	it := c.end(l)
@@ -281,7 +290,7 @@ func (c *Cursor) next() uint64 {
 
 func (c *Cursor) end(l *Lease) *item {
 	it := l.item
-	l.item, it.lease = nil, nil
+	l.item, l.Record.Body, it.lease = nil, nil, nil
 	c.leases.remove(l)
 	return it
 }

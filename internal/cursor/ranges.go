@@ -120,6 +120,26 @@ func (r *Ranges) Within(from, to uint64) iter.Seq2[uint64, uint64] {
 	}
 }
 
+// Count returns how many of from to to are in the set.
+func (r *Ranges) Count(from, to uint64) (n uint64) {
+	for first, last := range r.Within(from, to) {
+		n += last - first + 1
+	}
+	return n
+}
+
+// NthMissing returns the nth sequence after floor that is not in the set, or floor if n is 0.
+func (r *Ranges) NthMissing(floor uint64, n int64) uint64 {
+	seq := floor + uint64(n)
+	for first, last := range r.Within(floor+1, record.MaxSeq) {
+		if first > seq {
+			break
+		}
+		seq += last - first + 1
+	}
+	return seq
+}
+
 // Clone returns a set that shares nothing with r.
 func (r *Ranges) Clone() Ranges { return Ranges{slices.Clone(r.spans), r.count} }
 

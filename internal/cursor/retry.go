@@ -32,7 +32,9 @@ func (r Retry) Check() error {
 func (r Retry) WithDefaults() Retry {
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, 4)
 	r.MaxBackoff = cmp.Or(r.MaxBackoff, max(time.Minute, r.Backoff))
-	r.Backoff = cmp.Or(r.Backoff, 500*time.Millisecond)
+	if r.Backoff = cmp.Or(r.Backoff, 500*time.Millisecond); r.MaxBackoff > 0 {
+		r.Backoff = min(r.Backoff, r.MaxBackoff)
+	}
 	return r
 }
 
@@ -69,20 +71,24 @@ type advisedError struct {
 
 func (e *advisedError) Unwrap() error { return e.error }
 
+var errPermanent = errors.New("permanent")
+
+func (e *advisedError) Is(target error) bool { return target == errPermanent && e.Permanent }
+
 // Advise attaches advice to an error, leaving its text and its chain as they are. Nil stays nil.
 func Advise(err error, advice Advice) error {
 	if err == nil {
 		return nil
 	}
-	advice.Permanent = advice.Permanent || AdviceOf(err).Permanent
 	return &advisedError{err, advice}
 }
 
-// AdviceOf returns the outermost advice in an error's chain.
+// AdviceOf returns the outermost advice in an error's tree, made permanent if any of it is.
 func AdviceOf(err error) (advice Advice) {
 	defer func() { _ = recover() }() // a nil pointer's Unwrap may panic, and then has no advice
 	if e, ok := errors.AsType[*advisedError](err); ok {
 		advice = e.Advice
+		advice.Permanent = errors.Is(err, errPermanent)
 	}
 	return advice
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -27,12 +28,8 @@ const (
 	formatLine = "brock format %d\n"
 )
 
-// harmless lists what a directory may hold and still count as empty: what an
-// interrupted creation leaves, and what systems and tools put in empty folders.
-var harmless = []string{
-	lockFile, witnessFile, formatDraft,
-	"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep", ".gitignore",
-}
+// litter is what systems and tools put in empty folders.
+var litter = []string{"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep", ".gitignore"}
 
 // Dir is a locked store directory.
 type Dir struct {
@@ -100,16 +97,16 @@ func inspect(path string) (exists bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	foreign := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(harmless, e.Name()) })
-	witness, witnessErr := readWitness(filepath.Join(path, witnessFile))
-	if foreign < 0 && witness.Checkpoint == 0 {
+	foreign := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !harmless(path, e) })
+	if foreign < 0 {
 		return false, nil
 	}
 
-	text, err := readStart(filepath.Join(path, formatFile))
+	text, err := readSmall(filepath.Join(path, formatFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
+	_, witnessErr := readWitness(filepath.Join(path, witnessFile))
 	var version int
 	_, err = fmt.Sscanf(string(text), formatLine, &version)
 	switch {
@@ -123,8 +120,23 @@ func inspect(path string) (exists bool, err error) {
 	return false, fault.New(fault.ErrInvalid, "%s is not a brock store and is not empty: it holds %q", path, entries[foreign].Name())
 }
 
-// readStart returns the first bytes of a file that should be small, but may be someone else's.
-func readStart(path string) ([]byte, error) {
+// harmless reports whether a directory with this entry still counts as empty:
+// it is litter, or what an interrupted creation leaves.
+func harmless(dir string, entry fs.DirEntry) bool {
+	name := entry.Name()
+	if name != lockFile && name != witnessFile && name != formatDraft {
+		return slices.Contains(litter, name)
+	}
+	if id, err := readWitness(filepath.Join(dir, name)); err == nil {
+		return id.Checkpoint == 0
+	}
+	text, _ := readSmall(filepath.Join(dir, name))
+	unwritten := strings.Trim(string(text), "\x00") == ""
+	return text != nil && (unwritten || string(text) == fmt.Sprintf(formatLine, record.Format))
+}
+
+// readSmall returns a small file, or nil for anything else, which may be someone else's.
+func readSmall(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 512 {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ type Witness struct {
 }
 
 func readWitness(path string) (Identity, error) {
-	b, err := readStart(path)
+	b, err := readSmall(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Identity{}, err
 	}

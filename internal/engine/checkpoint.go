@@ -101,6 +101,8 @@ func (e *Engine) storeLoop() error {
 		select {
 		case cp := <-e.toStore:
 			e.save(cp)
+		case j := <-e.jobs:
+			j.done <- e.runJob(j)
 		case <-e.stopLoops:
 			return nil
 		}

@@ -54,6 +54,7 @@ func awaitDrains(runs []*run) error {
 func (e *Engine) stopWriting() error {
 	e.mu.Lock()
 	defer e.unlock()
+	e.storeIdleTimes()
 	e.phase = closed
 	e.progress.broadcast()
 	for _, s := range e.live {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/cursor"
@@ -34,6 +35,11 @@ func (e *Engine) checkDeadLetters(dl state.DeadLetter) error {
 	t := e.state.Topics[dl.Topic]
 	if t == nil {
 		return nil
+	}
+	// Compaction that is only inherited falls away, unless it has already run.
+	ran := slices.ContainsFunc(t.Partitions, (*state.Log).Compacted)
+	if e.state.Config(t).Compaction.Enabled && (t.HasOwn || ran) {
+		return fault.New(fault.ErrInvalid, "DeadLetter.Topic %s is compacted, so it would lose dead letters", t.Name)
 	}
 	if sub := t.Subscriptions[dl.InitialSubscription]; sub != nil && sub.Config.NonDurable {
 		return fault.New(fault.ErrInvalid, "DeadLetter.InitialSubscription names %s, which is not durable", describe(sub))

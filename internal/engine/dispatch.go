@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"time"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
@@ -56,6 +58,7 @@ func (s *subscription) wake() {
 // Delivery is one attempt at one message.
 type Delivery struct {
 	lease cursor.Lease
+	raw   record.Record // until Record decodes it
 	sub   *state.Subscription
 	live  *subscription // whose cursor made the lease
 	seeks int
@@ -65,9 +68,12 @@ type Delivery struct {
 // Attempt counts from 1.
 func (d *Delivery) Attempt() int { return d.lease.Attempt }
 
-// Record decodes the message. It needs no lock.
+// Record decodes the message, once, so that a delivery which the user keeps does
+// not keep its chunk in memory. It needs no lock.
 func (d *Delivery) Record() (Record, error) {
-	return decode(d.sub.Topic.Partitions[d.lease.Partition], d.lease.Record)
+	raw := d.raw
+	d.raw.Body = nil
+	return decode(d.sub.Topic.Partitions[d.lease.Partition], raw)
 }
 
 // next lets go of the lock until it has a message for the consumer, or it has to stop.
@@ -160,15 +166,21 @@ func (s *subscription) take(t cursor.Taker, now time.Time) (d *Delivery, missing
 			continue
 		}
 		d = &Delivery{sub: s.Subscription, live: s, seeks: s.Seeks}
-		if d.lease.Partition, d.lease.Record, err = unwrap(p, r); err != nil {
+		if d.lease.Partition, d.raw, err = unwrap(p, r); err != nil {
 			return nil, place{}, err
 		}
+		if d.lease.Record = d.raw; !t.Solo && len(d.raw.Body) < record.ChunkSize/4 {
+			d.lease.Record.Body = bytes.Clone(d.raw.Body) // Receive's leases can be many and long
+		}
 		s.cursor.Take(&d.lease, pos, t, now)
+		s.reportGap()
 		return d, place{}, nil
 	}
 }
 
-func (s *subscription) place(lane int, seq uint64) place { return place{log: s.Log(lane), seq: seq} }
+func (s *subscription) place(lane int, seq uint64) place {
+	return place{s.Log(lane), seq, s.Config.ReadCompacted}
+}
 
 // unwrap returns a message as it was published, and its partition.
 func unwrap(p place, r record.Record) (int, record.Record, error) {
@@ -190,14 +202,19 @@ func (s *subscription) hasWork(t cursor.Taker) bool {
 	return ok
 }
 
-// nextLane returns a lane that has a message which the cursor wants. The lanes take turns.
+// nextLane returns a lane that has a message which the cursor wants. Redriven
+// messages are older than the rest, so they come first; the partitions take turns.
 func (s *subscription) nextLane(t cursor.Taker) (int, bool) {
-	i := s.laneTurn
-	for range s.lanes {
-		if i++; i == len(s.lanes) {
+	wanted := func(i int) bool { return s.lanes[i].next <= s.lanes[i].visible && s.cursor.Wants(i, t) }
+	redriven, i := len(s.lanes)-1, s.laneTurn
+	if wanted(redriven) {
+		return redriven, true
+	}
+	for range redriven {
+		if i++; i >= redriven {
 			i = 0
 		}
-		if l := &s.lanes[i]; l.next <= l.visible && s.cursor.Wants(i, t) {
+		if wanted(i) {
 			return i, true
 		}
 	}
@@ -230,8 +247,16 @@ func (s *subscription) offer(i int, now time.Time) (offered bool, missing place,
 		return false, place{}, err
 	}
 	pos := cursor.Pos{Lane: i, Seq: l.next}
+	if p.log.Owner == nil && !judge(r, s.Lanes[i].Fresh, s.Hidden, s.hide) {
+		s.writeAck(pos, 0)
+		return false, place{}, nil
+	}
 	s.cursor.Offer(pos, partition, s.Attempts[pos], now)
 	l.next++
 	s.laneTurn = i
 	return true, place{}, nil
+}
+
+func (s *subscription) hide(key string, v compact.Version) {
+	s.e.writeFor(&s.Config, &state.Hide{Sub: s.ID, Key: key, Version: v})
 }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,11 +28,12 @@ import (
 
 // Options configures an Engine. The root package documents the fields.
 type Options struct {
-	Tenant          string
-	NoSync          bool
-	NoAutoCreate    bool
-	MaxMessageBytes int
-	Logger          *slog.Logger
+	Tenant              string
+	NoSync              bool
+	NoAutoCreate        bool
+	MaxMessageBytes     int
+	MaintenanceInterval time.Duration
+	Logger              *slog.Logger
 
 	// OpenJournal opens a journal segment. Tests replace it to inject faults.
 	OpenJournal func(path string) (disk.File, error)
@@ -40,12 +42,14 @@ type Options struct {
 func (o Options) checked() (Options, error) {
 	o.Tenant = cmp.Or(o.Tenant, "public")
 	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, 5<<20)
+	o.MaintenanceInterval = cmp.Or(o.MaintenanceInterval, time.Minute)
 	if o.OpenJournal == nil {
 		o.OpenJournal = disk.Open
 	}
 	return o, cmp.Or(
 		name.Check("Tenant", o.Tenant),
 		fault.CheckLimit("MaxMessageBytes", o.MaxMessageBytes),
+		fault.CheckLimit("MaintenanceInterval", o.MaintenanceInterval),
 	)
 }
 
@@ -81,14 +85,16 @@ type Engine struct {
 
 	// The state runs ahead of the disk by the frames that are open or being
 	// written. Readers stop at a tail's visible head, and writers wait for their frame.
-	state *state.State
-	tails map[uint64]*tail // of the logs that have messages in no checkpoint yet
-	cache cache
-	live  map[*state.Subscription]*subscription // those with a consumer
-	runs  map[*run]struct{}
+	state    *state.State
+	tails    map[uint64]*tail // of the logs that have messages in no checkpoint yet
+	cache    cache
+	live     map[*state.Subscription]*subscription // those with a consumer
+	runs     map[*run]struct{}
+	scanners map[*state.Log]map[*scanner]struct{} // of open Reads and Tables
 
 	pipeline
 	checkpoints
+	maintenance
 }
 
 // Open opens or creates the store in path, and recovers it if it was not closed.
@@ -106,6 +112,7 @@ func Open(path string, opts Options) (*Engine, error) {
 		tails:     map[uint64]*tail{},
 		live:      map[*state.Subscription]*subscription{},
 		runs:      map[*run]struct{}{},
+		scanners:  map[*state.Log]map[*scanner]struct{}{},
 	}
 	e.initPipeline()
 	e.initCheckpoints()
@@ -115,6 +122,7 @@ func Open(path string, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.closeFiles())
 	}
+	e.startMaintenance()
 	e.loops.Go(e.commitLoop)
 	e.loops.Go(e.storeLoop)
 	return e, nil

@@ -32,7 +32,7 @@ type letterList struct {
 }
 
 // letterLists returns a copy of a subscription's list. If its dead-letter topic
-// has changed, the letters lie in several topics, and the current one comes first.
+// has changed, the letters lie in several topics.
 func (t Topic) letterLists(subscription string) ([]letterList, error) {
 	origin := state.Origin{Topic: t.state.ID, Subscription: subscription}
 	var lists []letterList
@@ -45,30 +45,31 @@ func (t Topic) letterLists(subscription string) ([]letterList, error) {
 			}
 		}
 	}
-	sub, err := t.subscription(subscription)
-	if err != nil && len(lists) == 0 {
+	if _, err := t.subscription(subscription); err != nil && len(lists) == 0 {
 		return nil, err
 	}
-	rank := func(list letterList) uint64 {
-		if sub != nil && list.log.Topic.Name == sub.Config.DeadLetter.Topic {
-			return uint64(list.log.Lane)
-		}
-		return state.MaxPartitions + list.log.ID
-	}
-	slices.SortFunc(lists, func(a, b letterList) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortFunc(lists, func(a, b letterList) int { return cmp.Compare(a.log.ID, b.log.ID) })
 	return lists, nil
 }
 
-// only narrows lists to the IDs, giving each to the first list that has it.
-func only(lists []letterList, ids []ID) []letterList {
+// only narrows lists to the IDs, and refuses one that could mean two letters.
+func only(lists []letterList, ids []ID) ([]letterList, error) {
 	narrowed := make([]letterList, len(lists))
 	for _, id := range ids {
-		if i := slices.IndexFunc(lists, func(l letterList) bool { return l.log.Lane == id.Partition && l.seqs.Has(id.Seq) }); i >= 0 {
-			narrowed[i].log = lists[i].log
+		var found *state.Log
+		for i, list := range lists {
+			if list.log.Lane != id.Partition || !list.seqs.Has(id.Seq) {
+				continue
+			}
+			if found != nil {
+				return nil, fault.New(fault.ErrInvalid, "ID %d:%d is a dead letter in both %s and %s; use RedriveAll, or consume or delete one of those topics",
+					id.Partition, id.Seq, found.Topic.Name, list.log.Topic.Name)
+			}
+			found, narrowed[i].log = list.log, list.log
 			narrowed[i].seqs.Add(id.Seq, id.Seq)
 		}
 	}
-	return slices.DeleteFunc(narrowed, func(l letterList) bool { return l.log == nil })
+	return slices.DeleteFunc(narrowed, func(l letterList) bool { return l.log == nil }), nil
 }
 
 // readLetters runs without the lock. It passes over letters that have been trimmed meanwhile.
@@ -127,7 +128,10 @@ func (t Topic) Discard(ctx context.Context, subscription string, ids []ID) (int,
 	count := 0
 	err := t.update(ctx, func() error {
 		lists, err := t.letterLists(subscription)
-		for _, list := range only(lists, ids) {
+		if err == nil {
+			lists, err = only(lists, ids)
+		}
+		for _, list := range lists {
 			for seq := list.seqs.Next(1); seq != 0; seq = list.seqs.Next(seq + 1) {
 				t.e.write(&state.UnlistLetter{Letter: state.Letter{Log: list.log.ID, Seq: seq, Origin: origin}})
 				count++
@@ -151,11 +155,11 @@ func (t Topic) Redrive(ctx context.Context, subscription string, all bool, ids [
 		}
 		return err
 	})
+	if err == nil && !all {
+		lists, err = only(lists, ids)
+	}
 	if err != nil {
 		return 0, err
-	}
-	if !all {
-		lists = only(lists, ids)
 	}
 
 	var batch []redriven

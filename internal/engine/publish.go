@@ -91,9 +91,30 @@ func (t Topic) NewBatch(count int) (*Batch, error) { return t.e.NewBatch(count) 
 // Publish stores a batch in one commit.
 func (t Topic) Publish(ctx context.Context, b *Batch) error {
 	return t.update(ctx, func() error {
+		if err := t.e.checkRoom(t.state, len(b.msgs)); err != nil {
+			return err
+		}
 		t.e.writeBatch(t.state, b, time.Now())
 		return nil
 	})
+}
+
+// checkRoom refuses count more messages if they would take a topic past its cap.
+func (e *Engine) checkRoom(t *state.Topic, count int) error {
+	rules := e.state.Rules(t)
+	if rules.Cap <= 0 || count == 0 {
+		return nil
+	}
+	backlog := t.Backlog()
+	if backlog+int64(count) <= rules.Cap {
+		return nil
+	}
+	remedy := "let its subscriptions catch up"
+	if rules.Orphan {
+		remedy = "it has no durable subscription, so create one"
+	}
+	return fault.New(fault.ErrBacklogFull, "topic %s has a backlog of %d, and %d more would pass Retention.%s of %d; %s, or raise the limit",
+		t.Name, backlog, count, rules.CapField, rules.Cap, remedy)
 }
 
 func (e *Engine) writeBatch(t *state.Topic, b *Batch, now time.Time) {

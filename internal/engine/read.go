@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
@@ -37,7 +38,7 @@ type Position struct {
 
 // resolve returns the first place at or after pos in each partition that it
 // names, or the one after the visible head. It may let go of the lock.
-func (t Topic) resolve(ctx context.Context, pos Position) ([]place, error) {
+func (t Topic) resolve(ctx context.Context, pos Position, compacted bool) ([]place, error) {
 	if pos.Seq != 0 && !pos.Time.IsZero() {
 		return nil, fault.New(fault.ErrInvalid, "the Position has both Seq and Time")
 	}
@@ -51,10 +52,10 @@ func (t Topic) resolve(ctx context.Context, pos Position) ([]place, error) {
 		if pos.Partitions != nil && !slices.Contains(pos.Partitions, i) {
 			continue
 		}
-		p := place{log: l, seq: min(max(pos.Seq, 1), t.e.visible(l)+1)}
+		p := place{l, min(max(pos.Seq, 1), t.e.visible(l)+1), compacted}
 		if !pos.Time.IsZero() {
 			var err error
-			if p.seq, err = t.e.search(ctx, p, func(r record.Record) bool { return !r.PublishTime().Before(pos.Time) }); err != nil {
+			if p.seq, err = t.e.search(ctx, p, t.e.visible(l), func(r record.Record) bool { return !r.PublishTime().Before(pos.Time) }); err != nil {
 				return nil, err
 			}
 		}
@@ -63,42 +64,8 @@ func (t Topic) resolve(ctx context.Context, pos Position) ([]place, error) {
 	return places, nil
 }
 
-// search returns the first sequence from p on whose messages all satisfy a test
-// that, once true, stays true. It may let go of the lock.
-func (e *Engine) search(ctx context.Context, p place, test func(record.Record) bool) (uint64, error) {
-	low, high := p.seq, e.visible(p.log)+1
-	for low < high {
-		p.seq = low + (high-low)/2
-		r, ok, err := e.firstFrom(ctx, p, high-1)
-		switch {
-		case err != nil:
-			return 0, err
-		case !ok || test(r):
-			high = p.seq
-		default:
-			low = r.Seq + 1
-		}
-	}
-	return low, nil
-}
-
-// firstFrom returns the first message from p to end. It may let go of the lock.
-func (e *Engine) firstFrom(ctx context.Context, p place, end uint64) (record.Record, bool, error) {
-	for p.seq <= end {
-		sp, err := e.load(ctx, p)
-		if err != nil {
-			return record.Record{}, false, err
-		}
-		if r, ok := sp.first(p.seq); ok {
-			return r, r.Seq <= end, nil
-		}
-		p.seq = sp.to + 1
-	}
-	return record.Record{}, false, nil
-}
-
 // Read yields the messages from a position up to the heads at this call. An error ends it.
-func (t Topic) Read(ctx context.Context, from Position) iter.Seq2[Record, error] {
+func (t Topic) Read(ctx context.Context, from Position, compacted bool) iter.Seq2[Record, error] {
 	from.Partitions = slices.Clone(from.Partitions)
 	t.e.mu.Lock()
 	heads := t.e.heads(t.state)
@@ -106,20 +73,31 @@ func (t Topic) Read(ctx context.Context, from Position) iter.Seq2[Record, error]
 
 	return func(yield func(Record, error) bool) {
 		var scanners []*scanner
+		fresh := make([]uint64, len(heads))
 		err := t.view(ctx, func() error {
-			places, err := t.resolve(ctx, from)
+			places, err := t.resolve(ctx, from, compacted)
 			for _, p := range places {
-				scanners = append(scanners, &scanner{e: t.e, place: p, end: heads[p.log.Lane]})
+				s := &scanner{e: t.e, place: p, end: heads[p.log.Lane]}
+				t.e.openScanner(s)
+				if scanners = append(scanners, s); p.seq == 1 {
+					fresh[p.log.Lane] = p.log.Boundary(compacted)
+				}
 			}
 			return err
 		})
+		defer t.e.closeScanners(scanners)
 		if err != nil {
 			yield(Record{}, err)
 			return
 		}
+
+		var hidden compact.Marks
 		for s, err := range merge(ctx, scanners, false) {
 			var r Record
 			if err == nil {
+				if !judge(s.current, fresh[s.log.Lane], hidden, hidden.Raise) {
+					continue
+				}
 				r, err = decode(s.log, s.current)
 			}
 			if !yield(r, err) || err != nil {
@@ -127,6 +105,23 @@ func (t Topic) Read(ctx context.Context, from Position) iter.Seq2[Record, error]
 			}
 		}
 	}
+}
+
+// judge reports whether a reader is to see a message, and calls hide for a
+// tombstone that it is to remember instead. It needs no lock.
+func judge(r record.Record, fresh uint64, hidden compact.Marks, hide func(string, compact.Version)) bool {
+	if r.Seq > fresh && len(hidden) == 0 {
+		return true
+	}
+	head, err := r.Head()
+	if err != nil {
+		return true // decoding it will report that
+	}
+	verdict := compact.Judge(r, head, fresh, hidden)
+	if verdict == compact.Hide {
+		hide(string(head.Key), compact.VersionOf(r, head))
+	}
+	return verdict == compact.Show
 }
 
 // Peek returns the last n messages, oldest first.
@@ -152,6 +147,9 @@ func (t Topic) Peek(ctx context.Context, n int) ([]Record, error) {
 		r, err := decode(s.log, s.current)
 		if err != nil {
 			return nil, err
+		}
+		if r.Key != "" && r.Payload == nil && s.span.survivors {
+			continue
 		}
 		if records = append(records, r); len(records) == n {
 			break

@@ -21,7 +21,7 @@ func (c *Consumer) Receive(ctx context.Context, limit int) ([]*Delivery, error) 
 	var ds []*Delivery
 	for size := 0; d != nil; {
 		ds = append(ds, d)
-		if size += len(d.lease.Record.Body); len(ds) == limit || size >= maxBatchBytes {
+		if size += len(d.raw.Body); len(ds) == limit || size >= maxBatchBytes {
 			break
 		}
 		d, _ = c.poll(ctx, false) // the next call reports an error

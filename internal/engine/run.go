@@ -22,6 +22,7 @@ type run struct {
 	c       *Consumer
 	handler Handler
 
+	caller     context.Context // as given to Run; it ends a moment before taking does
 	taking     context.Context // ends when no more is to be taken
 	stopTaking context.CancelFunc
 	handling   context.Context // ends when running handlers are to give up
@@ -41,7 +42,7 @@ type run struct {
 func (c *Consumer) Run(ctx context.Context, h Handler) error {
 	e := c.s.e
 	r := &run{
-		c: c, handler: h, workers: c.config.Workers, current: make([]*Delivery, c.config.Workers),
+		c: c, handler: h, caller: ctx, workers: c.config.Workers, current: make([]*Delivery, c.config.Workers),
 		finished: make(chan struct{}), drained: make(chan struct{}), returned: make(chan struct{}),
 	}
 	if err := r.register(ctx); err != nil {
@@ -190,6 +191,9 @@ func (r *run) exchange(worker int, last *Delivery, result error) *Delivery {
 		c.detachIfIdle()
 	}
 
+	if r.caller.Err() != nil {
+		r.stopTaking()
+	}
 	d, err := c.next(r.taking, true)
 	if err == nil {
 		d.ctx.parent, d.ctx.deadline = r.handling, d.lease.Deadline
@@ -220,14 +224,22 @@ func (r *run) outcomeOf(err error) (o outcome) {
 	o = outcome{failed: true, failure: failureOf(err), interrupted: r.handling.Err() != nil}
 	defer func() { _ = recover() }() // a nil pointer's Unwrap may panic
 	o.panicked, _ = errors.AsType[*panicError](err)
+	if r.stopping() {
+		for _, echo := range []error{context.Canceled, fault.ErrClosed, r.caller.Err(), context.Cause(r.caller)} {
+			o.interrupted = o.interrupted || errors.Is(err, echo)
+		}
+	}
+	return o
+}
+
+// stopping needs no lock.
+func (r *run) stopping() bool {
 	select {
 	case <-r.c.halt:
-	case <-r.taking.Done():
+		return true
 	default:
-		return o
+		return r.caller.Err() != nil || r.taking.Err() != nil
 	}
-	o.interrupted = o.interrupted || errors.Is(err, context.Canceled) || errors.Is(err, fault.ErrClosed)
-	return o
 }
 
 // settle records how a handler ended. It may let go of the lock.

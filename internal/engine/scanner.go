@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
 )
 
 // A scanner walks one log forwards or backwards, a span at a time. Its methods
@@ -16,15 +17,69 @@ type scanner struct {
 	end     uint64
 	span    span
 	current record.Record
+
+	// The rest is for an open scanner, and under the lock.
+	open   bool
+	passed uint64        // it has dealt with all up to here
+	holds  bool          // the reaper leaves what it has not passed
+	wakeup chan struct{} // nudged when the log changes, if not nil
+}
+
+// openScanner makes a scanner count as a reader, which keeps the tombstones that it has not passed.
+func (e *Engine) openScanner(s *scanner) {
+	if e.scanners[s.log] == nil {
+		e.scanners[s.log] = map[*scanner]struct{}{}
+	}
+	e.scanners[s.log][s] = struct{}{}
+	s.open, s.passed = true, s.seq-1
+}
+
+// closeScanners takes the lock.
+func (e *Engine) closeScanners(scanners []*scanner) {
+	e.mu.Lock()
+	defer e.unlock()
+	for _, s := range scanners {
+		if delete(e.scanners[s.log], s); len(e.scanners[s.log]) == 0 {
+			delete(e.scanners, s.log)
+		}
+	}
+}
+
+func (e *Engine) wakeScanners(l *state.Log) {
+	for s := range e.scanners[l] {
+		nudge(s.wakeup)
+	}
 }
 
 func (s *scanner) loadSpan(ctx context.Context) (err error) {
-	if !s.span.covers(s.seq) {
-		s.e.mu.Lock()
-		s.span, err = s.e.load(ctx, s.place)
-		s.e.unlock()
+	if s.span.covers(s.seq) {
+		return nil
+	}
+	s.e.mu.Lock()
+	defer s.e.unlock()
+	s.passed = s.seq - 1
+	if s.span, err = s.e.load(ctx, s.place); s.open && s.span.survivors {
+		// A compaction since the scan began may have replaced a message with one past
+		// the end. Stopping short of the horizon would then miss a live key.
+		s.end = max(s.end, s.log.Survivors.Horizon)
 	}
 	return err
+}
+
+// each calls f for every message up to end. f may move seq forwards.
+func (s *scanner) each(ctx context.Context, f func(record.Record, record.Head) error) error {
+	for {
+		if ok, err := s.forward(ctx); !ok {
+			return err
+		}
+		head, err := s.current.Head()
+		if err != nil {
+			return place{log: s.log, seq: s.current.Seq}.corrupt(err)
+		}
+		if err := f(s.current, head); err != nil {
+			return err
+		}
+	}
 }
 
 // forward moves current to the next message, if there is one up to end.
@@ -33,11 +88,11 @@ func (s *scanner) forward(ctx context.Context) (bool, error) {
 		if err := s.loadSpan(ctx); err != nil {
 			return false, err
 		}
-		if r, ok := s.span.first(s.seq); ok {
+		if r, ok := s.span.first(s.seq); ok && r.Seq <= s.end {
 			s.current, s.seq = r, r.Seq+1
-			return r.Seq <= s.end, nil
+			return true, nil
 		}
-		s.seq = s.span.to + 1
+		s.seq = min(s.span.to, s.end) + 1
 	}
 	return false, nil
 }

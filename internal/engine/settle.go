@@ -17,6 +17,7 @@ const maxCauseBytes = 4 << 10
 func (s *subscription) ack(pos cursor.Pos) {
 	if !s.IsAcked(pos) {
 		s.writeAck(pos, 0)
+		s.Active = time.Now()
 	}
 	s.cursor.Ack(pos)
 }
@@ -57,6 +58,7 @@ func (s *subscription) timedOut() failure {
 // fail ends a live attempt with a retry or a dead letter.
 func (s *subscription) fail(l *cursor.Lease, f failure, now time.Time) {
 	defer s.e.hurry()
+	s.Active = now
 	retry := s.Config.On(s.Topic).Retry
 	delay, again := retry.Next(l.Attempt, f.advice)
 	if !again {

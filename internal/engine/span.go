@@ -17,7 +17,8 @@ import (
 // A span never changes, so it can be read without the lock.
 type span struct {
 	record.Chunk
-	from, to uint64
+	from, to  uint64
+	survivors bool
 }
 
 func (sp *span) covers(seq uint64) bool { return sp.from <= seq && seq <= sp.to }
@@ -36,21 +37,27 @@ func (sp *span) first(seq uint64) (record.Record, bool) {
 type place struct {
 	log *state.Log
 	seq uint64
+	// compacted takes survivors up to the horizon, and not only where the raw log is gone.
+	compacted bool
 }
 
 // locate returns the stream that holds a place, or 0 for none, and how far that answer holds.
 func (p place) locate() record.Extent {
-	if p.seq <= p.log.Floor {
+	boundary := p.log.Boundary(p.compacted)
+	switch {
+	case p.seq <= boundary:
+		return record.Extent{Stream: p.log.Survivors.Stream, From: 1, To: boundary}
+	case p.seq <= p.log.Floor:
 		return record.Extent{From: 1, To: p.log.Floor}
 	}
-	return record.Extent{Stream: p.log.ID, From: p.log.Floor + 1, To: record.MaxSeq}
+	return record.Extent{Stream: p.log.ID, From: max(boundary, p.log.Floor) + 1, To: record.MaxSeq}
 }
 
 // find returns the span around a visible place, if it is in memory.
 func (e *Engine) find(p place) (span, bool) {
 	x := p.locate()
 	if x.Stream == 0 {
-		return span{from: x.From, to: x.To}, true
+		return span{from: x.From, to: x.To, survivors: p.log.Compacted()}, true
 	}
 	var chunk *record.Chunk
 	if t := e.tails[x.Stream]; t != nil && p.seq >= t.chunks[0].From {
@@ -58,7 +65,7 @@ func (e *Engine) find(p place) (span, bool) {
 	} else if chunk = e.cache.get(x.Stream, p.seq); chunk == nil {
 		return span{}, false
 	}
-	return span{*chunk, max(chunk.From, x.From), min(chunk.Last, x.To, e.visible(p.log))}, true
+	return span{*chunk, max(chunk.From, x.From), min(chunk.Last, x.To, e.visible(p.log)), x.Stream != p.log.ID}, true
 }
 
 // fetch lets go of the lock to read the chunk of a place into the cache.

@@ -4,42 +4,53 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/retain"
 	"github.com/brock/brock/internal/state"
 )
 
 // Stats is a snapshot of the store. The root package documents these types.
 type Stats struct {
-	Topics []TopicStats
-	Err    error
+	Topics    []TopicStats
+	Err       error
+	DiskBytes int64
+	LastReap  time.Time
 }
 
 // TopicStats is a snapshot of one topic.
 type TopicStats struct {
-	Name          string
-	Heads         []uint64
-	Retained      int64
-	Subscriptions []SubscriptionStats
+	Name             string
+	Heads            []uint64
+	Retained         int64
+	RetainedBytes    int64
+	Trimmed          retain.Counts
+	Horizons         []uint64
+	UncompactedBytes int64
+	LastCompaction   time.Time
+	Subscriptions    []SubscriptionStats
 }
 
 // SubscriptionStats is a snapshot of one subscription.
 type SubscriptionStats struct {
-	Topic, Name                     string
-	Config                          state.SubscriptionConfig
-	Consumers                       int
-	Backlog, InFlight, DeadLettered int64
+	Topic, Name                          string
+	Config                               state.SubscriptionConfig
+	Consumers                            int
+	Backlog, InFlight, DeadLettered, Gap int64
 }
 
 // Stats returns every topic, sorted by name.
 func (e *Engine) Stats() Stats {
 	e.mu.Lock()
-	stats := Stats{Err: e.err}
+	stats := Stats{Err: e.err, LastReap: e.reaped}
 	if e.phase == closed {
 		stats.Err = cmp.Or(e.err, errClosed)
 	}
 	topics := slices.Collect(maps.Values(e.state.Topics))
 	e.unlock()
 
+	stats.DiskBytes = disk.Usage(e.dir.Path)
 	// One topic at a time, so that a store with thousands does not hold up its publishers.
 	slices.SortFunc(topics, func(a, b *state.Topic) int { return cmp.Compare(a.Name, b.Name) })
 	for _, t := range topics {
@@ -60,11 +71,20 @@ func (t Topic) Stats() TopicStats {
 		return stats
 	}
 	stats.Heads = e.heads(t.state)
-	for i, l := range t.state.Partitions {
-		stats.Retained += int64(stats.Heads[i] - l.Floor)
+	stats.Trimmed, stats.LastCompaction = t.state.Trimmed, t.state.CompactedAt
+	if e.state.Config(t.state).Compaction.Enabled {
+		stats.UncompactedBytes = t.state.Uncompacted()
 	}
-	for _, name := range slices.Sorted(maps.Keys(t.state.Subscriptions)) {
-		stats.Subscriptions = append(stats.Subscriptions, e.subscriptionStats(t.state.Subscriptions[name]))
+	for _, l := range t.state.Partitions {
+		stats.Horizons = append(stats.Horizons, l.Survivors.Horizon)
+		stats.Retained += int64(e.visible(l) - l.Floor)
+		stats.RetainedBytes += l.Bytes - l.FloorBytes + l.Survivors.Bytes
+		below := e.survivorsThrough(l, l.Boundary(false))
+		stats.Retained += below.Records - below.Tombstones
+	}
+	byName := func(a, b *state.Subscription) int { return cmp.Compare(a.Name, b.Name) }
+	for _, sub := range slices.SortedFunc(maps.Values(t.state.Subscriptions), byName) {
+		stats.Subscriptions = append(stats.Subscriptions, e.subscriptionStats(sub))
 	}
 	return stats
 }
@@ -76,14 +96,31 @@ func (c *Consumer) Stats() SubscriptionStats {
 	return c.s.e.subscriptionStats(c.s.Subscription)
 }
 
+// subscriptionStats may let go of the lock.
 func (e *Engine) subscriptionStats(sub *state.Subscription) SubscriptionStats {
-	stats := SubscriptionStats{Topic: sub.Topic.Name, Name: sub.Name, Config: sub.Config.On(sub.Topic), DeadLettered: sub.DeadLettered}
+	stats := SubscriptionStats{Topic: sub.Topic.Name, Name: sub.Name, Config: sub.Config.On(sub.Topic), DeadLettered: sub.DeadLettered, Gap: sub.Gap}
 	for i := range sub.Lanes {
-		acked := &sub.Lanes[i].Acked
-		stats.Backlog += int64(max(e.visible(sub.Log(i)), acked.Last()) - acked.Len())
+		stats.Backlog += e.backlog(sub, i)
 	}
 	if s := e.live[sub]; s != nil {
 		stats.Consumers, stats.InFlight = len(s.consumers), int64(s.cursor.InFlight())
 	}
 	return stats
+}
+
+// backlog counts the messages of a lane that are unacked and still to be had. It may let go of the lock.
+func (e *Engine) backlog(sub *state.Subscription, lane int) int64 {
+	l, acked, fresh := sub.Log(lane), &sub.Lanes[lane].Acked, sub.Lanes[lane].Fresh
+	reached, boundary := acked.Last(), l.Boundary(sub.Config.ReadCompacted)
+	backlog := int64(max(e.visible(l), reached) - acked.Len())
+	if reached >= boundary {
+		return backlog
+	}
+	// Holes are acked as the cursor comes to them, so only those ahead of it have to be taken off.
+	behind := e.survivorsThrough(l, reached)
+	backlog -= int64(boundary-reached) - (e.survivorsThrough(l, boundary).Records - behind.Records)
+	if reached < fresh {
+		backlog -= e.survivorsThrough(l, fresh).Tombstones - behind.Tombstones
+	}
+	return max(backlog, 0)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
@@ -94,6 +95,7 @@ func (e *Engine) ensureSubscription(t *state.Topic, name string, cfg state.Subsc
 	switch sub := t.Subscriptions[name]; {
 	case sub == nil:
 		e.writeFor(&cfg, &state.Subscribe{ID: e.state.LastID + 1, Topic: t.ID, Name: name, Config: cfg})
+		t.Subscriptions[name].Session = state.Session{Active: time.Now(), IdleAt: time.Now()}
 	case e.live[sub] == nil && sub.Config != cfg:
 		e.write(&state.ConfigureSubscription{Sub: sub.ID, Config: cfg})
 	}
@@ -105,6 +107,7 @@ func (e *Engine) attach(sub *state.Subscription, cfg state.SubscriptionConfig) *
 	if s == nil {
 		s = e.newSubscription(sub)
 		e.live[sub] = s
+		e.storeIdle(sub, 0, time.Now())
 	}
 	c := &Consumer{
 		s:      s,
@@ -114,6 +117,7 @@ func (e *Engine) attach(sub *state.Subscription, cfg state.SubscriptionConfig) *
 		halt:   make(chan struct{}),
 	}
 	s.consumers = append(s.consumers, c)
+	s.reportGap()
 	return c
 }
 
@@ -154,6 +158,7 @@ func (c *Consumer) detachIfIdle() {
 	}
 	s.alarm.stop()
 	clear(s.lanes)
+	s.IdleAt = time.Now()
 	delete(s.e.live, s.Subscription)
 	if s.Config.NonDurable {
 		s.e.writeFor(&s.Config, &state.Unsubscribe{Sub: s.ID})
@@ -205,13 +210,14 @@ func (t Topic) DeleteSubscription(ctx context.Context, name string) error {
 func (t Topic) Seek(ctx context.Context, name string, to Position) error {
 	var places []place
 	err := t.view(ctx, func() (err error) {
-		places, err = t.resolve(ctx, to)
+		places, err = t.resolve(ctx, to, false)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	return t.updateDetached(ctx, name, func(sub *state.Subscription) {
+		sub.Active = time.Now()
 		for _, p := range places {
 			t.e.write(&state.Seek{Sub: sub.ID, Past: cursor.Pos{Lane: p.log.Lane, Seq: p.seq - 1}})
 		}

@@ -1,12 +1,11 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
-
-// recordOverhead is roughly what a message takes in a tail beyond what it takes in a frame.
-const recordOverhead = 16
 
 // A tail holds a log's messages that no checkpoint has yet, in the chunks that will store them.
 type tail struct {
@@ -46,7 +45,7 @@ func (e *Engine) extendTail(add *state.Append) error {
 		chunk.Add(record.Record{Seq: add.First + uint64(i), Time: add.Time, Body: body})
 		before.Bytes += int64(len(body))
 	}
-	e.pending += recordOverhead * len(add.Bodies)
+	e.pending += record.Overhead * len(add.Bodies)
 	return nil
 }
 
@@ -60,11 +59,15 @@ func (e *Engine) visible(l *state.Log) uint64 {
 
 // reveal shows readers the messages of the frame that has just become durable.
 func (e *Engine) reveal(t *tail) {
-	t.visible = t.writing
 	for _, sub := range t.log.Topic.Subscriptions {
+		if e.caughtUp(sub) {
+			sub.Active = time.Now()
+		}
 		if s := e.live[sub]; s != nil && sub.Log(t.log.Lane) == t.log {
-			s.lanes[t.log.Lane].visible = t.visible
+			s.lanes[t.log.Lane].visible = t.writing
 			s.wake()
 		}
 	}
+	t.visible = t.writing
+	e.wakeScanners(t.log)
 }

@@ -18,13 +18,6 @@ type Topic struct {
 // Name returns the full name.
 func (t Topic) Name() string { return t.state.Name }
 
-// Config returns the config in force.
-func (t Topic) Config() state.TopicConfig {
-	t.e.mu.Lock()
-	defer t.e.unlock()
-	return t.e.state.Config(t.state)
-}
-
 func errDeleted(t *state.Topic) error {
 	return fault.New(fault.ErrNotFound, "topic %s has been deleted", t.Name)
 }
@@ -84,27 +77,10 @@ func (e *Engine) openTopic(ctx context.Context, topic string, create bool) (Topi
 // ensureTopic returns a topic, creating it with that many partitions, or the default for 0.
 func (e *Engine) ensureTopic(full string, partitions int) *state.Topic {
 	if e.state.Topics[full] == nil {
-		e.write(&state.CreateTopic{ID: e.state.LastID + 1, Name: full, Partitions: cmp.Or(partitions, 1)})
+		partitions = cmp.Or(partitions, e.state.Namespaces[name.NamespaceOf(full)].Partitions, 1)
+		e.write(&state.CreateTopic{ID: e.state.LastID + 1, Name: full, Partitions: partitions})
 	}
 	return e.state.Topics[full]
-}
-
-// ConfigureTopic gives a topic a config of its own, and creates it if need be.
-func (e *Engine) ConfigureTopic(ctx context.Context, topic string, cfg state.TopicConfig) (Topic, error) {
-	full, err := name.Topic(topic, e.opts.Tenant, "")
-	if err = cmp.Or(err, cfg.Check()); err != nil {
-		return Topic{}, err
-	}
-	t := Topic{e: e}
-	err = e.update(ctx, func() error {
-		if old := e.state.Topics[full]; old != nil && cfg.Partitions != 0 && cfg.Partitions != len(old.Partitions) {
-			return fault.New(fault.ErrInvalid, "Partitions is %d, but topic %s was created with %d", cfg.Partitions, full, len(old.Partitions))
-		}
-		t.state = e.ensureTopic(full, cfg.Partitions)
-		e.write(&state.ConfigureTopic{Topic: t.state.ID, Config: cfg})
-		return nil
-	})
-	return t, err
 }
 
 // DeleteTopic deletes a topic that has no consumer attached.
@@ -120,6 +96,9 @@ func (e *Engine) DeleteTopic(ctx context.Context, topic string) error {
 			}
 		}
 		e.write(&state.DeleteTopic{Topic: t.state.ID})
+		for _, l := range t.state.Partitions {
+			e.wakeScanners(l)
+		}
 		return nil
 	})
 }

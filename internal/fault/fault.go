@@ -9,13 +9,14 @@ import (
 
 // The root package exports and documents these.
 var (
-	ErrClosed   = errors.New("brock: closed")
-	ErrLocked   = errors.New("brock: locked")
-	ErrNotFound = errors.New("brock: not found")
-	ErrInvalid  = errors.New("brock: invalid")
-	ErrTooLarge = errors.New("brock: too large")
-	ErrBusy     = errors.New("brock: busy")
-	ErrCorrupt  = errors.New("brock: corrupt")
+	ErrClosed      = errors.New("brock: closed")
+	ErrLocked      = errors.New("brock: locked")
+	ErrNotFound    = errors.New("brock: not found")
+	ErrInvalid     = errors.New("brock: invalid")
+	ErrTooLarge    = errors.New("brock: too large")
+	ErrBusy        = errors.New("brock: busy")
+	ErrBacklogFull = errors.New("brock: topic backlog cap reached")
+	ErrCorrupt     = errors.New("brock: corrupt")
 )
 
 // New returns an error that matches kind and goes on to name the cause.

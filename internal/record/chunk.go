@@ -13,14 +13,26 @@ const (
 	// MaxSeq is more than any stream reaches, and leaves room to add two sequences.
 	MaxSeq = 1 << 62
 
+	// Overhead is about what a record takes in a chunk beyond its body.
+	Overhead = 16
+
 	maxEnvelope = 2*binary.MaxVarintLen64 + 8
 )
 
-// Totals measures a run of records.
+// Totals measures a run of records. A raw log's chunks keep only Bytes.
 type Totals struct {
 	Records    int64
-	Tombstones int64 // counted among survivors only
+	Tombstones int64
 	Bytes      int64 // of bodies
+}
+
+// Add counts one more record.
+func (t *Totals) Add(r Record, head Head) {
+	t.Records++
+	t.Bytes += int64(len(r.Body))
+	if head.Tombstone() {
+		t.Tombstones++
+	}
 }
 
 // Fields codes t.

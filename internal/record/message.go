@@ -117,6 +117,17 @@ func (r Record) Message() (Message, error) {
 	return m, c.Err()
 }
 
+// Check reports whether Message would succeed, without copying the payload.
+func (r Record) Check() error {
+	c := Reader(r.Body)
+	head, flags := readHead(&c)
+	if flags&hasExtras != 0 {
+		readExtras(&c, nil, new(Message))
+	}
+	c.Require(!head.NilPayload || len(c.Buf) == 0)
+	return c.Err()
+}
+
 func readExtras(c *Codec, key []byte, m *Message) {
 	var contentType, producer []byte
 	Int(c, &m.SchemaVersion)

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/name"
 	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/retain"
 )
 
 // MaxPartitions is the most that a topic can have.
@@ -16,6 +18,8 @@ const MaxPartitions = 256
 // TopicConfig is stored as given, with zeros for defaults. The root package documents the fields.
 type TopicConfig struct {
 	Partitions int
+	Retention  retain.Policy
+	Compaction compact.Policy
 }
 
 // Check refuses a config that makes no sense.
@@ -23,17 +27,25 @@ func (cfg TopicConfig) Check() error {
 	if cfg.Partitions < 0 || cfg.Partitions > MaxPartitions {
 		return fault.New(fault.ErrInvalid, "Partitions is %d; use 1 to %d, or 0 for the default", cfg.Partitions, MaxPartitions)
 	}
-	return nil
+	return cmp.Or(cfg.Retention.Check(), cfg.Compaction.Check())
 }
 
 func (cfg *TopicConfig) fields(c *record.Codec) {
 	record.Int(c, &cfg.Partitions)
+	cfg.Retention.Fields(c)
+	cfg.Compaction.Fields(c)
 	c.Require(!c.Reading() || cfg.Check() == nil)
 }
+
+// Inherits reports whether the topic follows its namespace's config.
+func (t *Topic) Inherits() bool { return !t.HasOwn && !t.HoldsDeadLetters }
 
 // Config returns the config in force for a topic.
 func (s *State) Config(t *Topic) TopicConfig {
 	cfg := t.Own
+	if t.Inherits() {
+		cfg = s.Namespaces[name.NamespaceOf(t.Name)]
+	}
 	cfg.Partitions = len(t.Partitions)
 	return cfg
 }
@@ -57,14 +69,15 @@ type DeadLetter struct {
 // SubscriptionConfig is stored as given, but for the full name of the dead-letter
 // topic. The root package documents the fields.
 type SubscriptionConfig struct {
-	Mode         cursor.Mode
-	Start        Start
-	NonDurable   bool
-	Workers      int
-	AckTimeout   time.Duration
-	DrainTimeout time.Duration
-	Retry        cursor.Retry
-	DeadLetter   DeadLetter
+	Mode          cursor.Mode
+	Start         Start
+	NonDurable    bool
+	ReadCompacted bool
+	Workers       int
+	AckTimeout    time.Duration
+	DrainTimeout  time.Duration
+	Retry         cursor.Retry
+	DeadLetter    DeadLetter
 }
 
 // Check refuses a config that makes no sense.
@@ -72,6 +85,8 @@ func (cfg SubscriptionConfig) Check() error {
 	switch dl := cfg.DeadLetter; {
 	case cfg.Mode < cursor.Exclusive || cfg.Mode > cursor.Shared:
 		return fault.New(fault.ErrInvalid, "Mode is %d, which is no mode", cfg.Mode)
+	case cfg.ReadCompacted && cfg.Mode == cursor.Shared:
+		return fault.New(fault.ErrInvalid, "ReadCompacted needs Mode Exclusive")
 	case cfg.Start != Latest && cfg.Start != Earliest:
 		return fault.New(fault.ErrInvalid, "Start is %d; use Latest or Earliest", cfg.Start)
 	case cfg.Workers > cursor.MaxOpen:
@@ -111,6 +126,7 @@ func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
 	}{
 		{"Mode", cfg.Mode == other.Mode},
 		{"NonDurable", cfg.NonDurable == other.NonDurable},
+		{"ReadCompacted", cfg.ReadCompacted == other.ReadCompacted},
 		{"AckTimeout", cfg.AckTimeout == other.AckTimeout},
 		{"Retry.MaxAttempts", cfg.Retry.MaxAttempts == other.Retry.MaxAttempts},
 		{"Retry.Backoff", cfg.Retry.Backoff == other.Retry.Backoff},
@@ -129,6 +145,7 @@ func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
 func (cfg *SubscriptionConfig) fields(c *record.Codec) {
 	record.Int(c, &cfg.Mode)
 	record.Int(c, &cfg.Start)
+	c.Bool(&cfg.ReadCompacted)
 	record.Int(c, &cfg.Workers)
 	record.Int(c, &cfg.AckTimeout)
 	record.Int(c, &cfg.DrainTimeout)

@@ -32,6 +32,11 @@ const (
 	kindCount
 	kindListLetter
 	kindUnlistLetter
+	kindConfigureNamespace
+	kindTrim
+	kindIdle
+	kindCompact
+	kindHide
 )
 
 var blank = map[kind]func() Entry{
@@ -49,6 +54,11 @@ var blank = map[kind]func() Entry{
 	kindCount:                 func() Entry { return new(Count) },
 	kindListLetter:            func() Entry { return new(ListLetter) },
 	kindUnlistLetter:          func() Entry { return new(UnlistLetter) },
+	kindConfigureNamespace:    func() Entry { return new(ConfigureNamespace) },
+	kindTrim:                  func() Entry { return new(Trim) },
+	kindIdle:                  func() Entry { return new(Idle) },
+	kindCompact:               func() Entry { return new(Compact) },
+	kindHide:                  func() Entry { return new(Hide) },
 }
 
 // Apply changes the state. It fails only for an entry from a damaged store.

@@ -14,10 +14,16 @@ func (e *HoldDeadLetters) fields(c *record.Codec) { c.Uint(&e.Topic) }
 
 func (e *HoldDeadLetters) apply(s *State) bool {
 	t := s.topics[e.Topic]
-	if t != nil {
-		t.HoldsDeadLetters = true
+	if t == nil {
+		return false
 	}
-	return t != nil
+	t.HoldsDeadLetters = true
+	for _, l := range t.Partitions {
+		if l.Head > l.Floor {
+			l.list(Origin{}, l.Floor+1, l.Head)
+		}
+	}
+	return true
 }
 
 // Letter is a dead letter's place and origin.
@@ -45,9 +51,10 @@ func (*ListLetter) kind() kind { return kindListLetter }
 
 func (e *ListLetter) apply(s *State) bool {
 	l := s.logs[e.Log]
-	if l == nil || e.Seq == 0 || e.Seq > l.Head {
+	if l == nil || !l.Lists(Origin{}, e.Seq) {
 		return false
 	}
+	l.unlist(Origin{}, e.Seq, e.Seq)
 	l.list(e.Origin, e.Seq, e.Seq)
 	return true
 }
@@ -70,6 +77,18 @@ func (e *UnlistLetter) apply(s *State) bool {
 func (l *Log) Lists(origin Origin, seq uint64) bool {
 	listed := l.Letters[origin]
 	return listed != nil && listed.Has(seq)
+}
+
+// FirstListed returns the first sequence that a list keeps from the reaper, or record.MaxSeq.
+// Messages that are not letters need that only while no durable subscription protects them.
+func (l *Log) FirstListed() uint64 {
+	first := uint64(record.MaxSeq)
+	for origin, listed := range l.Letters {
+		if origin != (Origin{}) || l.Topic.Durable == 0 {
+			first = min(first, listed.Next(1))
+		}
+	}
+	return first
 }
 
 func (l *Log) list(origin Origin, from, to uint64) {

@@ -24,6 +24,10 @@ func (s *State) Restore(snapshot []byte) error {
 
 func (s *State) fields(c *record.Codec) {
 	c.Uint(&s.LastID)
+	record.Map(c, &s.Namespaces, func(name *string, cfg *TopicConfig) {
+		c.Text(name)
+		cfg.fields(c)
+	})
 	topics := slices.Collect(maps.Values(s.Topics))
 	pointers(c, &topics, s.topicFields)
 }
@@ -34,6 +38,8 @@ func (s *State) topicFields(t *Topic, c *record.Codec) {
 	t.Own.fields(c)
 	c.Bool(&t.HasOwn)
 	c.Bool(&t.HoldsDeadLetters)
+	t.Trimmed.Fields(c)
+	c.Time(&t.CompactedAt)
 	pointers(c, &t.Partitions, (*Log).fields)
 	if c.Reading() {
 		c.Require(s.canCreate(t.Name, len(t.Partitions)))
@@ -57,12 +63,15 @@ func (l *Log) fields(c *record.Codec) {
 	c.Uint(&l.Head)
 	c.Uint(&l.Floor)
 	record.Int(c, &l.Bytes)
+	record.Int(c, &l.FloorBytes)
 	record.Int(c, &l.LastTime)
+	record.Int(c, &l.OldestTime)
+	l.Survivors.fields(c)
 	record.Map(c, &l.Letters, func(origin *Origin, listed **cursor.Ranges) {
 		origin.fields(c)
 		filled(listed).Fields(c)
 	})
-	c.Require(l.Floor <= l.Head && l.Head <= record.MaxSeq)
+	c.Require(max(l.Floor, l.Survivors.Horizon) <= l.Head && l.Head <= record.MaxSeq)
 }
 
 func (sub *Subscription) fields(c *record.Codec) {
@@ -75,12 +84,17 @@ func (sub *Subscription) fields(c *record.Codec) {
 		posFields(pos, c)
 		attemptsFields(a, c)
 	})
+	sub.Hidden.Fields(c)
 	record.Int(c, &sub.DeadLettered)
+	record.Int(c, &sub.Gap)
+	record.Int(c, &sub.UnreportedGap)
+	record.Int(c, &sub.Idle)
 }
 
 func (lane *Lane) fields(c *record.Codec) {
 	lane.Acked.Fields(c)
 	c.Uint(&lane.Skipped)
+	c.Uint(&lane.Fresh)
 }
 
 // pointers codes a slice of pointers, none of them nil.

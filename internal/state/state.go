@@ -7,15 +7,20 @@
 package state
 
 import (
+	"time"
+
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/retain"
 )
 
-// State is the store after some entry. Callers read its fields and write none.
+// State is the store after some entry. Callers read its fields, and write only a Session.
 type State struct {
 	// LastID is the highest number given to a topic, subscription or stream. None is reused.
-	LastID uint64
-	Topics map[string]*Topic // by full name
+	LastID     uint64
+	Topics     map[string]*Topic // by full name
+	Namespaces map[string]TopicConfig
 
 	topics  map[uint64]*Topic
 	subs    map[uint64]*Subscription
@@ -26,15 +31,19 @@ type State struct {
 // New returns the state of an empty store.
 func New() *State {
 	return &State{
-		Topics: map[string]*Topic{},
-		topics: map[uint64]*Topic{},
-		subs:   map[uint64]*Subscription{},
-		logs:   map[uint64]*Log{},
+		Topics:     map[string]*Topic{},
+		Namespaces: map[string]TopicConfig{},
+		topics:     map[uint64]*Topic{},
+		subs:       map[uint64]*Subscription{},
+		logs:       map[uint64]*Log{},
 	}
 }
 
 // Log returns the log with that ID, or nil.
 func (s *State) Log(id uint64) *Log { return s.logs[id] }
+
+// HasGarbage reports whether TakeGarbage would return any.
+func (s *State) HasGarbage() bool { return len(s.garbage) > 0 }
 
 // TakeGarbage returns the extents that entries have freed since the last call.
 func (s *State) TakeGarbage() []record.Extent {
@@ -48,8 +57,19 @@ func (s *State) Live() map[uint64]record.Extent {
 	live := make(map[uint64]record.Extent, len(s.logs))
 	for id, l := range s.logs {
 		live[id] = record.Extent{Stream: id, From: l.Floor + 1, To: l.Head}
+		if stream := l.Survivors.Stream; stream != 0 {
+			live[stream] = record.Extent{Stream: stream, From: 1, To: l.Survivors.Horizon}
+		}
 	}
 	return live
+}
+
+// Size returns about how many bytes the messages of every stream take.
+func (s *State) Size() (bytes int64) {
+	for _, l := range s.logs {
+		bytes += l.Bytes - l.FloorBytes + l.Survivors.Bytes + record.Overhead*(int64(l.Head-l.Floor)+l.Survivors.Records)
+	}
+	return bytes
 }
 
 // Topic is a named set of partitions and the subscriptions on them.
@@ -61,9 +81,12 @@ type Topic struct {
 	HasOwn bool
 	// HoldsDeadLetters is set for good once a subscription names the topic as its target.
 	HoldsDeadLetters bool
+	Trimmed          retain.Counts
+	CompactedAt      time.Time
 
 	Partitions    []*Log
 	Subscriptions map[string]*Subscription
+	Durable       int // how many of them are
 	Deleted       bool
 
 	turn int // the partition for the next message with no key; not stored
@@ -72,13 +95,17 @@ type Topic struct {
 // Log is a sequence of messages: a partition, or a subscription's redriven messages.
 // Its ID is also the stream that holds its chunks.
 type Log struct {
-	ID       uint64
-	Head     uint64 // the last sequence given out
-	Floor    uint64 // the last sequence trimmed
-	Bytes    int64  // of all bodies up to Head
-	LastTime int64  // the publish time of Head
+	ID         uint64
+	Head       uint64 // the last sequence given out
+	Floor      uint64 // the last sequence trimmed
+	Bytes      int64  // of all bodies up to Head
+	FloorBytes int64  // and of those up to Floor
+	LastTime   int64  // the publish time of Head
+	OldestTime int64  // no message after Floor was published before this
+	Survivors  Survivors
 
 	// Letters lists the dead letters here that nobody has dealt with, by where they failed.
+	// A dead-letter topic's other messages are listed under the zero Origin.
 	Letters map[Origin]*cursor.Ranges
 
 	Topic *Topic
@@ -100,14 +127,24 @@ type Subscription struct {
 	Name   string
 	Config SubscriptionConfig
 
-	Lanes        []Lane // one per partition, then one for Redriven
-	Redriven     Log
-	Attempts     map[cursor.Pos]cursor.Attempts
-	DeadLettered int64
+	Lanes         []Lane // one per partition, then one for Redriven
+	Redriven      Log
+	Attempts      map[cursor.Pos]cursor.Attempts
+	Hidden        compact.Marks // the tombstones that it passed over
+	DeadLettered  int64
+	Gap           int64
+	UnreportedGap int64
+	Idle          time.Duration // without a consumer, up to IdleAt
 
 	Topic *Topic
-	// Seeks counts moves since Open, to tell a delivery from before one.
-	Seeks int
+	Session
+}
+
+// Session is what the engine notes about a subscription between Open and Close. None of it is stored.
+type Session struct {
+	Seeks  int       // tells a delivery from before a move
+	Active time.Time // when it last settled a message, or had none to settle
+	IdleAt time.Time
 }
 
 // Lane is a subscription's progress through one Log.
@@ -115,6 +152,8 @@ type Lane struct {
 	Acked cursor.Ranges
 	// Skipped is how far Acked reached when the cursor was placed. It never saw those messages.
 	Skipped uint64
+	// Fresh is how far tombstones are hidden from it; see compact.Judge.
+	Fresh uint64
 }
 
 // Log returns what a lane reads.
@@ -146,6 +185,9 @@ func (s *State) addSubscription(t *Topic, sub *Subscription) {
 	}
 	t.Subscriptions[sub.Name], s.subs[sub.ID] = sub, sub
 	sub.Topic = t
+	if !sub.Config.NonDurable {
+		t.Durable++
+	}
 	l := &sub.Redriven
 	l.ID, l.Topic, l.Owner, l.Lane = sub.ID, t, sub, len(t.Partitions)
 	s.addLog(l)
@@ -159,12 +201,16 @@ func (s *State) addLog(l *Log) {
 func (s *State) dropSubscription(sub *Subscription) {
 	delete(sub.Topic.Subscriptions, sub.Name)
 	delete(s.subs, sub.ID)
+	if !sub.Config.NonDurable {
+		sub.Topic.Durable--
+	}
 	s.dropLog(&sub.Redriven)
 }
 
 func (s *State) dropLog(l *Log) {
 	delete(s.logs, l.ID)
 	s.free(l.ID, l.Floor+1, l.Head)
+	s.freeSurvivors(l)
 }
 
 func (s *State) free(stream, from, to uint64) {

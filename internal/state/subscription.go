@@ -36,6 +36,7 @@ func (e *Subscribe) apply(s *State) bool {
 			sub.Lanes[i].place(l, l.Head)
 		} else {
 			sub.Lanes[i].place(l, 0)
+			sub.Lanes[i].Fresh = l.Boundary(e.Config.ReadCompacted)
 		}
 	}
 	return true
@@ -43,7 +44,9 @@ func (e *Subscribe) apply(s *State) bool {
 
 // place puts the lane just past seq, or at the log's oldest message if that is later.
 func (lane *Lane) place(l *Log, seq uint64) {
-	lane.Skipped = max(seq, l.Floor)
+	if lane.Skipped = seq; !l.Compacted() {
+		lane.Skipped = max(seq, l.Floor)
+	}
 	lane.Acked = cursor.Through(lane.Skipped)
 }
 
@@ -62,10 +65,15 @@ func (e *ConfigureSubscription) fields(c *record.Codec) {
 
 func (e *ConfigureSubscription) apply(s *State) bool {
 	sub := s.subs[e.Sub]
-	if sub != nil {
-		sub.Config = e.Config
+	if sub == nil {
+		return false
 	}
-	return sub != nil
+	sub.Config = e.Config
+	for i, l := range sub.Topic.Partitions {
+		// If it now reads the raw log, it may see values whose tombstones were to be hidden.
+		sub.Lanes[i].Fresh = min(sub.Lanes[i].Fresh, l.Boundary(e.Config.ReadCompacted))
+	}
+	return true
 }
 
 // Unsubscribe deletes a subscription.
@@ -89,7 +97,8 @@ func (e *Unsubscribe) apply(s *State) bool {
 	return true
 }
 
-// Seek moves a subscription to just past a position, and clears that lane's holes and attempts.
+// Seek moves a subscription to just past a position, and clears that lane's holes
+// and attempts. Redriven messages stay, with their attempts cleared too.
 type Seek struct {
 	Sub  uint64
 	Past cursor.Pos
@@ -109,7 +118,9 @@ func (e *Seek) apply(s *State) bool {
 	}
 	l := sub.Log(e.Past.Lane)
 	sub.Lanes[l.Lane].place(l, e.Past.Seq)
-	maps.DeleteFunc(sub.Attempts, func(pos cursor.Pos, _ cursor.Attempts) bool { return pos.Lane == l.Lane })
+	maps.DeleteFunc(sub.Attempts, func(pos cursor.Pos, _ cursor.Attempts) bool {
+		return pos.Lane == l.Lane || pos.Lane == sub.Redriven.Lane
+	})
 	sub.Seeks++
 	l.unlistHandled(1, l.Head)
 	return true
@@ -187,6 +198,7 @@ func (e *Fail) apply(s *State) bool {
 type Count struct {
 	Sub          uint64
 	DeadLettered int64
+	ReportedGap  int64
 }
 
 func (*Count) kind() kind { return kindCount }
@@ -194,12 +206,14 @@ func (*Count) kind() kind { return kindCount }
 func (e *Count) fields(c *record.Codec) {
 	c.Uint(&e.Sub)
 	record.Int(c, &e.DeadLettered)
+	record.Int(c, &e.ReportedGap)
 }
 
 func (e *Count) apply(s *State) bool {
 	sub := s.subs[e.Sub]
 	if sub != nil {
 		sub.DeadLettered += e.DeadLettered
+		sub.UnreportedGap -= e.ReportedGap
 	}
 	return sub != nil
 }

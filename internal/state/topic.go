@@ -60,6 +60,24 @@ func (e *ConfigureTopic) apply(s *State) bool {
 	return t != nil
 }
 
+// ConfigureNamespace sets the config that a namespace's topics inherit.
+type ConfigureNamespace struct {
+	Name   string
+	Config TopicConfig
+}
+
+func (*ConfigureNamespace) kind() kind { return kindConfigureNamespace }
+
+func (e *ConfigureNamespace) fields(c *record.Codec) {
+	c.Text(&e.Name)
+	e.Config.fields(c)
+}
+
+func (e *ConfigureNamespace) apply(s *State) bool {
+	s.Namespaces[e.Name] = e.Config
+	return true
+}
+
 // DeleteTopic deletes a topic with its messages and subscriptions.
 type DeleteTopic struct{ Topic uint64 }
 
@@ -111,8 +129,14 @@ func (e *Append) apply(s *State) bool {
 	if l == nil || e.First != l.Head+1 || e.Count == 0 || e.Count > record.MaxSeq-l.Head {
 		return false
 	}
+	if l.Head == l.Floor {
+		l.OldestTime = e.Time
+	}
 	l.Head += e.Count
 	l.Bytes += e.Bytes
 	l.LastTime = e.Time
+	if l.Topic.HoldsDeadLetters && l.Owner == nil {
+		l.list(Origin{}, e.First, l.Head)
+	}
 	return true
 }

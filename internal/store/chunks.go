@@ -21,6 +21,11 @@ func (w *writer) setChunks(chunks []StreamChunk) {
 	}
 }
 
+// Put durably stores chunks that no checkpoint refers to yet.
+func (s *Store) Put(chunks []StreamChunk) error {
+	return s.writeDurably(func(w *writer) { w.setChunks(chunks) })
+}
+
 // Chunk returns the chunk of a stream that covers seq, in memory of its own.
 // An error completes the sentence "the chunk ...".
 func (s *Store) Chunk(stream, seq uint64) (chunk record.Chunk, err error) {

@@ -17,9 +17,10 @@ type key struct {
 }
 
 const (
-	kindChunk = 'c' // stream, last sequence
-	kindRoot  = 'r'
-	kindState = 's' // checkpoint, page
+	kindChunk    = 'c' // stream, last sequence
+	kindRoot     = 'r'
+	kindState    = 's' // checkpoint, page
+	kindSentinel = 'x' // see BeginReclaim
 
 	keySize = 17
 	sumSize = 4
@@ -120,7 +121,10 @@ func (w *writer) deleteRange(from, to key) {
 	w.err = errors.Join(w.err, err)
 }
 
-func (w *writer) deleteItem(item *badger.Item) { w.delete(item.KeyCopy(nil)) }
+func (w *writer) deleteItem(item *badger.Item) {
+	w.s.deleted += item.EstimatedSize()
+	w.delete(item.KeyCopy(nil))
+}
 
 func (w *writer) do(op func() error) {
 	for w.err == nil {

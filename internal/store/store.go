@@ -38,6 +38,7 @@ type Store struct {
 	root    root
 	errors  errorLog
 	known   map[string]bool // files that are private and whose names are durable
+	deleted int64           // bytes since the last reclaim
 	values  []byte          // holds the values of the open transaction
 }
 
@@ -47,6 +48,7 @@ func Open(dir *datadir.Dir) (*Store, error) {
 	if err := s.prepare(); err != nil {
 		return nil, err
 	}
+	s.deleted = disk.Usage(s.path) // for all that is known, it is all waste
 	err := s.guard(func() (err error) {
 		if s.db, err = badger.Open(s.options()); err != nil {
 			return fmt.Errorf("opening %s: %w", s.path, err)

@@ -1,0 +1,129 @@
+// Package compact decides which version of a key wins, and which messages a
+// reader of survivors must not see. It is pure.
+package compact
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
+)
+
+// Policy is a topic's compaction config. The root package documents the fields.
+type Policy struct {
+	Enabled      bool
+	Threshold    int64
+	TombstoneTTL time.Duration
+}
+
+// Check refuses a policy that makes no sense.
+func (p Policy) Check() error {
+	return cmp.Or(
+		fault.CheckLimit("Compaction.Threshold", p.Threshold),
+		fault.CheckLimit("Compaction.TombstoneTTL", p.TombstoneTTL),
+	)
+}
+
+// Fields codes p.
+func (p *Policy) Fields(c *record.Codec) {
+	c.Bool(&p.Enabled)
+	record.Int(c, &p.Threshold)
+	record.Int(c, &p.TombstoneTTL)
+}
+
+// Due reports whether that many uncompacted bytes call for a run.
+func (p Policy) Due(uncompacted int64) bool {
+	return p.Enabled && p.Threshold != fault.Unlimited && uncompacted >= cmp.Or(p.Threshold, 1<<30)
+}
+
+// Forgets reports whether a winning tombstone may be dropped, given how far every reader has come.
+func (p Policy) Forgets(tombstone record.Record, passed uint64, now time.Time) bool {
+	return p.TombstoneTTL != fault.Unlimited && tombstone.Seq <= passed &&
+		now.Sub(tombstone.PublishTime()) >= cmp.Or(p.TombstoneTTL, 7*24*time.Hour)
+}
+
+// Version orders the messages of one key, which all lie in one partition: by
+// event time, then by sequence. The zero Version stands for none.
+type Version struct {
+	Sec  int64
+	Nsec int32
+	Seq  uint64
+}
+
+// VersionOf returns a message's version. One without an event time counts at its publish time.
+func VersionOf(r record.Record, head record.Head) Version {
+	at := head.EventTime
+	if at.IsZero() {
+		at = r.PublishTime()
+	}
+	return Version{at.Unix(), int32(at.Nanosecond()), r.Seq}
+}
+
+// Beats reports whether v wins over other.
+func (v Version) Beats(other Version) bool {
+	switch {
+	case v.Seq == 0 || other.Seq == 0:
+		return v.Seq != 0
+	case v.Sec != other.Sec:
+		return v.Sec > other.Sec
+	case v.Nsec != other.Nsec:
+		return v.Nsec > other.Nsec
+	}
+	return v.Seq > other.Seq
+}
+
+// Fields codes v.
+func (v *Version) Fields(c *record.Codec) {
+	record.Int(c, &v.Sec)
+	record.Int(c, &v.Nsec)
+	c.Uint(&v.Seq)
+}
+
+// Marks holds the highest version seen of each key. The zero value is empty.
+type Marks map[string]Version
+
+// Raise records a version, unless a higher one is there.
+func (m *Marks) Raise(key string, v Version) {
+	if *m == nil {
+		*m = Marks{}
+	}
+	if v.Beats((*m)[key]) {
+		(*m)[key] = v
+	}
+}
+
+// Outdate reports whether a key's mark wins over v.
+func (m Marks) Outdate(key []byte, v Version) bool { return m[string(key)].Beats(v) }
+
+// Fields codes m.
+func (m *Marks) Fields(c *record.Codec) {
+	record.Map(c, (*map[string]Version)(m), func(key *string, v *Version) {
+		c.Text(key)
+		v.Fields(c)
+	})
+}
+
+// A Verdict says what a reader does with a message.
+type Verdict int
+
+// The verdicts.
+const (
+	Show Verdict = iota
+	Hide         // a tombstone: pass over it, and mark its key
+	Skip         // it loses to a hidden tombstone
+)
+
+// Judge decides for a reader that started at the oldest message while the log up
+// to fresh held only survivors. It has seen no value that a tombstone among those
+// removed, so they are hidden; and it must then not see what loses to them, or a
+// late write would bring the key back. Later tombstones are shown.
+func Judge(r record.Record, head record.Head, fresh uint64, hidden Marks) Verdict {
+	switch {
+	case r.Seq <= fresh && head.Tombstone():
+		return Hide
+	case hidden.Outdate(head.Key, VersionOf(r, head)):
+		return Skip
+	}
+	return Show
+}

@@ -1,0 +1,77 @@
+package compact
+
+import (
+	"slices"
+
+	"github.com/brock/brock/internal/record"
+)
+
+// A Contest is the first pass of a run over one partition: it sees every message
+// and remembers one version per key. The zero value is ready.
+type Contest struct {
+	index   map[string]int // into best, so that a new winner costs no second look-up
+	best    []Version
+	keyless record.Extent
+}
+
+// Enter adds a message. They come in log order.
+func (c *Contest) Enter(r record.Record, head record.Head) {
+	if len(head.Key) == 0 {
+		if c.keyless.From == 0 {
+			c.keyless.From = r.Seq
+		}
+		c.keyless.To = r.Seq
+		return
+	}
+	v := VersionOf(r, head)
+	if i, ok := c.index[string(head.Key)]; !ok {
+		if c.index == nil {
+			c.index = map[string]int{}
+		}
+		c.index[string(head.Key)] = len(c.best)
+		c.best = append(c.best, v)
+	} else if v.Beats(c.best[i]) {
+		c.best[i] = v
+	}
+}
+
+// Winners ends the contest.
+func (c *Contest) Winners() Winners {
+	w := Winners{seqs: make([]uint64, len(c.best)), keyless: c.keyless}
+	for i, v := range c.best {
+		w.seqs[i] = v.Seq
+	}
+	slices.Sort(w.seqs)
+	*c = Contest{}
+	return w
+}
+
+// Winners steers the second pass, which goes forwards only.
+type Winners struct {
+	seqs    []uint64
+	keyless record.Extent // only its bounds are kept, so that memory follows the keys
+}
+
+// Next returns the first sequence at or after seq that may survive, or record.MaxSeq.
+func (w *Winners) Next(seq uint64) uint64 {
+	for len(w.seqs) > 0 && w.seqs[0] < seq {
+		w.seqs = w.seqs[1:]
+	}
+	next := uint64(record.MaxSeq)
+	if len(w.seqs) > 0 {
+		next = w.seqs[0]
+	}
+	if seq <= w.keyless.To {
+		next = min(next, max(seq, w.keyless.From))
+	}
+	return next
+}
+
+// Has reports whether a message won. One with no key does unless its payload is nil.
+func (w *Winners) Has(r record.Record, head record.Head) bool {
+	if len(head.Key) == 0 {
+		return !head.NilPayload
+	}
+	w.Next(r.Seq)
+	return len(w.seqs) > 0 && w.seqs[0] == r.Seq
+}

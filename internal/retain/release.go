@@ -1,0 +1,131 @@
+package retain
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/record"
+)
+
+// Partition is what the decision needs to know of one.
+type Partition struct {
+	Floor uint64 // the last sequence trimmed
+	Head  uint64
+	// Limit is as far as anything may go: the horizon, an open table, or a listed dead letter.
+	Limit uint64
+	// Aged is the last sequence older than MaxAge, or than OrphanMaxAge for an orphan.
+	Aged uint64
+}
+
+// Subscription is a durable subscription that needs the raw log.
+type Subscription struct {
+	Acked   []*cursor.Ranges // by partition
+	Stalled bool
+}
+
+// Reason says why a message was trimmed.
+type Reason int
+
+// The reasons, in the order in which they apply to a partition.
+const (
+	Acked Reason = iota
+	Superseded
+	OrphanAge
+	MaxAge
+	MaxBacklog
+	reasons
+)
+
+// Counts is a number of messages for each Reason.
+type Counts [reasons]int64
+
+// Fields codes n.
+func (n *Counts) Fields(c *record.Codec) {
+	for i := range n {
+		record.Int(c, &n[i])
+	}
+}
+
+// A Release says, for each Reason, the last sequence of a partition that it lets go.
+type Release [reasons]uint64
+
+// Through returns the last sequence that may go for any reason.
+func (r Release) Through() uint64 { return slices.Max(r[:]) }
+
+// Count credits each message after floor and up to through to the first reason that lets it go.
+func (r Release) Count(floor, through uint64) (n Counts) {
+	for reason, last := range r {
+		if last = min(last, through); last > floor {
+			n[reason], floor = int64(last-floor), last
+		}
+	}
+	return n
+}
+
+// Release returns how far nobody has a claim on each partition. Keeping acked
+// messages comes after this, so it also keeps what a backstop gives up.
+func (r Rules) Release(partitions []Partition, subs []Subscription) []Release {
+	releases := make([]Release, len(partitions))
+	if r.Orphan {
+		for i, p := range partitions {
+			releases[i][OrphanAge] = min(p.Aged, p.Limit)
+		}
+		return releases
+	}
+
+	for i, p := range partitions {
+		limit := min(p.Head, p.Limit)
+		releases[i] = Release{Acked: limit, MaxAge: limit, MaxBacklog: limit}
+	}
+	for _, sub := range subs {
+		excess := r.excess(partitions, sub)
+		for i, p := range partitions {
+			acked := sub.Acked[i].Floor()
+			aged, over := acked, acked
+			if sub.Stalled {
+				aged = max(acked, p.Aged)
+				over = max(aged, sub.Acked[i].NthMissing(p.Floor, excess[i]))
+			}
+			rel := &releases[i]
+			rel[Acked], rel[MaxAge], rel[MaxBacklog] = min(rel[Acked], acked), min(rel[MaxAge], aged), min(rel[MaxBacklog], over)
+		}
+	}
+	if r.Kind == Compacted {
+		for i, rel := range releases {
+			releases[i] = Release{Superseded: rel.Through()} // the survivors stay, so nobody loses a key
+		}
+	}
+	return releases
+}
+
+// excess returns how many unacked messages each partition must lose for the subscription to be within MaxBacklog.
+func (r Rules) excess(partitions []Partition, sub Subscription) []int64 {
+	unacked := make([]int64, len(partitions))
+	if r.MaxBacklog <= 0 || !sub.Stalled {
+		return unacked
+	}
+	for i, p := range partitions {
+		unacked[i] = int64(p.Head - p.Floor - sub.Acked[i].Count(p.Floor+1, p.Head))
+	}
+	for i, keep := range Share(r.MaxBacklog, unacked) {
+		unacked[i] -= keep
+	}
+	return unacked
+}
+
+// Share divides a topic's allowance among its partitions: equally, but with what
+// one does not need going to the others.
+func Share(total int64, needs []int64) []int64 {
+	order := make([]int, len(needs))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(needs[a], needs[b]) })
+	shares := make([]int64, len(needs))
+	for n, i := range order {
+		shares[i] = min(needs[i], total/int64(len(needs)-n))
+		total -= shares[i]
+	}
+	return shares
+}

@@ -1,0 +1,125 @@
+package state
+
+import (
+	"time"
+
+	"github.com/brock/brock/internal/compact"
+	"github.com/brock/brock/internal/record"
+)
+
+// Survivors is the result of a partition's last compaction. Its chunks cover 1
+// to Horizon in a stream of their own, and include the winning tombstones.
+type Survivors struct {
+	Stream uint64 // 0 if nothing survived
+	record.Totals
+	Horizon      uint64
+	HorizonBytes int64  // of the raw log's bodies up to Horizon
+	Forgotten    uint64 // no tombstone up to here is remembered
+}
+
+func (v *Survivors) fields(c *record.Codec) {
+	c.Uint(&v.Stream)
+	v.Fields(c)
+	c.Uint(&v.Horizon)
+	record.Int(c, &v.HorizonBytes)
+	c.Uint(&v.Forgotten)
+}
+
+// Compacted reports whether survivors stand in for all that has been trimmed.
+func (l *Log) Compacted() bool { return l.Survivors.Horizon >= max(l.Floor, 1) }
+
+// Boundary returns the last sequence for which a reader gets survivors and not the raw log.
+func (l *Log) Boundary(compactedReader bool) uint64 {
+	switch {
+	case !l.Compacted():
+		return 0
+	case compactedReader:
+		return l.Survivors.Horizon
+	}
+	return l.Floor
+}
+
+// Uncompacted returns the bytes that no run has covered.
+func (t *Topic) Uncompacted() (bytes int64) {
+	for _, l := range t.Partitions {
+		bytes += l.Bytes - max(l.Survivors.HorizonBytes, l.FloorBytes)
+	}
+	return bytes
+}
+
+// HoldsMessages reports whether the topic has any, a remembered tombstone included.
+func (t *Topic) HoldsMessages() bool {
+	for _, l := range t.Partitions {
+		if l.Head > l.Floor || l.Survivors.Records > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// NewStream reserves a stream for a run's survivors. It needs no entry: if the run
+// is never committed, the next Open sweeps the stream before its number can recur.
+func (s *State) NewStream() uint64 {
+	s.LastID++
+	return s.LastID
+}
+
+// Abandon frees a stream from NewStream that will not be committed.
+func (s *State) Abandon(stream uint64) { s.free(stream, 1, record.MaxSeq) }
+
+// Compact replaces a partition's survivors.
+type Compact struct {
+	Log       uint64
+	Survivors Survivors
+	At        time.Time
+}
+
+func (*Compact) kind() kind { return kindCompact }
+
+func (e *Compact) fields(c *record.Codec) {
+	c.Uint(&e.Log)
+	e.Survivors.fields(c)
+	c.Time(&e.At)
+}
+
+func (e *Compact) apply(s *State) bool {
+	l, next := s.logs[e.Log], e.Survivors
+	if l == nil || next.Horizon < l.Survivors.Horizon || next.Horizon > l.Head {
+		return false
+	}
+	if l.Survivors.Stream != next.Stream {
+		s.freeSurvivors(l)
+	}
+	l.Survivors, l.Topic.CompactedAt = next, e.At
+	s.LastID = max(s.LastID, next.Stream)
+	return true
+}
+
+func (s *State) freeSurvivors(l *Log) {
+	if l.Survivors.Stream != 0 {
+		s.free(l.Survivors.Stream, 1, l.Survivors.Horizon)
+	}
+}
+
+// Hide records a tombstone that a subscription passed over without delivering it.
+type Hide struct {
+	Sub     uint64
+	Key     string
+	Version compact.Version
+}
+
+func (*Hide) kind() kind { return kindHide }
+
+func (e *Hide) fields(c *record.Codec) {
+	c.Uint(&e.Sub)
+	c.Text(&e.Key)
+	e.Version.Fields(c)
+}
+
+func (e *Hide) apply(s *State) bool {
+	sub := s.subs[e.Sub]
+	if sub != nil {
+		sub.Hidden.Raise(e.Key, e.Version)
+	}
+	return sub != nil
+}
