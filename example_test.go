@@ -111,3 +111,19 @@ func ExampleRetry_Next() {
 	// 0s false
 	// 1h0m0s true
 }
+
+func ExampleTable() {
+	log, done := openTemp()
+	defer done()
+	ctx := context.Background()
+
+	prices := must(log.ConfigureTopic(ctx, "prices", brock.TopicConfig{Compaction: brock.Compaction{Enabled: true}}))
+	must(prices.Publish(ctx,
+		brock.Message{Key: "tea", Payload: []byte("3.20"), EventTime: time.Unix(200, 0)},
+		brock.Message{Key: "tea", Payload: []byte("2.90"), EventTime: time.Unix(100, 0)}, // late, so it loses
+	))
+
+	tea, ok := must(prices.Table(ctx)).Get("tea")
+	fmt.Printf("%s %v\n", tea.Payload, ok)
+	// Output: 3.20 true
+}

@@ -70,3 +70,16 @@ func TestOrders(t *testing.T) {
 		t.Errorf("%d charges for 12 orders:\n%s", n, out)
 	}
 }
+
+func TestPagecache(t *testing.T) {
+	t.Parallel()
+	out := run(t, "./pagecache")
+	wantInOrder(t, out,
+		"cache /home: Welcome back",
+		"== compaction kept 2 of 6",
+		"replica /about: Our story (message 3)\nreplica /home: Welcome back (message 4)\nreplica /news: We moved (message 8)",
+	)
+	if strings.Contains(out, "/sale:") {
+		t.Errorf("the deleted page came back:\n%s", out)
+	}
+}

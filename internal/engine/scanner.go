@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
@@ -66,11 +67,22 @@ func (s *scanner) loadSpan(ctx context.Context) (err error) {
 	return err
 }
 
-// each calls f for every message up to end. f may move seq forwards.
+// each calls f for every message up to end, while the next chunk is read into the
+// cache. f may move seq forwards.
 func (s *scanner) each(ctx context.Context, f func(record.Record, record.Head) error) error {
-	for {
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	for next := uint64(0); ; {
+		if s.seq >= next {
+			ahead.Wait()
+		}
 		if ok, err := s.forward(ctx); !ok {
 			return err
+		}
+		if s.span.to >= next && s.span.to < s.end {
+			next = s.span.to + 1
+			warm := &scanner{e: s.e, place: place{s.log, next, s.compacted}}
+			ahead.Go(func() { _ = warm.loadSpan(ctx) }) // this scanner meets any error in its turn
 		}
 		head, err := s.current.Head()
 		if err != nil {

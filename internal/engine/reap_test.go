@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/brock/brock/internal/compact"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/retain"
+	"github.com/brock/brock/internal/state"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestIdleReapReadsNoMessages(t *testing.T) {
+	t.Parallel()
+	ctx, dir, opts := t.Context(), t.TempDir(), Options{NoSync: true, MaintenanceInterval: fault.Unlimited}
+	configs := []state.TopicConfig{
+		{},
+		{Retention: retain.Policy{StalledAfter: 1}},
+		{Retention: retain.Policy{KeepAckedFor: time.Hour, KeepAckedBytes: 1 << 20}},
+		{Retention: retain.Policy{OrphanMaxAge: time.Hour}},
+		{Compaction: compact.Policy{Enabled: true}},
+	}
+	e := must(Open(dir, opts))
+	for i := range 1000 {
+		topic := must(e.ConfigureTopic(ctx, fmt.Sprint("t", i), configs[i%len(configs)]))
+		if i%2 == 0 {
+			must(e.Subscribe(ctx, topic.Name(), "s", state.SubscriptionConfig{}))
+		}
+		b := must(e.NewBatch(1))
+		check(t, b.Add(&record.Message{Key: "k", Payload: []byte("v")}))
+		check(t, topic.Publish(ctx, b))
+	}
+	check(t, e.Close())
+
+	e = must(Open(dir, opts))
+	defer func() { check(t, e.Close()) }()
+	// After a reopen, every read of a message leaves its chunk in the cache.
+	if result := must(e.Reap(ctx)); result != (ReapResult{}) || len(e.cache.chunks) > 0 {
+		t.Errorf("got %+v, having read %d chunks", result, len(e.cache.chunks))
+	}
+	if must(must(e.Topic(ctx, "t0")).Peek(ctx, 1)); len(e.cache.chunks) != 1 {
+		t.Error("a read left no trace, so this test proves nothing")
+	}
+}
