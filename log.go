@@ -9,8 +9,8 @@ import (
 	"github.com/brock/brock/internal/fault"
 )
 
-// Publisher is all that service code needs in order to publish. [*Topic] implements it.
-// The interface promises at-least-once storage; that a batch is atomic is [Log]'s own guarantee.
+// Publisher is all that service code needs in order to publish. [*Topic] and [*Producer] implement it.
+// The interfaces promise at-least-once delivery; atomic batches and ack-plus-emit are [Log]'s own guarantees.
 type Publisher interface {
 	Publish(ctx context.Context, msgs ...Message) ([]ID, error)
 }

@@ -24,7 +24,7 @@ type Retention struct {
 	MaxBacklog int64
 	// StalledAfter is how long a subscription may have messages ready and settle
 	// none before it is stalled, counted from Open at the earliest. Waiting for a
-	// retry, or for a handler within its timeout, does not count. The default is
+	// retry, a full emit target or a handler within its timeout, does not count. The default is
 	// 10 minutes; Unlimited turns both backstops off.
 	StalledAfter time.Duration
 

@@ -1,7 +1,10 @@
 package brock
 
 import (
+	"bytes"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/cursor"
@@ -21,6 +24,13 @@ const (
 	// Shared spreads messages over any number of consumers, in no order. A
 	// message that waits for its retry blocks nothing.
 	Shared
+	// Failover is Exclusive with standbys: the earliest attached consumer gets
+	// everything, and when it closes the next gets all that was unacked.
+	Failover
+	// KeyShared spreads messages over any number of consumers, but hands out one
+	// message of a key at a time, in order, retries included. Other keys keep
+	// flowing, and messages with no key go as in Shared.
+	KeyShared
 )
 
 // Start says where a new subscription begins.
@@ -50,8 +60,14 @@ type SubscriptionConfig struct {
 	NonDurable bool
 
 	// ReadCompacted delivers the survivors of the last compaction, and then every
-	// message past its horizon. It needs Mode Exclusive.
+	// message past its horizon. It needs Mode Exclusive or Failover.
 	ReadCompacted bool
+
+	// SkipOutdated acks a message unseen if the subscription has already handed
+	// out a later version of its key, by the rule that [Compaction] gives, and never
+	// has one key with two handlers at once. It stores a mark per key. Redriven
+	// messages are always delivered.
+	SkipOutdated bool
 
 	// Workers is how many handlers Run calls at once. The default is 1.
 	Workers int
@@ -75,6 +91,7 @@ func (cfg SubscriptionConfig) internal() state.SubscriptionConfig {
 		Start:         state.Start(cfg.Start),
 		NonDurable:    cfg.NonDurable,
 		ReadCompacted: cfg.ReadCompacted,
+		SkipOutdated:  cfg.SkipOutdated,
 		Workers:       cfg.Workers,
 		AckTimeout:    cfg.AckTimeout,
 		DrainTimeout:  cfg.DrainTimeout,
@@ -91,6 +108,7 @@ func newSubscriptionConfig(topic, name string, cfg state.SubscriptionConfig) Sub
 		Start:         Start(cfg.Start),
 		NonDurable:    cfg.NonDurable,
 		ReadCompacted: cfg.ReadCompacted,
+		SkipOutdated:  cfg.SkipOutdated,
 		Workers:       cfg.Workers,
 		AckTimeout:    cfg.AckTimeout,
 		DrainTimeout:  cfg.DrainTimeout,
@@ -141,23 +159,52 @@ func RetryAfter(err error, d time.Duration) error {
 type Handler func(ctx context.Context, d *Delivery) error
 
 // Delivery is one attempt at one message. To test a [Handler], build one by hand and call it.
+// It is for one goroutine at a time.
 type Delivery struct {
 	Record
 	// Attempt counts from 1.
 	Attempt int
 
-	handle *engine.Delivery
+	handle  *engine.Delivery
+	emitted []Emission
 }
+
+// Emission is a message that a handler has emitted.
+type Emission struct {
+	// Topic is as it was given to Emit.
+	Topic string
+	Message
+}
+
+// Emit copies messages, to be published in the same commit as this delivery's
+// ack. They are stored once: not if the attempt fails, nor if another attempt has
+// acked first. A bare topic name is in the namespace of the delivery's topic.
+//
+// One ack may emit what one Publish may, to any topics. While a target is full,
+// or held by an exclusive [Producer], Run waits and then commits without calling
+// the handler again; [Subscription.Ack] returns the error. In Run, an emit that
+// can never be stored dead-letters the delivery. The delivery's own topic is never full to it.
+func (d *Delivery) Emit(topic string, msgs ...Message) {
+	for _, m := range msgs {
+		m.Payload, m.Properties = bytes.Clone(m.Payload), maps.Clone(m.Properties)
+		d.emitted = append(d.emitted, Emission{topic, m})
+	}
+}
+
+// Emitted returns what has been emitted so far, in order, for back ends and for handler tests.
+func (d *Delivery) Emitted() []Emission { return slices.Clone(d.emitted) }
 
 func newDelivery(r engine.Record, handle *engine.Delivery) *Delivery {
 	return &Delivery{Record: newRecord(r), Attempt: handle.Attempt(), handle: handle}
 }
 
-func (d *Delivery) internal() *engine.Delivery {
+func (d *Delivery) internal() engine.Handled {
 	if d == nil {
-		return nil
+		return engine.Handled{}
 	}
-	return d.handle
+	return engine.Handled{Delivery: d.handle, Emissions: convert(d.emitted, func(e Emission) engine.Emission {
+		return engine.Emission{Topic: e.Topic, Message: e.internal()}
+	})}
 }
 
 // Subscription is one consumer attached to a named cursor. Consume with [Subscription.Run],
@@ -190,8 +237,12 @@ func (s *Subscription) Run(ctx context.Context, h Handler) error {
 	if h == nil {
 		return fault.New(fault.ErrInvalid, "the Handler is nil")
 	}
-	return s.consumer.Run(ctx, func(ctx context.Context, r engine.Record, d *engine.Delivery) error {
-		return h(ctx, newDelivery(r, d))
+	return s.consumer.Run(ctx, func(ctx context.Context, r engine.Record, handle *engine.Delivery) ([]engine.Emission, error) {
+		d := newDelivery(r, handle)
+		if err := h(ctx, d); err != nil {
+			return nil, err
+		}
+		return d.internal().Emissions, nil
 	})
 }
 
@@ -222,9 +273,10 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery
 	return ds, nil
 }
 
-// Ack marks messages as done, in any order, and is durable on return. Acking
-// twice is harmless, and an ack after the timeout counts. A delivery from
-// another subscription is [ErrInvalid], and then none is acked.
+// Ack marks messages as done, in any order, stores what they emitted, and is
+// durable on return. Acking twice is harmless, and an ack after the timeout
+// counts. If a delivery is from another subscription, or an emit is refused,
+// nothing is committed.
 func (s *Subscription) Ack(ctx context.Context, ds ...*Delivery) error {
 	return s.consumer.Ack(ctx, convert(ds, (*Delivery).internal))
 }
@@ -232,7 +284,7 @@ func (s *Subscription) Ack(ctx context.Context, ds ...*Delivery) error {
 // Nack fails an attempt as a handler's error would, and is durable on return.
 // It does nothing if the attempt has already been acked, nacked or timed out.
 func (s *Subscription) Nack(ctx context.Context, d *Delivery, cause error) error {
-	return s.consumer.Nack(ctx, d.internal(), cause)
+	return s.consumer.Nack(ctx, d.internal().Delivery, cause)
 }
 
 // SubscriptionStats describes a subscription, across all of its consumers.
@@ -276,8 +328,8 @@ func (s *Subscription) Close() error {
 	return nil
 }
 
-// Seek moves a subscription so that to is its next message, and forgets its acks
-// and attempts in those partitions. Redriven messages that are still unacked
+// Seek moves a subscription so that to is its next message, and forgets its acks,
+// attempts and SkipOutdated marks in those partitions. Redriven messages that are still unacked
 // stay. It returns [ErrBusy] while a consumer is attached.
 func (t *Topic) Seek(ctx context.Context, subscription string, to Position) error {
 	return t.engine.Seek(ctx, subscription, engine.Position(to))

@@ -24,6 +24,16 @@ type Message struct {
 	// EventTime is when the thing happened. It decides which message of a key is
 	// the latest, keeps its nanoseconds, and reads back as UTC.
 	EventTime time.Time
+	// DedupKey, if set, makes the topic store this message only if it has seen no
+	// other with that key within its DedupWindow. The limit is 64 KiB. It is empty on read.
+	DedupKey string
+}
+
+func (m *Message) internal() engine.Message {
+	return engine.Message{
+		Message:  record.Message{Key: m.Key, Payload: m.Payload, ContentType: m.ContentType, Properties: m.Properties, EventTime: m.EventTime},
+		DedupKey: m.DedupKey,
+	}
 }
 
 // ID is a message's place in its topic.
@@ -41,6 +51,8 @@ type Record struct {
 	ID    ID
 	// PublishTime never goes backwards within a partition, even when the clock does.
 	PublishTime time.Time
+	// Producer is the name of the [Producer] that published it, if one did.
+	Producer string
 }
 
 func newRecord(r engine.Record) Record {
@@ -49,31 +61,39 @@ func newRecord(r engine.Record) Record {
 		Topic:       r.Topic,
 		ID:          ID(r.ID),
 		PublishTime: r.PublishTime,
+		Producer:    r.Producer,
 	}
 }
 
 // TopicConfig is a topic's stored settings.
 type TopicConfig struct {
 	// Partitions is fixed when the topic is created; asking for another count is
-	// [ErrInvalid]. Zero means the existing count, or the namespace's, or one.
+	// [ErrInvalid]. Zero means the existing count, or the namespace's, or one. The
+	// limit is 256. A key always goes to the same partition, by Pulsar's hash, and
+	// messages with no key take turns.
 	Partitions int
 	Retention  Retention
 	Compaction Compaction
+	// DedupWindow is how long a DedupKey is remembered after its first use, also
+	// across restarts. The default is 10 minutes; it may be [Unlimited].
+	DedupWindow time.Duration
 }
 
 func (cfg TopicConfig) internal() state.TopicConfig {
 	return state.TopicConfig{
-		Partitions: cfg.Partitions,
-		Retention:  retain.Policy(cfg.Retention),
-		Compaction: compact.Policy(cfg.Compaction),
+		Partitions:  cfg.Partitions,
+		Retention:   retain.Policy(cfg.Retention),
+		Compaction:  compact.Policy(cfg.Compaction),
+		DedupWindow: cfg.DedupWindow,
 	}
 }
 
 func newTopicConfig(cfg state.TopicConfig) TopicConfig {
 	return TopicConfig{
-		Partitions: cfg.Partitions,
-		Retention:  Retention(cfg.Retention),
-		Compaction: Compaction(cfg.Compaction),
+		Partitions:  cfg.Partitions,
+		Retention:   Retention(cfg.Retention),
+		Compaction:  Compaction(cfg.Compaction),
+		DedupWindow: cfg.DedupWindow,
 	}
 }
 
@@ -96,24 +116,29 @@ func (t *Topic) Config() TopicConfig { return newTopicConfig(t.engine.Config()) 
 
 // Publish stores all of the messages or none, and returns their IDs once they
 // are durable. Nobody sees them before that. Calls that overlap share one sync.
+// A duplicate, by its DedupKey, gets the ID of the first.
 //
 // One call takes up to 100,000 messages and 32 MiB; past a limit it returns
-// [ErrTooLarge], and at the topic's cap [ErrBacklogFull]. If ctx ends or the disk fails, the messages may still have been
+// [ErrTooLarge], and at the topic's cap [ErrBacklogFull]. While an exclusive
+// [Producer] is open it returns [ErrBusy]. If ctx ends or the disk fails, the messages may still have been
 // stored. Whatever it returns, the caller may then reuse its buffers.
 func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
-	batch, err := t.engine.NewBatch(len(msgs))
+	return publish(ctx, t.engine, nil, msgs)
+}
+
+func publish(ctx context.Context, t engine.Topic, p *engine.Producer, msgs []Message) ([]ID, error) {
+	batch, err := t.NewBatch(len(msgs), p)
 	if err != nil {
 		return nil, err
 	}
 	defer batch.Free()
 	for i := range msgs {
-		m := &msgs[i]
-		err := batch.Add(&record.Message{Key: m.Key, Payload: m.Payload, ContentType: m.ContentType, Properties: m.Properties, EventTime: m.EventTime})
-		if err != nil {
+		m := msgs[i].internal()
+		if err := batch.Add(&m); err != nil {
 			return nil, err
 		}
 	}
-	if err := t.engine.Publish(ctx, batch); err != nil {
+	if err := t.Publish(ctx, batch); err != nil {
 		return nil, err
 	}
 	ids := make([]ID, len(msgs))
@@ -123,7 +148,43 @@ func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
 	return ids, nil
 }
 
-// Peek returns the last n messages, oldest first. It moves no subscription.
+// ProducerConfig configures a [Producer].
+type ProducerConfig struct {
+	// Name is required, follows the rules for a part of a topic's name, and must
+	// be unique among the topic's open producers.
+	Name string
+	// Exclusive needs the topic to have no other producer open, and then keeps out
+	// every other producer, Publish and Emit. Dead letters still get in.
+	Exclusive bool
+}
+
+// Producer is a publisher whose name is stored on each of its records.
+type Producer struct {
+	topic  engine.Topic
+	engine *engine.Producer
+}
+
+// Producer opens a producer, which holds its name until it or the Log is closed. A clash is [ErrBusy].
+func (t *Topic) Producer(ctx context.Context, cfg ProducerConfig) (*Producer, error) {
+	p, err := t.engine.Producer(ctx, cfg.Name, cfg.Exclusive)
+	if err != nil {
+		return nil, err
+	}
+	return &Producer{t.engine, p}, nil
+}
+
+// Publish is [Topic.Publish] under the producer's name.
+func (p *Producer) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
+	return publish(ctx, p.topic, p.engine, msgs)
+}
+
+// Close frees the name. It may be called again.
+func (p *Producer) Close() error {
+	p.engine.Close()
+	return nil
+}
+
+// Peek returns the last n messages by publish time, oldest first. It moves no subscription.
 func (t *Topic) Peek(ctx context.Context, n int) ([]Record, error) {
 	records, err := t.engine.Peek(ctx, n)
 	return convert(records, newRecord), err
@@ -149,7 +210,8 @@ type ReadOptions struct {
 }
 
 // Read yields the messages from opts.From up to the head at the time of this
-// call. An error is the last thing yielded. It moves no subscription and holds
+// call, with the partitions merged by publish time. An error is the last thing
+// yielded. It moves no subscription and holds
 // nothing up, so the loop may take its time and may use the Log.
 //
 // Messages that are trimmed before the loop reaches them are passed over. If a

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/record"
 )
 
@@ -50,6 +51,9 @@ type Lease struct {
 	Deadline  time.Time // zero for none
 	Partition int
 	Record    record.Record // kept while live, so that a timeout can dead-letter without reading
+	// Key and Version are the mark that an ack stores, under SkipOutdated.
+	Key     string
+	Version compact.Version
 
 	taker Taker
 	item  *item  // nil once the attempt has ended
@@ -103,11 +107,12 @@ type Cursor struct {
 }
 
 // New returns a cursor with no messages. An ackTimeout that is not positive never expires.
-func New(mode Mode, ackTimeout time.Duration) *Cursor {
+// lockKeys keeps each key to one consumer at a time in every mode.
+func New(mode Mode, lockKeys bool, ackTimeout time.Duration) *Cursor {
 	place := func(it *item) *int { return &it.place }
 	byTicket := heap[*item]{place: place, less: func(a, b *item) bool { return a.ticket < b.ticket }}
 	return &Cursor{
-		policy:     policyOf(mode),
+		policy:     policyOf(mode, lockKeys),
 		ackTimeout: ackTimeout,
 		items:      map[Pos]*item{},
 		groups:     map[uint64]*group{},
@@ -159,10 +164,10 @@ func (c *Cursor) Wants(lane int, t Taker) bool {
 }
 
 // Offer adds a message. Each lane's messages are offered once, in order.
-func (c *Cursor) Offer(pos Pos, partition int, attempts Attempts, now time.Time) {
+func (c *Cursor) Offer(pos Pos, route Route, attempts Attempts, now time.Time) {
 	it := c.spareItems.get()
 	*it = item{pos: pos, attempts: attempts, order: c.next()}
-	it.groupID, it.grouped = c.policy.groupOf(partition)
+	it.groupID, it.grouped = c.policy.groupOf(route)
 	c.items[pos] = it
 	c.enqueue(it, attempts.RetryAt.After(now))
 }

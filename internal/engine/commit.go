@@ -246,6 +246,7 @@ func (e *Engine) flush() {
 		e.reveal(t)
 	}
 	f.finish(nil)
+	e.room.broadcast()
 	if e.journal.Unsynced() {
 		e.syncLater.after(noSyncEvery)
 	}

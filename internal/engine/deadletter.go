@@ -92,6 +92,6 @@ func (s *subscription) deadLetter(l *cursor.Lease, cause string, now time.Time) 
 		s.e.write(&state.ListLetter{Letter: state.Letter{Log: target.ID, Seq: target.Head, Origin: s.Origin()}})
 	}
 	s.e.writeFor(&s.Config, &state.Count{Sub: s.ID, DeadLettered: 1})
-	s.ack(l.Pos)
+	s.ackLease(l, now)
 	return nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"context"
+	"hash/maphash"
 	"time"
 
 	"github.com/brock/brock/internal/compact"
@@ -25,7 +26,8 @@ type subscription struct {
 	consumerTurn int
 	fetching     bool // one taker is reading from the store for all
 
-	ackEntry state.Ack // reused, so that an ack allocates nothing
+	handedOut compact.Marks // under SkipOutdated, until they are acked
+	ackEntry  state.Ack     // reused, so that an ack allocates nothing
 }
 
 // A lane is how far the cursor has been offered one log.
@@ -36,7 +38,7 @@ type lane struct {
 
 func (e *Engine) newSubscription(sub *state.Subscription) *subscription {
 	cfg := sub.Config.On(sub.Topic)
-	s := &subscription{Subscription: sub, e: e, cursor: cursor.New(cfg.Mode, cfg.AckTimeout), lanes: make([]lane, len(sub.Lanes))}
+	s := &subscription{Subscription: sub, e: e, cursor: cursor.New(cfg.Mode, cfg.SkipOutdated, cfg.AckTimeout), lanes: make([]lane, len(sub.Lanes))}
 	s.alarm = e.newAlarm(s.expire)
 	for i := range s.lanes {
 		s.lanes[i] = lane{next: sub.Lanes[i].Acked.NextMissing(1), visible: e.visible(sub.Log(i))}
@@ -162,14 +164,18 @@ func (s *subscription) take(t cursor.Taker, now time.Time) (d *Delivery, missing
 		}
 		r, ok := sp.first(pos.Seq)
 		if !ok || r.Seq != pos.Seq {
-			s.ack(pos) // it has left the log since it was offered
+			s.ack(pos, now) // it has left the log since it was offered
 			continue
 		}
 		d = &Delivery{sub: s.Subscription, live: s, seeks: s.Seeks}
 		if d.lease.Partition, d.raw, err = unwrap(p, r); err != nil {
 			return nil, place{}, err
 		}
-		if d.lease.Record = d.raw; !t.Solo && len(d.raw.Body) < record.ChunkSize/4 {
+		if d.lease.Record = d.raw; s.Config.SkipOutdated && p.log.Owner == nil && s.outdated(&d.lease) {
+			s.ack(pos, now)
+			continue
+		}
+		if !t.Solo && len(d.raw.Body) < record.ChunkSize/4 {
 			d.lease.Record.Body = bytes.Clone(d.raw.Body) // Receive's leases can be many and long
 		}
 		s.cursor.Take(&d.lease, pos, t, now)
@@ -242,7 +248,7 @@ func (s *subscription) offer(i int, now time.Time) (offered bool, missing place,
 		s.writeAck(cursor.Pos{Lane: i, Seq: r.Seq - 1}, r.Seq-1-l.next)
 		return false, place{}, nil
 	}
-	partition, _, err := unwrap(p, r)
+	partition, r, err := unwrap(p, r)
 	if err != nil {
 		return false, place{}, err
 	}
@@ -251,7 +257,11 @@ func (s *subscription) offer(i int, now time.Time) (offered bool, missing place,
 		s.writeAck(pos, 0)
 		return false, place{}, nil
 	}
-	s.cursor.Offer(pos, partition, s.Attempts[pos], now)
+	route := cursor.Route{Partition: partition}
+	if key := r.Key(); len(key) > 0 {
+		route.Key = maphash.Bytes(s.e.keySeed, key) | 1
+	}
+	s.cursor.Offer(pos, route, s.Attempts[pos], now)
 	l.next++
 	s.laneTurn = i
 	return true, place{}, nil

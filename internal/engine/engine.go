@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"sync"
 	"time"
@@ -70,6 +71,7 @@ type Engine struct {
 	store   *store.Store     // written only by storeLoop
 	journal *journal.Journal // used only by whoever is flushing
 	batches sync.Pool
+	keySeed maphash.Seed
 
 	loops     errgroup.Group
 	stopLoops chan struct{}
@@ -85,12 +87,14 @@ type Engine struct {
 
 	// The state runs ahead of the disk by the frames that are open or being
 	// written. Readers stop at a tail's visible head, and writers wait for their frame.
-	state    *state.State
-	tails    map[uint64]*tail // of the logs that have messages in no checkpoint yet
-	cache    cache
-	live     map[*state.Subscription]*subscription // those with a consumer
-	runs     map[*run]struct{}
-	scanners map[*state.Log]map[*scanner]struct{} // of open Reads and Tables
+	state     *state.State
+	tails     map[uint64]*tail // of the logs that have messages in no checkpoint yet
+	cache     cache
+	live      map[*state.Subscription]*subscription // those with a consumer
+	runs      map[*run]struct{}
+	scanners  map[*state.Log]map[*scanner]struct{} // of open Reads and Tables
+	producers map[*state.Topic]producers
+	room      signal // something changed, so a full topic may have room
 
 	pipeline
 	checkpoints
@@ -105,6 +109,8 @@ func Open(path string, opts Options) (*Engine, error) {
 	}
 	e := &Engine{
 		opts:      opts,
+		keySeed:   maphash.MakeSeed(),
+		producers: map[*state.Topic]producers{},
 		stopLoops: make(chan struct{}),
 		abandon:   make(chan struct{}),
 		done:      make(chan struct{}),

@@ -4,99 +4,41 @@ import (
 	"context"
 	"time"
 
+	"github.com/brock/brock/internal/dedup"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
 
-const (
-	maxKeyBytes      = 64 << 10
-	maxBatchBytes    = 32 << 20
-	maxBatchMessages = 100_000
-	// maxBodyBytes allows for the lengths in an encoded message, which only millions of properties reach.
-	maxBodyBytes = maxBatchBytes + 1<<20
-)
-
-// ID is a message's place in its topic.
-type ID struct {
-	Partition int
-	Seq       uint64
-}
-
-// A Batch is messages for one topic, checked and encoded before the lock is taken.
-type Batch struct {
-	e    *Engine
-	buf  []byte
-	msgs []staged
-	size int // as the limits count it
-
-	routed [][][]byte // scratch for writeBatch: the bodies of each partition
-}
-
-type staged struct {
-	start, end int // in Batch.buf
-	id         ID
-}
-
-// NewBatch returns an empty batch for count messages. Free it when done.
-func (e *Engine) NewBatch(count int) (*Batch, error) {
-	if count > maxBatchMessages {
-		return nil, fault.New(fault.ErrTooLarge, "%d messages in one commit; the limit is %d", count, maxBatchMessages)
-	}
-	if b, ok := e.batches.Get().(*Batch); ok {
-		return b, nil
-	}
-	return &Batch{e: e}, nil
-}
-
-// Free gives the batch's memory back for reuse.
-func (b *Batch) Free() {
-	if cap(b.buf) <= maxSpare {
-		*b = Batch{e: b.e, buf: b.buf[:0], msgs: b.msgs[:0], routed: b.routed}
-		b.e.batches.Put(b)
-	}
-}
-
-// Add copies a message in.
-func (b *Batch) Add(m *record.Message) error {
-	size := len(m.Key) + len(m.Payload) + len(m.ContentType)
-	for name, value := range m.Properties {
-		size += len(name) + len(value)
-	}
-	b.size += size
-	switch limit := b.e.opts.MaxMessageBytes; {
-	case len(m.Key) > maxKeyBytes:
-		return fault.New(fault.ErrTooLarge, "message %d has a key of %d bytes; the limit is %d", len(b.msgs), len(m.Key), maxKeyBytes)
-	case limit > 0 && size-len(m.ContentType) > limit:
-		return fault.New(fault.ErrTooLarge, "message %d is %d bytes; MaxMessageBytes is %d", len(b.msgs), size-len(m.ContentType), limit)
-	case len(m.ContentType) > maxKeyBytes:
-		return fault.New(fault.ErrTooLarge, "message %d has a content type of %d bytes; the limit is %d", len(b.msgs), len(m.ContentType), maxKeyBytes)
-	case b.size > maxBatchBytes:
-		return fault.New(fault.ErrTooLarge, "the messages of one commit pass the limit of %d bytes (32 MiB)", maxBatchBytes)
-	}
-	start := len(b.buf)
-	if b.buf = record.AppendBody(b.buf, m); len(b.buf)-start > maxBodyBytes {
-		return fault.New(fault.ErrTooLarge, "message %d has too many properties: %d", len(b.msgs), len(m.Properties))
-	}
-	b.msgs = append(b.msgs, staged{start: start, end: len(b.buf)})
-	return nil
-}
-
-// ID returns the ID that Publish gave message i.
-func (b *Batch) ID(i int) ID { return b.msgs[i].id }
-
-// NewBatch is Engine.NewBatch.
-func (t Topic) NewBatch(count int) (*Batch, error) { return t.e.NewBatch(count) }
-
 // Publish stores a batch in one commit.
 func (t Topic) Publish(ctx context.Context, b *Batch) error {
 	return t.update(ctx, func() error {
-		if err := t.e.checkRoom(t.state, len(b.msgs)); err != nil {
+		e, now := t.e, time.Now()
+		if err := e.checkProducer(t.state, b.producer); err != nil {
 			return err
 		}
-		t.e.writeBatch(t.state, b, time.Now())
+		if err := e.checkRoom(t.state, e.countNew(t.state, b, now)); err != nil {
+			return err
+		}
+		e.writeBatch(t.state, b, now)
 		return nil
 	})
+}
+
+// countNew returns how many of a batch's messages are not duplicates.
+func (e *Engine) countNew(t *state.Topic, b *Batch, now time.Time) int {
+	if !b.dedups {
+		return len(b.msgs)
+	}
+	count, cutoff, fresh := 0, e.state.DedupCutoff(t, now), map[dedup.Key]struct{}{}
+	for _, m := range b.msgs {
+		if !m.hasKey {
+			count++
+		} else if _, seen := t.Dedup.Find(m.key, cutoff); !seen {
+			fresh[m.key] = struct{}{}
+		}
+	}
+	return count + len(fresh)
 }
 
 // checkRoom refuses count more messages if they would take a topic past its cap.
@@ -117,22 +59,47 @@ func (e *Engine) checkRoom(t *state.Topic, count int) error {
 		t.Name, backlog, count, rules.CapField, rules.Cap, remedy)
 }
 
+// writeBatch gives each message its ID, and writes those that are not duplicates.
 func (e *Engine) writeBatch(t *state.Topic, b *Batch, now time.Time) {
 	for len(b.routed) < len(t.Partitions) {
 		b.routed = append(b.routed, nil)
 	}
+	var cutoff int64
+	if b.dedups {
+		cutoff = e.expireKeys(t, now)
+	}
 	for i := range b.msgs {
 		m := &b.msgs[i]
+		if m.hasKey {
+			if first, seen := t.Dedup.Find(m.key, cutoff); seen {
+				m.id = ID{first.Partition, first.Seq}
+				continue
+			}
+		}
 		body := b.buf[m.start:m.end]
 		l := t.Route(record.Record{Body: body}.Key())
 		b.routed[l.Lane] = append(b.routed[l.Lane], body)
-		m.id = ID{l.Lane, l.Head + uint64(len(b.routed[l.Lane]))}
+		if m.id = (ID{l.Lane, l.Head + uint64(len(b.routed[l.Lane]))}); m.hasKey {
+			e.write(&state.UseKey{Topic: t.ID, Use: dedup.Use{Key: m.key, Time: now.UnixNano(), Partition: l.Lane, Seq: m.id.Seq}})
+		}
 	}
 	for i, l := range t.Partitions {
 		e.append(l, b.routed[i], now)
 		clear(b.routed[i])
 		b.routed[i] = b.routed[i][:0]
 	}
+}
+
+// expireKeys forgets the dedup keys that have left the window, and returns its cutoff.
+func (e *Engine) expireKeys(t *state.Topic, now time.Time) int64 {
+	cutoff := e.state.DedupCutoff(t, now)
+	if t.Dedup.Expires(cutoff) {
+		before := t.Dedup.Len()
+		e.write(&state.ExpireKeys{Topic: t.ID, Cutoff: cutoff})
+		// The stored state keeps them until its next snapshot, so bring that nearer.
+		e.changesBudget -= (before - t.Dedup.Len()) * 4 * len(dedup.Key{})
+	}
+	return cutoff
 }
 
 // append numbers bodies from the log's head on.

@@ -68,6 +68,7 @@ func (r *reaper) reap() error {
 	}
 	defer e.linger.after(lingerFor) // in case the pass ends early
 	r.now = time.Now()
+	e.expireKeys(t, r.now)
 	for _, sub := range t.Subscriptions {
 		e.trimRedriven(sub)
 		e.expireSubscription(sub, r.now)

@@ -42,8 +42,8 @@ func TestIdleReapReadsNoMessages(t *testing.T) {
 		if i%2 == 0 {
 			must(e.Subscribe(ctx, topic.Name(), "s", state.SubscriptionConfig{}))
 		}
-		b := must(e.NewBatch(1))
-		check(t, b.Add(&record.Message{Key: "k", Payload: []byte("v")}))
+		b := must(topic.NewBatch(1, nil))
+		check(t, b.Add(&Message{Message: record.Message{Key: "k", Payload: []byte("v")}}))
 		check(t, topic.Publish(ctx, b))
 	}
 	check(t, e.Close())

@@ -2,8 +2,11 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
+	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 )
 
@@ -30,38 +33,100 @@ func (c *Consumer) Receive(ctx context.Context, limit int) ([]*Delivery, error) 
 	return ds, nil
 }
 
-// Ack durably marks messages as done.
-func (c *Consumer) Ack(ctx context.Context, ds []*Delivery) error {
-	return c.settle(ctx, ds, func(d *Delivery) { c.s.ack(d.lease.Pos) })
+// Handled is a delivery to ack, and what it emitted.
+type Handled struct {
+	Delivery  *Delivery
+	Emissions []Emission
 }
 
-// Nack durably records a failed attempt, unless the attempt is already over.
-func (c *Consumer) Nack(ctx context.Context, d *Delivery, cause error) error {
-	f := failureOf(cause)
-	return c.settle(ctx, []*Delivery{d}, func(d *Delivery) {
-		if d.live == c.s && d.lease.Live() {
-			c.s.fail(&d.lease, f, time.Now())
-		}
-	})
-}
+var errStale = errors.New("the staged outputs are out of date")
 
-func (c *Consumer) settle(ctx context.Context, ds []*Delivery, each func(*Delivery)) error {
+// Ack durably marks messages as done, and stores the emissions of those that were not already.
+func (c *Consumer) Ack(ctx context.Context, handled []Handled) error {
 	s := c.s
+	for {
+		// Outputs are encoded without the lock, for the deliveries that count at
+		// first. Should one of those be acked meanwhile, it is all done again.
+		var fresh []Handled
+		err := s.e.view(ctx, func() (err error) {
+			fresh, err = c.unacked(handled)
+			return err
+		})
+		if err == nil {
+			err = c.ackFresh(ctx, fresh)
+		}
+		if !errors.Is(err, errStale) {
+			return err
+		}
+	}
+}
+
+// unacked returns the first delivery of each message that is still to be acked.
+func (c *Consumer) unacked(handled []Handled) (fresh []Handled, err error) {
+	seen := map[cursor.Pos]bool{}
+	for _, h := range handled {
+		if err := c.checkOwn(h.Delivery); err != nil {
+			return nil, err
+		}
+		if pos := h.Delivery.lease.Pos; c.s.awaitsAck(h.Delivery) && !seen[pos] {
+			seen[pos], fresh = true, append(fresh, h)
+		}
+	}
+	return fresh, nil
+}
+
+func (c *Consumer) ackFresh(ctx context.Context, fresh []Handled) error {
+	s := c.s
+	var emissions []Emission
+	for _, h := range fresh {
+		emissions = append(emissions, h.Emissions...)
+	}
+	outs, err := s.e.stage(s.Topic, emissions)
+	defer outs.free()
+	if err != nil {
+		return err
+	}
 	return s.e.update(ctx, func() error {
 		if c.detached {
 			return c.errClosed()
 		}
-		for _, d := range ds {
-			if d == nil || d.sub != s.Subscription {
-				return fault.New(fault.ErrInvalid, "the delivery did not come from %s", describe(s.Subscription))
-			}
+		if len(outs) > 0 && slices.ContainsFunc(fresh, func(h Handled) bool { return !s.awaitsAck(h.Delivery) }) {
+			return errStale
 		}
-		for _, d := range ds {
-			if d.seeks == s.Seeks {
-				each(d)
-			}
+		now := time.Now()
+		if err := s.e.checkOutputs(s.Topic, outs, now); err != nil {
+			return err
+		}
+		s.e.writeOutputs(outs, now)
+		for _, h := range fresh {
+			s.ackLease(&h.Delivery.lease, now)
 		}
 		s.wake()
 		return nil
 	})
+}
+
+// Nack durably records a failed attempt, unless the attempt is already over.
+func (c *Consumer) Nack(ctx context.Context, d *Delivery, cause error) error {
+	s, f := c.s, failureOf(cause)
+	return s.e.update(ctx, func() error {
+		if err := c.checkOwn(d); err != nil {
+			return err
+		}
+		if d.live == s && d.lease.Live() {
+			s.fail(&d.lease, f, time.Now())
+			s.wake()
+		}
+		return nil
+	})
+}
+
+func (c *Consumer) checkOwn(d *Delivery) error {
+	switch {
+	case c.detached:
+		return c.errClosed()
+	case d == nil || d.sub != c.s.Subscription:
+		return fault.New(fault.ErrInvalid, "the delivery did not come from %s", describe(c.s.Subscription))
+	}
+	return nil
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -13,7 +11,7 @@ import (
 )
 
 // Handler is the user's function, behind the root package's types.
-type Handler func(ctx context.Context, r Record, d *Delivery) error
+type Handler func(ctx context.Context, r Record, d *Delivery) ([]Emission, error)
 
 var errDrainTimeout = errors.New("brock: the handler outlasted DrainTimeout")
 
@@ -31,7 +29,8 @@ type run struct {
 	busy    int
 	workers int
 	err     error
-	overdue []string // names the handlers that outlasted the drain; set before drained is closed
+	warned  time.Time // that emits are held up
+	overdue []string  // names the handlers that outlasted the drain; set before drained is closed
 
 	finished chan struct{} // no worker is left
 	drained  chan struct{} // they finished, or the drain timed out
@@ -56,7 +55,7 @@ func (c *Consumer) Run(ctx context.Context, h Handler) error {
 	defer cancelHandlers(nil)
 	// Not an errgroup: waiting for one cannot be given up, and a handler may never return.
 	for worker := range c.config.Workers {
-		go r.work(worker, nil, nil)
+		go r.work(worker, nil, outcome{})
 	}
 
 	select {
@@ -135,130 +134,4 @@ func (r *run) conclude() error {
 		return err
 	}
 	return failure
-}
-
-// work is a worker's goroutine. It starts by settling d, if it replaces a worker that ended.
-func (r *run) work(worker int, d *Delivery, result error) {
-	inHandler := false
-	defer func() {
-		if inHandler {
-			go r.work(worker, d, errors.New("the handler called runtime.Goexit"))
-		}
-	}()
-	for {
-		if d = r.exchange(worker, d, result); d == nil {
-			return
-		}
-		inHandler = true
-		result = r.call(d)
-		inHandler = false
-	}
-}
-
-// call runs the handler, without the lock.
-func (r *run) call(d *Delivery) (err error) {
-	defer func() {
-		d.ctx.end()
-		if p := recover(); p != nil {
-			err = &panicError{fmt.Sprint(p), string(debug.Stack())}
-		}
-	}()
-	record, err := d.Record()
-	if err != nil {
-		return err
-	}
-	return r.handler(&d.ctx, record, d)
-}
-
-type panicError struct{ value, stack string }
-
-func (e *panicError) Error() string { return "panic: " + e.value + "\n\n" + e.stack }
-
-// exchange takes the lock, settles a worker's last delivery, and waits for its next.
-// It returns nil when the worker is to end.
-func (r *run) exchange(worker int, last *Delivery, result error) *Delivery {
-	c, e := r.c, r.c.s.e
-	var o outcome
-	if result != nil {
-		o = r.outcomeOf(result)
-	}
-	e.mu.Lock()
-	defer e.unlock()
-	if last != nil {
-		r.settle(last, o)
-		r.current[worker] = nil
-		r.busy--
-		c.detachIfIdle()
-	}
-
-	if r.caller.Err() != nil {
-		r.stopTaking()
-	}
-	d, err := c.next(r.taking, true)
-	if err == nil {
-		d.ctx.parent, d.ctx.deadline = r.handling, d.lease.Deadline
-		r.current[worker] = d
-		r.busy++
-		return d
-	}
-	if r.taking.Err() == nil && !c.halted {
-		r.err = err
-		r.stopTaking()
-	}
-	if r.workers--; r.workers == 0 {
-		close(r.finished)
-	}
-	return nil
-}
-
-// An outcome is how a handler ended. The zero outcome is success.
-type outcome struct {
-	failed      bool
-	failure     failure
-	interrupted bool // the error is only the echo of a stop
-	panicked    *panicError
-}
-
-// outcomeOf runs without the lock.
-func (r *run) outcomeOf(err error) (o outcome) {
-	o = outcome{failed: true, failure: failureOf(err), interrupted: r.handling.Err() != nil}
-	defer func() { _ = recover() }() // a nil pointer's Unwrap may panic
-	o.panicked, _ = errors.AsType[*panicError](err)
-	if r.stopping() {
-		for _, echo := range []error{context.Canceled, fault.ErrClosed, r.caller.Err(), context.Cause(r.caller)} {
-			o.interrupted = o.interrupted || errors.Is(err, echo)
-		}
-	}
-	return o
-}
-
-// stopping needs no lock.
-func (r *run) stopping() bool {
-	select {
-	case <-r.c.halt:
-		return true
-	default:
-		return r.caller.Err() != nil || r.taking.Err() != nil
-	}
-}
-
-// settle records how a handler ended. It may let go of the lock.
-func (r *run) settle(d *Delivery, o outcome) {
-	s, e := r.c.s, r.c.s.e
-	defer s.cursor.Release(&d.lease)
-	if o.panicked != nil {
-		e.note(slog.LevelError, "brock: a handler panicked", "topic", s.Topic.Name, "subscription", s.Name,
-			"partition", d.lease.Partition, "seq", d.lease.Record.Seq, "panic", o.panicked.value, "stack", o.panicked.stack)
-	}
-	switch {
-	case e.phase == closed || o.interrupted:
-	case !o.failed:
-		s.ack(d.lease.Pos)
-	case e.admit(context.Background()) == nil && d.lease.Live():
-		now := time.Now()
-		if deadline := d.lease.Deadline; !deadline.IsZero() && !now.Before(deadline) {
-			o.failure = s.timedOut()
-		}
-		s.fail(&d.lease, o.failure, now)
-	}
 }

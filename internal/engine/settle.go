@@ -13,11 +13,23 @@ import (
 
 const maxCauseBytes = 4 << 10
 
-// ack marks a message as done, unless it is already.
-func (s *subscription) ack(pos cursor.Pos) {
+// awaitsAck reports whether acking a delivery would change anything.
+func (s *subscription) awaitsAck(d *Delivery) bool {
+	return d.seeks == s.Seeks && !s.IsAcked(d.lease.Pos)
+}
+
+// ackLease marks a message that was handed out as done, unless it is already.
+func (s *subscription) ackLease(l *cursor.Lease, now time.Time) {
+	if l.Key != "" && s.Config.SkipOutdated && !s.IsAcked(l.Pos) {
+		s.storeMark(l)
+	}
+	s.ack(l.Pos, now)
+}
+
+func (s *subscription) ack(pos cursor.Pos, now time.Time) {
 	if !s.IsAcked(pos) {
 		s.writeAck(pos, 0)
-		s.Active = time.Now()
+		s.Active = now
 	}
 	s.cursor.Ack(pos)
 }
@@ -25,7 +37,9 @@ func (s *subscription) ack(pos cursor.Pos) {
 func (s *subscription) writeAck(pos cursor.Pos, before uint64) {
 	s.ackEntry = state.Ack{Sub: s.ID, Pos: pos, Before: before}
 	s.e.writeFor(&s.Config, &s.ackEntry)
-	if !s.Config.NonDurable {
+	if s.e.room.awaited() {
+		s.e.hurry()
+	} else if !s.Config.NonDurable {
 		s.e.linger.after(lingerFor)
 	}
 }

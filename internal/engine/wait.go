@@ -8,6 +8,8 @@ import (
 // A signal wakes everyone who waits for some condition under the lock.
 type signal struct{ ch chan struct{} }
 
+func (s *signal) awaited() bool { return s.ch != nil }
+
 func (s *signal) broadcast() {
 	if s.ch != nil {
 		close(s.ch)

@@ -115,6 +115,17 @@ func (c *Codec) Bytes(v *[]byte) {
 	}
 }
 
+// Fixed codes exactly len(v) bytes.
+func (c *Codec) Fixed(v []byte) {
+	if !c.reading {
+		c.Buf = append(c.Buf, v...)
+		return
+	}
+	n := copy(v, c.Buf)
+	c.Buf = c.Buf[n:]
+	c.Require(n == len(v))
+}
+
 // Text codes a string as Bytes does.
 func (c *Codec) Text(v *string) {
 	n := c.Len(len(*v))

@@ -101,20 +101,35 @@ func (s *State) freeSurvivors(l *Log) {
 	}
 }
 
-// Hide records a tombstone that a subscription passed over without delivering it.
-type Hide struct {
+// Mark records the version of a key that a subscription acked under SkipOutdated.
+type Mark struct {
 	Sub     uint64
 	Key     string
 	Version compact.Version
 }
 
-func (*Hide) kind() kind { return kindHide }
+func (*Mark) kind() kind { return kindMark }
 
-func (e *Hide) fields(c *record.Codec) {
+func (e *Mark) fields(c *record.Codec) {
 	c.Uint(&e.Sub)
 	c.Text(&e.Key)
 	e.Version.Fields(c)
 }
+
+func (e *Mark) apply(s *State) bool {
+	sub := s.subs[e.Sub]
+	if sub != nil {
+		sub.Marks.Raise(e.Key, e.Version)
+	}
+	return sub != nil
+}
+
+// Hide records a tombstone that a subscription passed over without delivering it.
+type Hide Mark
+
+func (*Hide) kind() kind { return kindHide }
+
+func (e *Hide) fields(c *record.Codec) { (*Mark)(e).fields(c) }
 
 func (e *Hide) apply(s *State) bool {
 	sub := s.subs[e.Sub]

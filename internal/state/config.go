@@ -17,9 +17,10 @@ const MaxPartitions = 256
 
 // TopicConfig is stored as given, with zeros for defaults. The root package documents the fields.
 type TopicConfig struct {
-	Partitions int
-	Retention  retain.Policy
-	Compaction compact.Policy
+	Partitions  int
+	Retention   retain.Policy
+	Compaction  compact.Policy
+	DedupWindow time.Duration
 }
 
 // Check refuses a config that makes no sense.
@@ -27,13 +28,14 @@ func (cfg TopicConfig) Check() error {
 	if cfg.Partitions < 0 || cfg.Partitions > MaxPartitions {
 		return fault.New(fault.ErrInvalid, "Partitions is %d; use 1 to %d, or 0 for the default", cfg.Partitions, MaxPartitions)
 	}
-	return cmp.Or(cfg.Retention.Check(), cfg.Compaction.Check())
+	return cmp.Or(cfg.Retention.Check(), cfg.Compaction.Check(), fault.CheckLimit("DedupWindow", cfg.DedupWindow))
 }
 
 func (cfg *TopicConfig) fields(c *record.Codec) {
 	record.Int(c, &cfg.Partitions)
 	cfg.Retention.Fields(c)
 	cfg.Compaction.Fields(c)
+	record.Int(c, &cfg.DedupWindow)
 	c.Require(!c.Reading() || cfg.Check() == nil)
 }
 
@@ -73,6 +75,7 @@ type SubscriptionConfig struct {
 	Start         Start
 	NonDurable    bool
 	ReadCompacted bool
+	SkipOutdated  bool
 	Workers       int
 	AckTimeout    time.Duration
 	DrainTimeout  time.Duration
@@ -83,10 +86,10 @@ type SubscriptionConfig struct {
 // Check refuses a config that makes no sense.
 func (cfg SubscriptionConfig) Check() error {
 	switch dl := cfg.DeadLetter; {
-	case cfg.Mode < cursor.Exclusive || cfg.Mode > cursor.Shared:
+	case cfg.Mode < cursor.Exclusive || cfg.Mode > cursor.KeyShared:
 		return fault.New(fault.ErrInvalid, "Mode is %d, which is no mode", cfg.Mode)
-	case cfg.ReadCompacted && cfg.Mode == cursor.Shared:
-		return fault.New(fault.ErrInvalid, "ReadCompacted needs Mode Exclusive")
+	case cfg.ReadCompacted && !cfg.Mode.Ordered():
+		return fault.New(fault.ErrInvalid, "ReadCompacted needs Mode Exclusive or Failover")
 	case cfg.Start != Latest && cfg.Start != Earliest:
 		return fault.New(fault.ErrInvalid, "Start is %d; use Latest or Earliest", cfg.Start)
 	case cfg.Workers > cursor.MaxOpen:
@@ -127,6 +130,7 @@ func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
 		{"Mode", cfg.Mode == other.Mode},
 		{"NonDurable", cfg.NonDurable == other.NonDurable},
 		{"ReadCompacted", cfg.ReadCompacted == other.ReadCompacted},
+		{"SkipOutdated", cfg.SkipOutdated == other.SkipOutdated},
 		{"AckTimeout", cfg.AckTimeout == other.AckTimeout},
 		{"Retry.MaxAttempts", cfg.Retry.MaxAttempts == other.Retry.MaxAttempts},
 		{"Retry.Backoff", cfg.Retry.Backoff == other.Retry.Backoff},
@@ -146,6 +150,7 @@ func (cfg *SubscriptionConfig) fields(c *record.Codec) {
 	record.Int(c, &cfg.Mode)
 	record.Int(c, &cfg.Start)
 	c.Bool(&cfg.ReadCompacted)
+	c.Bool(&cfg.SkipOutdated)
 	record.Int(c, &cfg.Workers)
 	record.Int(c, &cfg.AckTimeout)
 	record.Int(c, &cfg.DrainTimeout)

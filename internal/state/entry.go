@@ -37,6 +37,9 @@ const (
 	kindIdle
 	kindCompact
 	kindHide
+	kindMark
+	kindUseKey
+	kindExpireKeys
 )
 
 var blank = map[kind]func() Entry{
@@ -59,6 +62,9 @@ var blank = map[kind]func() Entry{
 	kindIdle:                  func() Entry { return new(Idle) },
 	kindCompact:               func() Entry { return new(Compact) },
 	kindHide:                  func() Entry { return new(Hide) },
+	kindMark:                  func() Entry { return new(Mark) },
+	kindUseKey:                func() Entry { return new(UseKey) },
+	kindExpireKeys:            func() Entry { return new(ExpireKeys) },
 }
 
 // Apply changes the state. It fails only for an entry from a damaged store.

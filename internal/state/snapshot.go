@@ -40,6 +40,7 @@ func (s *State) topicFields(t *Topic, c *record.Codec) {
 	c.Bool(&t.HoldsDeadLetters)
 	t.Trimmed.Fields(c)
 	c.Time(&t.CompactedAt)
+	t.Dedup.Fields(c)
 	pointers(c, &t.Partitions, (*Log).fields)
 	if c.Reading() {
 		c.Require(s.canCreate(t.Name, len(t.Partitions)))
@@ -85,6 +86,7 @@ func (sub *Subscription) fields(c *record.Codec) {
 		attemptsFields(a, c)
 	})
 	sub.Hidden.Fields(c)
+	sub.Marks.Fields(c)
 	record.Int(c, &sub.DeadLettered)
 	record.Int(c, &sub.Gap)
 	record.Int(c, &sub.UnreportedGap)

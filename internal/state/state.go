@@ -11,6 +11,7 @@ import (
 
 	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/dedup"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/retain"
 )
@@ -82,6 +83,7 @@ type Topic struct {
 	// HoldsDeadLetters is set for good once a subscription names the topic as its target.
 	HoldsDeadLetters bool
 	Trimmed          retain.Counts
+	Dedup            dedup.Window
 	CompactedAt      time.Time
 
 	Partitions    []*Log
@@ -131,6 +133,7 @@ type Subscription struct {
 	Redriven      Log
 	Attempts      map[cursor.Pos]cursor.Attempts
 	Hidden        compact.Marks // the tombstones that it passed over
+	Marks         compact.Marks // under SkipOutdated, the highest version acked
 	DeadLettered  int64
 	Gap           int64
 	UnreportedGap int64

@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/record"
 )
@@ -68,7 +69,9 @@ func (e *ConfigureSubscription) apply(s *State) bool {
 	if sub == nil {
 		return false
 	}
-	sub.Config = e.Config
+	if sub.Config = e.Config; !e.Config.SkipOutdated {
+		sub.Marks = nil
+	}
 	for i, l := range sub.Topic.Partitions {
 		// If it now reads the raw log, it may see values whose tombstones were to be hidden.
 		sub.Lanes[i].Fresh = min(sub.Lanes[i].Fresh, l.Boundary(e.Config.ReadCompacted))
@@ -97,8 +100,8 @@ func (e *Unsubscribe) apply(s *State) bool {
 	return true
 }
 
-// Seek moves a subscription to just past a position, and clears that lane's holes
-// and attempts. Redriven messages stay, with their attempts cleared too.
+// Seek moves a subscription to just past a position, and clears that lane's holes,
+// attempts and marks. Redriven messages stay, with their attempts cleared too.
 type Seek struct {
 	Sub  uint64
 	Past cursor.Pos
@@ -121,6 +124,7 @@ func (e *Seek) apply(s *State) bool {
 	maps.DeleteFunc(sub.Attempts, func(pos cursor.Pos, _ cursor.Attempts) bool {
 		return pos.Lane == l.Lane || pos.Lane == sub.Redriven.Lane
 	})
+	maps.DeleteFunc(sub.Marks, func(key string, _ compact.Version) bool { return sub.Topic.Route([]byte(key)) == l })
 	sub.Seeks++
 	l.unlistHandled(1, l.Head)
 	return true

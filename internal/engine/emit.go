@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/state"
+)
+
+// Emission is a message to be stored with an ack.
+type Emission struct {
+	Topic string
+	Message
+}
+
+// outputs is the emissions of one ack, as a batch for each topic.
+type outputs []output
+
+type output struct {
+	topic string // full name
+	batch *Batch
+}
+
+// stage checks and encodes emissions. It needs no lock. Free the result, whatever the error.
+func (e *Engine) stage(source *state.Topic, emissions []Emission) (outs outputs, err error) {
+	if len(emissions) == 0 {
+		return nil, nil
+	}
+	if err := checkCount(len(emissions)); err != nil {
+		return nil, err
+	}
+	batches, size := map[string]*Batch{}, 0
+	for i := range emissions {
+		full, err := name.Topic(emissions[i].Topic, e.opts.Tenant, source.Name)
+		if err != nil {
+			return outs, fmt.Errorf("%w (in Emit)", err)
+		}
+		b := batches[full]
+		if b == nil {
+			b = e.newBatch()
+			batches[full], outs = b, append(outs, output{full, b})
+		}
+		size -= b.size
+		if err = b.Add(&emissions[i].Message); err == nil {
+			size += b.size
+			err = checkSize(size)
+		}
+		if err != nil {
+			return outs, fmt.Errorf("%w (emitted to %s)", err, full)
+		}
+	}
+	return outs, nil
+}
+
+func (outs outputs) free() {
+	for _, out := range outs {
+		out.batch.Free()
+	}
+}
+
+// checkOutputs says why the outputs cannot be stored now, if so.
+func (e *Engine) checkOutputs(source *state.Topic, outs outputs, now time.Time) error {
+	var blocked error
+	for _, out := range outs {
+		t := e.state.Topics[out.topic]
+		if t == nil && e.opts.NoAutoCreate {
+			return fmt.Errorf("%w (in Emit)", errNoTopic(out.topic))
+		} else if t == nil {
+			t = &state.Topic{Name: out.topic} // as it would be created
+		}
+		if err := e.checkProducer(t, nil); err != nil {
+			blocked = err
+		}
+		// A stage that feeds itself must be able to ack, or its backlog could never shrink.
+		if t == source {
+			continue
+		}
+		count := e.countNew(t, out.batch, now)
+		if err := e.checkRoom(t, count); err != nil {
+			if rules := e.state.Rules(t); !rules.Orphan && int64(count) > rules.Cap {
+				return oversized{err}
+			}
+			blocked = err
+		}
+	}
+	return blocked
+}
+
+// oversized marks outputs that would not fit in their topic even if it were empty.
+type oversized struct{ error }
+
+func (e oversized) Unwrap() error { return e.error }
+
+// passing reports whether an error from checkOutputs may go away by waiting.
+func passing(err error) bool {
+	return (errors.Is(err, fault.ErrBacklogFull) || errors.Is(err, fault.ErrBusy)) && !errors.As(err, new(oversized))
+}
+
+func (e *Engine) writeOutputs(outs outputs, now time.Time) {
+	for _, out := range outs {
+		e.writeBatch(e.ensureTopic(out.topic, 0), out.batch, now)
+	}
+}

@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/fault"
+)
+
+// An outcome is how a handler ended. The zero outcome is success with no outputs.
+type outcome struct {
+	outputs     outputs
+	failure     *failure
+	interrupted bool // the failure is only the echo of a stop
+	panicked    bool
+}
+
+// work is a worker's goroutine. It starts by settling d, if it replaces a worker that ended.
+func (r *run) work(worker int, d *Delivery, o outcome) {
+	inHandler := false
+	defer func() {
+		if inHandler {
+			go r.work(worker, d, r.failed(errors.New("the handler called runtime.Goexit")))
+		}
+	}()
+	for {
+		d = r.exchange(worker, d, o)
+		if o.outputs.free(); d == nil {
+			return
+		}
+		inHandler = true
+		o = r.call(d)
+		inHandler = false
+	}
+}
+
+// call runs the handler, without the lock.
+func (r *run) call(d *Delivery) (o outcome) {
+	defer func() {
+		d.ctx.end()
+		if p := recover(); p != nil {
+			o = r.failed(fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()))
+			o.panicked = true
+		}
+	}()
+	record, err := d.Record()
+	if err != nil {
+		return r.failed(err)
+	}
+	emissions, err := r.handler(&d.ctx, record, d)
+	if err != nil {
+		return r.failed(err)
+	}
+	if o.outputs, err = r.c.s.e.stage(d.sub.Topic, emissions); err != nil {
+		o.failure = invalidEmit(err)
+	}
+	return o
+}
+
+func invalidEmit(err error) *failure {
+	f := failureOf(cursor.Advise(err, cursor.Advice{Permanent: true}))
+	return &f
+}
+
+// failed runs without the lock.
+func (r *run) failed(err error) (o outcome) {
+	f := failureOf(err)
+	o = outcome{failure: &f, interrupted: r.handling.Err() != nil}
+	defer func() { _ = recover() }() // a nil pointer's Unwrap may panic
+	if r.stopping() {
+		for _, echo := range []error{context.Canceled, fault.ErrClosed, r.caller.Err(), context.Cause(r.caller)} {
+			o.interrupted = o.interrupted || errors.Is(err, echo)
+		}
+	}
+	return o
+}
+
+// stopping needs no lock.
+func (r *run) stopping() bool {
+	select {
+	case <-r.c.halt:
+		return true
+	default:
+		return r.caller.Err() != nil || r.taking.Err() != nil
+	}
+}
+
+// exchange takes the lock, settles a worker's last delivery, and waits for its next.
+// It returns nil when the worker is to end.
+func (r *run) exchange(worker int, last *Delivery, o outcome) *Delivery {
+	c, e := r.c, r.c.s.e
+	e.mu.Lock()
+	defer e.unlock()
+	if last != nil {
+		r.settle(last, o)
+		c.s.cursor.Release(&last.lease)
+		r.current[worker] = nil
+		r.busy--
+		c.detachIfIdle()
+	}
+
+	if r.caller.Err() != nil {
+		r.stopTaking()
+	}
+	d, err := c.next(r.taking, true)
+	if err == nil {
+		d.ctx.parent, d.ctx.deadline = r.handling, d.lease.Deadline
+		r.current[worker] = d
+		r.busy++
+		return d
+	}
+	if r.taking.Err() == nil && !c.halted {
+		r.err = err
+		r.stopTaking()
+	}
+	if r.workers--; r.workers == 0 {
+		close(r.finished)
+	}
+	return nil
+}
+
+// settle records how a handler ended. It may let go of the lock.
+func (r *run) settle(d *Delivery, o outcome) {
+	s, e := r.c.s, r.c.s.e
+	if o.panicked {
+		e.note(slog.LevelError, "brock: a handler panicked", "topic", s.Topic.Name, "subscription", s.Name,
+			"partition", d.lease.Partition, "seq", d.lease.Record.Seq, "cause", o.failure.cause)
+	}
+	switch {
+	case e.phase == closed || o.interrupted:
+	case o.failure != nil:
+		r.fail(d, *o.failure)
+	case len(o.outputs) == 0:
+		s.ackLease(&d.lease, time.Now())
+	default:
+		if err := r.emit(d, o.outputs); err != nil {
+			r.fail(d, *invalidEmit(err))
+		}
+	}
+}
+
+// fail may let go of the lock.
+func (r *run) fail(d *Delivery, f failure) {
+	s := r.c.s
+	if s.e.admit(context.Background()) != nil || !d.lease.Live() {
+		return
+	}
+	now := time.Now()
+	if deadline := d.lease.Deadline; !deadline.IsZero() && !now.Before(deadline) {
+		f = s.timedOut()
+	}
+	s.fail(&d.lease, f, now)
+}
+
+// emit stores outputs with their ack, and returns an error only if it never can.
+// While a target is full it lets go of the lock, until there is room or the run stops.
+func (r *run) emit(d *Delivery, outs outputs) error {
+	s, e := r.c.s, r.c.s.e
+	s.cursor.Spare(&d.lease) // the handler has done its part
+	for e.admit(context.Background()) == nil && s.awaitsAck(d) {
+		now := time.Now()
+		err := e.checkOutputs(s.Topic, outs, now)
+		switch {
+		case err == nil:
+			e.writeOutputs(outs, now)
+			s.ackLease(&d.lease, now)
+			e.hurry()
+			return nil
+		case !passing(err):
+			return err
+		case r.stopping():
+			return nil
+		case now.Sub(r.warned) >= time.Minute:
+			r.warned = now
+			e.note(slog.LevelWarn, "brock: a subscription is waiting to store what it emitted", "topic", s.Topic.Name, "subscription", s.Name, "reason", err)
+		}
+		s.Active = now
+		e.await(r.taking, &e.room)
+	}
+	return nil
+}
