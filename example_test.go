@@ -127,3 +127,16 @@ func ExampleTable() {
 	fmt.Printf("%s %v\n", tea.Payload, ok)
 	// Output: 3.20 true
 }
+
+// A handler is a plain function, so a test can call it with a Delivery of its own.
+func ExampleDelivery_Emit() {
+	invoice := func(_ context.Context, d *brock.Delivery) error {
+		d.Emit("invoices", brock.Message{Key: d.Key, Payload: []byte("invoice for " + d.Key)})
+		return nil
+	}
+
+	d := &brock.Delivery{Record: brock.Record{Message: brock.Message{Key: "A-1042"}}, Attempt: 1}
+	err := invoice(context.Background(), d)
+	fmt.Printf("%s: %s %v\n", d.Emitted()[0].Topic, d.Emitted()[0].Payload, err)
+	// Output: invoices: invoice for A-1042 <nil>
+}

@@ -1,7 +1,6 @@
 package brock_test
 
 import (
-	"bufio"
 	"context"
 	"flag"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/killtest"
 )
 
 var kills = flag.Int("kills", 8, "how often each kill test kills its child process")
@@ -31,29 +31,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// killAfter starts a child, kills it with SIGKILL once it has printed that many
-// lines, and returns all that it printed. The child is not in step with its
-// reader, so the kill lands anywhere.
-func killAfter(t *testing.T, child, dir string, lines int) []string {
+func childCommand(t *testing.T, child, dir string) *exec.Cmd {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, os.Args[0])
+	cmd := exec.CommandContext(t.Context(), os.Args[0])
 	cmd.Env = append(os.Environ(), "BROCK_TEST_CHILD="+child+"="+dir)
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	out := bufio.NewScanner(must(cmd.StdoutPipe()))
-	check(t, cmd.Start())
-	var printed []string
-	for out.Scan() {
-		if printed = append(printed, out.Text()); len(printed) == lines {
-			check(t, cmd.Process.Kill())
-		}
-	}
-	if err := cmd.Wait(); len(printed) < lines {
-		t.Fatalf("the child ended by itself after %d lines: %v\n%s", len(printed), err, &stderr)
-	}
-	return printed
+	return cmd
 }
 
 const trafficBatch = 5
@@ -106,7 +88,8 @@ func TestKillLosesNoConfirmedPublishOrAck(t *testing.T) {
 					s, printed = openStore(t, brock.Options{}), nil
 					check(t, s.Close())
 				}
-				printed = append(printed, killAfter(t, child, s.dir, 1+random.IntN(2)*random.IntN(600))...)
+				lines, delay := 1+random.IntN(2)*random.IntN(600), time.Duration(random.IntN(30_000))*time.Microsecond
+				printed = append(printed, killtest.After(t, childCommand(t, child, s.dir), lines, delay)...)
 				if kill%2 == 1 {
 					s.open()
 					checkTraffic(t, s, printed)

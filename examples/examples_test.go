@@ -2,27 +2,37 @@
 package examples_test
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/killtest"
 )
 
-// run builds a program, runs it in an empty directory, and returns what it printed.
-func run(t *testing.T, program string) string {
+func build(t *testing.T, program string) string {
 	t.Helper()
-	dir := t.TempDir()
-	binary := filepath.Join(dir, "program.exe")
+	binary := filepath.Join(t.TempDir(), "program.exe")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, program).CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", program, err, out)
 	}
-	cmd := exec.CommandContext(t.Context(), binary)
-	cmd.Dir = dir
+	return binary
+}
+
+// run runs a program in an empty directory, and returns what it printed.
+func run(t *testing.T, binary string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Dir = t.TempDir()
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		t.Fatalf("running %s: %v\n%s", program, err, out)
+		t.Fatalf("%v\n%s", err, out)
 	}
 	return string(out)
 }
@@ -52,12 +62,12 @@ func TestREADMEProgram(t *testing.T) {
 	if err := os.WriteFile(file, source[1], 0o600); err != nil {
 		t.Fatal(err)
 	}
-	wantInOrder(t, run(t, file), `charging A-1042: {"cents":1250}`)
+	wantInOrder(t, run(t, build(t, file)), `charging A-1042: {"cents":1250}`)
 }
 
 func TestOrders(t *testing.T) {
 	t.Parallel()
-	out := run(t, "./orders")
+	out := run(t, build(t, "./orders"))
 	wantInOrder(t, out, "declined A-3 on attempt 1", "charged A-3 on attempt 2")
 	wantInOrder(t, out,
 		"declined A-7 on attempt 4",
@@ -73,7 +83,7 @@ func TestOrders(t *testing.T) {
 
 func TestPagecache(t *testing.T) {
 	t.Parallel()
-	out := run(t, "./pagecache")
+	out := run(t, build(t, "./pagecache"))
 	wantInOrder(t, out,
 		"cache /home: Welcome back",
 		"== compaction kept 2 of 6",
@@ -81,5 +91,43 @@ func TestPagecache(t *testing.T) {
 	)
 	if strings.Contains(out, "/sale:") {
 		t.Errorf("the deleted page came back:\n%s", out)
+	}
+}
+
+func TestKilledPipelineGivesEachInputOneOutput(t *testing.T) {
+	t.Parallel()
+	pipeline := build(t, "./pipeline")
+	wantInOrder(t, run(t, pipeline), "page-2: <p>EDIT 2</p>", "page-2: <p>EDIT 5</p>", "page-2: <p>EDIT 8</p>")
+
+	const kills, inputs = 12, 3000
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(4, 4))
+	args := []string{"-dir", dir, "-inputs", fmt.Sprint(inputs)}
+	for kill := range kills {
+		// Each start prints all the outputs so far, so it is killed a little further on, or while it opens.
+		lines := 1 + min(kill%3, 1)*(kill*inputs/kills/2+random.IntN(100))
+		killtest.After(t, exec.CommandContext(t.Context(), pipeline, args...), lines, time.Duration(random.IntN(20_000))*time.Microsecond)
+	}
+	run(t, pipeline, args...)
+
+	log, err := brock.Open(dir, brock.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = log.Close() }()
+	for _, topic := range log.Stats().Topics {
+		if !strings.HasSuffix(topic.Name, "-DLQ") && topic.Retained != inputs {
+			t.Errorf("%s holds %d messages", topic.Name, topic.Retained)
+		}
+	}
+	pages, err := log.LookupTopic(t.Context(), "pages")
+	if err != nil {
+		t.Fatal(err)
+	}
+	next := map[string]int{"page-0": 0, "page-1": 1, "page-2": 2}
+	for r, err := range pages.Read(t.Context(), brock.ReadOptions{}) {
+		if want := fmt.Sprintf("<p>EDIT %d</p>", next[r.Key]); err != nil || string(r.Payload) != want {
+			t.Fatalf("%s: got %s, %v; want %s", r.Key, r.Payload, err, want)
+		}
+		next[r.Key] += 3
 	}
 }

@@ -1,0 +1,38 @@
+// Package killtest kills child processes at random moments, for tests.
+package killtest
+
+import (
+	"bufio"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+)
+
+// After starts a command, kills it with SIGKILL once it has printed that many
+// lines and then some delay has passed, and returns all that it printed. The child
+// is not in step with its reader, so the kill lands anywhere.
+func After(t *testing.T, cmd *exec.Cmd, lines int, delay time.Duration) []string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	kill := time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() }) // it may have ended
+	defer kill.Stop()
+	var printed []string
+	for out := bufio.NewScanner(stdout); out.Scan(); {
+		if printed = append(printed, out.Text()); len(printed) == lines {
+			kill.Reset(delay)
+		}
+	}
+	if err := cmd.Wait(); len(printed) < lines || stderr.Len() > 0 {
+		t.Fatalf("the child failed after %d lines: %v\n%s", len(printed), err, &stderr)
+	}
+	return printed
+}
