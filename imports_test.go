@@ -29,13 +29,14 @@ func TestImportsRunOneWay(t *testing.T) {
 	onlyImporter := map[string][]string{
 		"github.com/dgraph-io/": {"internal/store"},
 		"internal/engine":       {module},
+		"github.com/linkedin/":  {"internal/schema"},
 	}
 	for pkg, imports := range goList(t, `{{join .Imports " "}}`, "./...") {
 		inner := strings.HasPrefix(pkg, "internal/")
 		for _, imported := range imports {
 			internal := strings.HasPrefix(imported, "internal/")
 			bad := inner && imported == module ||
-				!inner && pkg != module && internal ||
+				!inner && pkg != module && internal && (pkg != "avro" || imported != "internal/schema") ||
 				slices.Contains(pure, pkg) && (slices.Contains(impure, imported) || internal && !slices.Contains(pure, imported))
 			for prefix, importers := range onlyImporter {
 				bad = bad || strings.HasPrefix(imported, prefix) && !slices.Contains(importers, pkg)
@@ -51,7 +52,7 @@ func TestRootLinksLittle(t *testing.T) {
 	t.Parallel()
 	allowed := []string{module, "golang.org/x/sync", "github.com/gofrs/flock", "github.com/twmb/murmur3"}
 	const modulePath = "{{with .Module}}{{.Path}}{{end}}"
-	for _, modules := range goList(t, modulePath, "-deps", "github.com/dgraph-io/badger/v4") {
+	for _, modules := range goList(t, modulePath, "-deps", "github.com/dgraph-io/badger/v4", "github.com/linkedin/goavro/v2") {
 		allowed = append(allowed, modules...)
 	}
 	for pkg, modules := range goList(t, modulePath, "-deps", ".") {

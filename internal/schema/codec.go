@@ -1,0 +1,52 @@
+package schema
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/linkedin/goavro/v2"
+)
+
+func newCodec(root *Node) (codec *goavro.Codec, err error) {
+	defer contain(&err)
+	return goavro.NewCodec(plainForm(root))
+}
+
+// contain turns a panic inside goavro into an error.
+func contain(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("goavro failed: %.200v", p)
+	}
+}
+
+// Decode validates a payload and returns its value, which shares no memory with it.
+//
+// A value is nil, bool, int32, int64, float32, float64, string (also for an enum),
+// []byte (also for a fixed), []any, or map[string]any for a map or a record. A
+// union is nil or a map from one branch's Label to its value. Logical types are not applied.
+func (s *Schema) Decode(payload []byte) (value any, err error) {
+	if err := s.Validate(payload); err != nil {
+		return nil, err
+	}
+	codec, err := s.codec()
+	if err != nil {
+		return nil, err
+	}
+	defer contain(&err)
+	value, _, err = codec.NativeFromBinary(bytes.Clone(payload))
+	return value, err
+}
+
+// Encode is the reverse of Decode. The payload is never nil, which would make it a tombstone.
+// The value must not be cyclic, and must have every field of each record.
+func (s *Schema) Encode(value any) (payload []byte, err error) {
+	codec, err := s.codec()
+	if err != nil {
+		return nil, err
+	}
+	defer contain(&err)
+	if payload, err = codec.BinaryFromNative(make([]byte, 0, 64), value); err != nil {
+		return nil, err
+	}
+	return payload, s.Validate(payload)
+}
