@@ -20,6 +20,8 @@ var (
 	ErrBusy = fault.ErrBusy
 	// ErrBacklogFull means that a topic is at the cap that its [Retention] sets. The text says how to recover.
 	ErrBacklogFull = fault.ErrBacklogFull
+	// ErrSchema means that a schema is not valid or not compatible, or that a payload does not fit its schema.
+	ErrSchema = fault.ErrSchema
 	// ErrCorrupt means that stored data is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt
 )

@@ -37,7 +37,7 @@ func TestImportsRunOneWay(t *testing.T) {
 			internal := strings.HasPrefix(imported, "internal/")
 			bad := inner && imported == module ||
 				!inner && pkg != module && internal && (pkg != "avro" || imported != "internal/schema") ||
-				slices.Contains(pure, pkg) && (slices.Contains(impure, imported) || internal && !slices.Contains(pure, imported))
+				slices.Contains(pure, pkg) && (slices.Contains(impure, imported) || internal && !slices.Contains(pure, imported) && imported != "internal/schema")
 			for prefix, importers := range onlyImporter {
 				bad = bad || strings.HasPrefix(imported, prefix) && !slices.Contains(importers, pkg)
 			}

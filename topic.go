@@ -9,6 +9,7 @@ import (
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/retain"
+	"github.com/brock/brock/internal/schema"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -24,6 +25,9 @@ type Message struct {
 	// EventTime is when the thing happened. It decides which message of a key is
 	// the latest, keeps its nanoseconds, and reads back as UTC.
 	EventTime time.Time
+	// Schema is the Avro schema that Payload was written with. Publishing registers
+	// it if it is new, and empty means the topic's latest, if it has one. It is set on read.
+	Schema string
 	// DedupKey, if set, makes the topic store this message only if it has seen no
 	// other with that key within its DedupWindow. The limit is 64 KiB. It is empty on read.
 	DedupKey string
@@ -32,6 +36,7 @@ type Message struct {
 func (m *Message) internal() engine.Message {
 	return engine.Message{
 		Message:  record.Message{Key: m.Key, Payload: m.Payload, ContentType: m.ContentType, Properties: m.Properties, EventTime: m.EventTime},
+		Schema:   m.Schema,
 		DedupKey: m.DedupKey,
 	}
 }
@@ -53,15 +58,18 @@ type Record struct {
 	PublishTime time.Time
 	// Producer is the name of the [Producer] that published it, if one did.
 	Producer string
+	// SchemaVersion counts from 1, and is 0 without a schema.
+	SchemaVersion int
 }
 
 func newRecord(r engine.Record) Record {
 	return Record{
-		Message:     Message{Key: r.Key, Payload: r.Payload, ContentType: r.ContentType, Properties: r.Properties, EventTime: r.EventTime},
-		Topic:       r.Topic,
-		ID:          ID(r.ID),
-		PublishTime: r.PublishTime,
-		Producer:    r.Producer,
+		Message:       Message{Key: r.Key, Payload: r.Payload, ContentType: r.ContentType, Properties: r.Properties, EventTime: r.EventTime, Schema: r.Schema},
+		Topic:         r.Topic,
+		ID:            ID(r.ID),
+		PublishTime:   r.PublishTime,
+		Producer:      r.Producer,
+		SchemaVersion: r.SchemaVersion,
 	}
 }
 
@@ -74,6 +82,8 @@ type TopicConfig struct {
 	Partitions int
 	Retention  Retention
 	Compaction Compaction
+	// Compatibility decides which new schemas the topic accepts.
+	Compatibility Compatibility
 	// DedupWindow is how long a DedupKey is remembered after its first use, also
 	// across restarts. The default is 10 minutes; it may be [Unlimited].
 	DedupWindow time.Duration
@@ -81,19 +91,21 @@ type TopicConfig struct {
 
 func (cfg TopicConfig) internal() state.TopicConfig {
 	return state.TopicConfig{
-		Partitions:  cfg.Partitions,
-		Retention:   retain.Policy(cfg.Retention),
-		Compaction:  compact.Policy(cfg.Compaction),
-		DedupWindow: cfg.DedupWindow,
+		Partitions:    cfg.Partitions,
+		Retention:     retain.Policy(cfg.Retention),
+		Compaction:    compact.Policy(cfg.Compaction),
+		Compatibility: schema.Strategy(cfg.Compatibility),
+		DedupWindow:   cfg.DedupWindow,
 	}
 }
 
 func newTopicConfig(cfg state.TopicConfig) TopicConfig {
 	return TopicConfig{
-		Partitions:  cfg.Partitions,
-		Retention:   Retention(cfg.Retention),
-		Compaction:  Compaction(cfg.Compaction),
-		DedupWindow: cfg.DedupWindow,
+		Partitions:    cfg.Partitions,
+		Retention:     Retention(cfg.Retention),
+		Compaction:    Compaction(cfg.Compaction),
+		Compatibility: Compatibility(cfg.Compatibility),
+		DedupWindow:   cfg.DedupWindow,
 	}
 }
 
@@ -116,7 +128,8 @@ func (t *Topic) Config() TopicConfig { return newTopicConfig(t.engine.Config()) 
 
 // Publish stores all of the messages or none, and returns their IDs once they
 // are durable. Nobody sees them before that. Calls that overlap share one sync.
-// A duplicate, by its DedupKey, gets the ID of the first.
+// A duplicate, by its DedupKey, gets the ID of the first. On a topic with a
+// schema, a payload that does not fit it exactly is [ErrSchema].
 //
 // One call takes up to 100,000 messages and 32 MiB; past a limit it returns
 // [ErrTooLarge], and at the topic's cap [ErrBacklogFull]. While an exclusive
@@ -127,23 +140,12 @@ func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
 }
 
 func publish(ctx context.Context, t engine.Topic, p *engine.Producer, msgs []Message) ([]ID, error) {
-	batch, err := t.NewBatch(len(msgs), p)
+	ids := make([]ID, len(msgs))
+	err := t.Publish(ctx, p, len(msgs),
+		func(i int) engine.Message { return msgs[i].internal() },
+		func(i int, id engine.ID) { ids[i] = ID(id) })
 	if err != nil {
 		return nil, err
-	}
-	defer batch.Free()
-	for i := range msgs {
-		m := msgs[i].internal()
-		if err := batch.Add(&m); err != nil {
-			return nil, err
-		}
-	}
-	if err := t.Publish(ctx, batch); err != nil {
-		return nil, err
-	}
-	ids := make([]ID, len(msgs))
-	for i := range ids {
-		ids[i] = ID(batch.ID(i))
 	}
 	return ids, nil
 }

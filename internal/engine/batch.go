@@ -4,6 +4,7 @@ import (
 	"github.com/brock/brock/internal/dedup"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
 )
 
 const (
@@ -23,14 +24,14 @@ type ID struct {
 // Message is a message on its way in.
 type Message struct {
 	record.Message
+	Schema   string
 	DedupKey string
 }
 
-// A Batch is messages for one topic, checked and encoded before the lock is taken.
-// Its methods need no lock.
-type Batch struct {
+// A batch is messages for one topic, checked and encoded before the lock is taken.
+type batch struct {
 	e        *Engine
-	producer *Producer // or nil
+	versions versions
 	buf      []byte
 	msgs     []staged
 	size     int  // as the limits count it
@@ -40,7 +41,7 @@ type Batch struct {
 }
 
 type staged struct {
-	start, end int // in Batch.buf
+	start, end int // in batch.buf
 	hasKey     bool
 	key        dedup.Key
 	id         ID
@@ -60,38 +61,30 @@ func checkSize(size int) error {
 	return nil
 }
 
-func (e *Engine) newBatch() *Batch {
-	if b, ok := e.batches.Get().(*Batch); ok {
-		return b
+// newBatch returns an empty batch for a topic, with t nil if that does not exist yet. Free it when done.
+func (e *Engine) newBatch(topic string, t *state.Topic) *batch {
+	b, ok := e.batches.Get().(*batch)
+	if !ok {
+		b = &batch{e: e}
 	}
-	return &Batch{e: e}
+	b.versions = e.versionsOf(topic, t)
+	return b
 }
 
-// NewBatch returns an empty batch for count messages from a producer, which may be nil. Free it when done.
-func (t Topic) NewBatch(count int, p *Producer) (*Batch, error) {
-	if err := checkCount(count); err != nil {
-		return nil, err
-	}
-	b := t.e.newBatch()
-	b.producer = p
-	return b, nil
-}
-
-// Free gives the batch's memory back for reuse.
-func (b *Batch) Free() {
+func (b *batch) free() {
 	if cap(b.buf) <= maxSpare {
-		*b = Batch{e: b.e, buf: b.buf[:0], msgs: b.msgs[:0], routed: b.routed}
+		*b = batch{e: b.e, buf: b.buf[:0], msgs: b.msgs[:0], routed: b.routed}
 		b.e.batches.Put(b)
 	}
 }
 
-// Add copies a message in.
-func (b *Batch) Add(m *Message) error {
+// add copies a message in. It may take the lock.
+func (b *batch) add(m *Message) error {
 	if err := b.count(m); err != nil {
 		return err
 	}
-	if b.producer != nil {
-		m.Producer = b.producer.name
+	if err := b.versions.check(len(b.msgs), m); err != nil {
+		return err
 	}
 	s := staged{start: len(b.buf), hasKey: m.DedupKey != ""}
 	if b.buf = record.AppendBody(b.buf, &m.Message); len(b.buf)-s.start > maxBodyBytes {
@@ -105,7 +98,7 @@ func (b *Batch) Add(m *Message) error {
 }
 
 // count holds a message against the limits.
-func (b *Batch) count(m *Message) error {
+func (b *batch) count(m *Message) error {
 	tooLong := func(field string, size int) error {
 		return fault.New(fault.ErrTooLarge, "message %d has a %s of %d bytes; the limit is %d", len(b.msgs), field, size, maxKeyBytes)
 	}
@@ -126,6 +119,3 @@ func (b *Batch) count(m *Message) error {
 	b.size += size + len(m.ContentType)
 	return checkSize(b.size)
 }
-
-// ID returns the ID that Publish gave message i.
-func (b *Batch) ID(i int) ID { return b.msgs[i].id }

@@ -75,7 +75,7 @@ func (e *Engine) ensureDeadLetters(dl state.DeadLetter) *state.Topic {
 // deadLetter copies a message to the dead-letter topic and acks it, in one frame.
 func (s *subscription) deadLetter(l *cursor.Lease, cause string, now time.Time) error {
 	if dl := s.Config.DeadLetter; !dl.Drop {
-		m, err := l.Record.Message()
+		m, err := decode(s.Topic.Partitions[l.Partition], l.Record)
 		if err == nil {
 			// The topic may have been deleted, or made again, since Subscribe.
 			err = s.e.checkDeadLetters(dl)
@@ -87,8 +87,12 @@ func (s *subscription) deadLetter(l *cursor.Lease, cause string, now time.Time) 
 			Topic: s.Topic.Name, Partition: l.Partition, Seq: l.Record.Seq, PublishTime: l.Record.PublishTime(),
 			Subscription: s.Name, Attempts: l.Attempt, Cause: cause,
 		}.Stamp(m.Properties)
-		target := s.e.ensureDeadLetters(dl).Route([]byte(m.Key))
-		s.e.append(target, [][]byte{record.AppendBody(nil, &m)}, now)
+		t := s.e.ensureDeadLetters(dl)
+		if m.Schema != "" {
+			m.SchemaVersion = s.e.adoptSchema(t, m.Schema)
+		}
+		target := t.Route([]byte(m.Key))
+		s.e.append(target, [][]byte{record.AppendBody(nil, &m.Message)}, now)
 		s.e.write(&state.ListLetter{Letter: state.Letter{Log: target.ID, Seq: target.Head, Origin: s.Origin()}})
 	}
 	s.e.writeFor(&s.Config, &state.Count{Sub: s.ID, DeadLettered: 1})

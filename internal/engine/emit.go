@@ -21,10 +21,10 @@ type outputs []output
 
 type output struct {
 	topic string // full name
-	batch *Batch
+	batch *batch
 }
 
-// stage checks and encodes emissions. It needs no lock. Free the result, whatever the error.
+// stage checks and encodes emissions. It takes the lock briefly. Free the result, whatever the error.
 func (e *Engine) stage(source *state.Topic, emissions []Emission) (outs outputs, err error) {
 	if len(emissions) == 0 {
 		return nil, nil
@@ -32,7 +32,7 @@ func (e *Engine) stage(source *state.Topic, emissions []Emission) (outs outputs,
 	if err := checkCount(len(emissions)); err != nil {
 		return nil, err
 	}
-	batches, size := map[string]*Batch{}, 0
+	batches, size := map[string]*batch{}, 0
 	for i := range emissions {
 		full, err := name.Topic(emissions[i].Topic, e.opts.Tenant, source.Name)
 		if err != nil {
@@ -40,11 +40,14 @@ func (e *Engine) stage(source *state.Topic, emissions []Emission) (outs outputs,
 		}
 		b := batches[full]
 		if b == nil {
-			b = e.newBatch()
+			e.mu.Lock()
+			b = e.newBatch(full, e.state.Topics[full])
+			e.unlock()
 			batches[full], outs = b, append(outs, output{full, b})
 		}
 		size -= b.size
-		if err = b.Add(&emissions[i].Message); err == nil {
+		m := emissions[i].Message
+		if err = b.add(&m); err == nil {
 			size += b.size
 			err = checkSize(size)
 		}
@@ -57,7 +60,7 @@ func (e *Engine) stage(source *state.Topic, emissions []Emission) (outs outputs,
 
 func (outs outputs) free() {
 	for _, out := range outs {
-		out.batch.Free()
+		out.batch.free()
 	}
 }
 
@@ -65,11 +68,12 @@ func (outs outputs) free() {
 func (e *Engine) checkOutputs(source *state.Topic, outs outputs, now time.Time) error {
 	var blocked error
 	for _, out := range outs {
-		t := e.state.Topics[out.topic]
-		if t == nil && e.opts.NoAutoCreate {
+		t := e.topicOrDraft(out.topic)
+		if t.ID == 0 && e.opts.NoAutoCreate {
 			return fmt.Errorf("%w (in Emit)", errNoTopic(out.topic))
-		} else if t == nil {
-			t = &state.Topic{Name: out.topic} // as it would be created
+		}
+		if err := out.batch.versions.checkCurrent(t); err != nil {
+			return err
 		}
 		if err := e.checkProducer(t, nil); err != nil {
 			blocked = err

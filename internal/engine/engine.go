@@ -71,6 +71,7 @@ type Engine struct {
 	store   *store.Store     // written only by storeLoop
 	journal *journal.Journal // used only by whoever is flushing
 	batches sync.Pool
+	schemas parsedSchemas
 	keySeed maphash.Seed
 
 	loops     errgroup.Group

@@ -168,7 +168,7 @@ func (t Topic) Redrive(ctx context.Context, subscription string, all bool, ids [
 		if err != nil {
 			return moved, err
 		}
-		batch = append(batch, letter.restore())
+		batch = append(batch, letter.restore(t.state))
 		if size += len(batch[len(batch)-1].body); size >= redriveBytes {
 			n, err := t.moveBack(ctx, subscription, batch)
 			if moved += n; err != nil {
@@ -195,9 +195,9 @@ type redriven struct {
 }
 
 // restore encodes the message as it was before it failed.
-func (d *DeadRecord) restore() redriven {
+func (d *DeadRecord) restore(origin *state.Topic) redriven {
 	m := d.Message
-	m.Properties = d.original
+	m.Properties, m.SchemaVersion = d.original, slices.Index(origin.Schemas(), d.Schema)+1
 	original := record.Record{Seq: d.Letter.Seq, Time: d.Letter.PublishTime.UnixNano(), Body: record.AppendBody(nil, &m)}
 	return redriven{d.at, record.Wrap(d.Letter.Partition, original)}
 }

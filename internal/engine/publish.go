@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/brock/brock/internal/dedup"
@@ -10,23 +12,45 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
-// Publish stores a batch in one commit.
-func (t Topic) Publish(ctx context.Context, b *Batch) error {
-	return t.update(ctx, func() error {
-		e, now := t.e, time.Now()
-		if err := e.checkProducer(t.state, b.producer); err != nil {
+// Publish stores count messages in one commit, for a producer that may be nil.
+// It asks for each message by its index, perhaps more than once, and then gives each its ID.
+func (t Topic) Publish(ctx context.Context, p *Producer, count int, message func(int) Message, stored func(int, ID)) error {
+	if err := checkCount(count); err != nil {
+		return err
+	}
+	for {
+		b := t.e.newBatch(t.Name(), t.state)
+		var err error
+		for i := 0; i < count && err == nil; i++ {
+			m := message(i)
+			if p != nil {
+				m.Producer = p.name
+			}
+			err = b.add(&m)
+		}
+		if err == nil {
+			err = t.update(ctx, func() error { return t.publish(p, b) })
+		}
+		for i := 0; i < count && err == nil; i++ {
+			stored(i, b.msgs[i].id)
+		}
+		if b.free(); !errors.Is(err, errStale) {
 			return err
 		}
-		if err := e.checkRoom(t.state, e.countNew(t.state, b, now)); err != nil {
-			return err
-		}
+	}
+}
+
+func (t Topic) publish(p *Producer, b *batch) error {
+	e, now := t.e, time.Now()
+	err := cmp.Or(e.checkProducer(t.state, p), b.versions.checkCurrent(t.state), e.checkRoom(t.state, e.countNew(t.state, b, now)))
+	if err == nil {
 		e.writeBatch(t.state, b, now)
-		return nil
-	})
+	}
+	return err
 }
 
 // countNew returns how many of a batch's messages are not duplicates.
-func (e *Engine) countNew(t *state.Topic, b *Batch, now time.Time) int {
+func (e *Engine) countNew(t *state.Topic, b *batch, now time.Time) int {
 	if !b.dedups {
 		return len(b.msgs)
 	}
@@ -60,7 +84,8 @@ func (e *Engine) checkRoom(t *state.Topic, count int) error {
 }
 
 // writeBatch gives each message its ID, and writes those that are not duplicates.
-func (e *Engine) writeBatch(t *state.Topic, b *Batch, now time.Time) {
+func (e *Engine) writeBatch(t *state.Topic, b *batch, now time.Time) {
+	b.versions.write(t)
 	for len(b.routed) < len(t.Partitions) {
 		b.routed = append(b.routed, nil)
 	}

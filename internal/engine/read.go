@@ -15,6 +15,7 @@ import (
 // Record is a decoded message that shares no memory with the engine.
 type Record struct {
 	record.Message
+	Schema      string
 	Topic       string
 	ID          ID
 	PublishTime time.Time
@@ -23,10 +24,16 @@ type Record struct {
 // decode needs no lock.
 func decode(l *state.Log, r record.Record) (Record, error) {
 	m, err := r.Message()
+	var text string
+	if versions := l.Topic.Schemas(); m.SchemaVersion > len(versions) {
+		err = record.ErrMalformed
+	} else if m.SchemaVersion > 0 {
+		text = versions[m.SchemaVersion-1]
+	}
 	if err != nil {
 		return Record{}, place{log: l, seq: r.Seq}.corrupt(err)
 	}
-	return Record{m, l.Topic.Name, ID{l.Lane, r.Seq}, r.PublishTime()}, nil
+	return Record{m, text, l.Topic.Name, ID{l.Lane, r.Seq}, r.PublishTime()}, nil
 }
 
 // Position is a place in each partition. The root package documents the fields.

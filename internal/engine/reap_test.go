@@ -42,9 +42,8 @@ func TestIdleReapReadsNoMessages(t *testing.T) {
 		if i%2 == 0 {
 			must(e.Subscribe(ctx, topic.Name(), "s", state.SubscriptionConfig{}))
 		}
-		b := must(topic.NewBatch(1, nil))
-		check(t, b.Add(&Message{Message: record.Message{Key: "k", Payload: []byte("v")}}))
-		check(t, topic.Publish(ctx, b))
+		message := func(int) Message { return Message{Message: record.Message{Key: "k", Payload: []byte("v")}} }
+		check(t, topic.Publish(ctx, nil, 1, message, func(int, ID) {}))
 	}
 	check(t, e.Close())
 

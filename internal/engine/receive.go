@@ -39,14 +39,12 @@ type Handled struct {
 	Emissions []Emission
 }
 
-var errStale = errors.New("the staged outputs are out of date")
-
 // Ack durably marks messages as done, and stores the emissions of those that were not already.
 func (c *Consumer) Ack(ctx context.Context, handled []Handled) error {
 	s := c.s
 	for {
 		// Outputs are encoded without the lock, for the deliveries that count at
-		// first. Should one of those be acked meanwhile, it is all done again.
+		// first. Should one of those be acked meanwhile, or a schema be added, it is all done again.
 		var fresh []Handled
 		err := s.e.view(ctx, func() (err error) {
 			fresh, err = c.unacked(handled)

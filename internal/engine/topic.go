@@ -74,6 +74,14 @@ func (e *Engine) openTopic(ctx context.Context, topic string, create bool) (Topi
 	return t, err
 }
 
+// topicOrDraft returns a topic, or an empty one that stands for it as it would be created.
+func (e *Engine) topicOrDraft(full string) *state.Topic {
+	if t := e.state.Topics[full]; t != nil {
+		return t
+	}
+	return &state.Topic{Name: full}
+}
+
 // ensureTopic returns a topic, creating it with that many partitions, or the default for 0.
 func (e *Engine) ensureTopic(full string, partitions int) *state.Topic {
 	if e.state.Topics[full] == nil {

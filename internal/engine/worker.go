@@ -14,7 +14,8 @@ import (
 
 // An outcome is how a handler ended. The zero outcome is success with no outputs.
 type outcome struct {
-	outputs     outputs
+	emissions   []Emission
+	outputs     outputs // the emissions, staged
 	failure     *failure
 	interrupted bool // the failure is only the echo of a stop
 	panicked    bool
@@ -29,7 +30,7 @@ func (r *run) work(worker int, d *Delivery, o outcome) {
 		}
 	}()
 	for {
-		d = r.exchange(worker, d, o)
+		d = r.exchange(worker, d, &o)
 		if o.outputs.free(); d == nil {
 			return
 		}
@@ -52,14 +53,20 @@ func (r *run) call(d *Delivery) (o outcome) {
 	if err != nil {
 		return r.failed(err)
 	}
-	emissions, err := r.handler(&d.ctx, record, d)
-	if err != nil {
+	if o.emissions, err = r.handler(&d.ctx, record, d); err != nil {
 		return r.failed(err)
 	}
-	if o.outputs, err = r.c.s.e.stage(d.sub.Topic, emissions); err != nil {
+	r.stage(&o)
+	return o
+}
+
+// stage runs without the lock.
+func (r *run) stage(o *outcome) {
+	o.outputs.free()
+	var err error
+	if o.outputs, err = r.c.s.e.stage(r.c.s.Topic, o.emissions); err != nil {
 		o.failure = invalidEmit(err)
 	}
-	return o
 }
 
 func invalidEmit(err error) *failure {
@@ -92,7 +99,7 @@ func (r *run) stopping() bool {
 
 // exchange takes the lock, settles a worker's last delivery, and waits for its next.
 // It returns nil when the worker is to end.
-func (r *run) exchange(worker int, last *Delivery, o outcome) *Delivery {
+func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	c, e := r.c, r.c.s.e
 	e.mu.Lock()
 	defer e.unlock()
@@ -125,7 +132,7 @@ func (r *run) exchange(worker int, last *Delivery, o outcome) *Delivery {
 }
 
 // settle records how a handler ended. It may let go of the lock.
-func (r *run) settle(d *Delivery, o outcome) {
+func (r *run) settle(d *Delivery, o *outcome) {
 	s, e := r.c.s, r.c.s.e
 	if o.panicked {
 		e.note(slog.LevelError, "brock: a handler panicked", "topic", s.Topic.Name, "subscription", s.Name,
@@ -138,7 +145,12 @@ func (r *run) settle(d *Delivery, o outcome) {
 	case len(o.outputs) == 0:
 		s.ackLease(&d.lease, time.Now())
 	default:
-		if err := r.emit(d, o.outputs); err != nil {
+		if err := r.emit(d, o.outputs); errors.Is(err, errStale) {
+			e.unlock()
+			r.stage(o)
+			e.mu.Lock()
+			r.settle(d, o)
+		} else if err != nil {
 			r.fail(d, *invalidEmit(err))
 		}
 	}
@@ -157,7 +169,7 @@ func (r *run) fail(d *Delivery, f failure) {
 	s.fail(&d.lease, f, now)
 }
 
-// emit stores outputs with their ack, and returns an error only if it never can.
+// emit stores outputs with their ack, and returns an error only if waiting would not help.
 // While a target is full it lets go of the lock, until there is room or the run stops.
 func (r *run) emit(d *Delivery, outs outputs) error {
 	s, e := r.c.s, r.c.s.e

@@ -16,6 +16,7 @@ var (
 	ErrTooLarge    = errors.New("brock: too large")
 	ErrBusy        = errors.New("brock: busy")
 	ErrBacklogFull = errors.New("brock: topic backlog cap reached")
+	ErrSchema      = errors.New("brock: schema")
 	ErrCorrupt     = errors.New("brock: corrupt")
 )
 

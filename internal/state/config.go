@@ -10,6 +10,7 @@ import (
 	"github.com/brock/brock/internal/name"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/retain"
+	"github.com/brock/brock/internal/schema"
 )
 
 // MaxPartitions is the most that a topic can have.
@@ -17,16 +18,20 @@ const MaxPartitions = 256
 
 // TopicConfig is stored as given, with zeros for defaults. The root package documents the fields.
 type TopicConfig struct {
-	Partitions  int
-	Retention   retain.Policy
-	Compaction  compact.Policy
-	DedupWindow time.Duration
+	Partitions    int
+	Retention     retain.Policy
+	Compaction    compact.Policy
+	Compatibility schema.Strategy
+	DedupWindow   time.Duration
 }
 
 // Check refuses a config that makes no sense.
 func (cfg TopicConfig) Check() error {
 	if cfg.Partitions < 0 || cfg.Partitions > MaxPartitions {
 		return fault.New(fault.ErrInvalid, "Partitions is %d; use 1 to %d, or 0 for the default", cfg.Partitions, MaxPartitions)
+	}
+	if !cfg.Compatibility.Valid() {
+		return fault.New(fault.ErrInvalid, "Compatibility is %d, which is no strategy", cfg.Compatibility)
 	}
 	return cmp.Or(cfg.Retention.Check(), cfg.Compaction.Check(), fault.CheckLimit("DedupWindow", cfg.DedupWindow))
 }
@@ -35,6 +40,7 @@ func (cfg *TopicConfig) fields(c *record.Codec) {
 	record.Int(c, &cfg.Partitions)
 	cfg.Retention.Fields(c)
 	cfg.Compaction.Fields(c)
+	record.Int(c, &cfg.Compatibility)
 	record.Int(c, &cfg.DedupWindow)
 	c.Require(!c.Reading() || cfg.Check() == nil)
 }

@@ -40,6 +40,7 @@ const (
 	kindMark
 	kindUseKey
 	kindExpireKeys
+	kindAddSchema
 )
 
 var blank = map[kind]func() Entry{
@@ -65,6 +66,7 @@ var blank = map[kind]func() Entry{
 	kindMark:                  func() Entry { return new(Mark) },
 	kindUseKey:                func() Entry { return new(UseKey) },
 	kindExpireKeys:            func() Entry { return new(ExpireKeys) },
+	kindAddSchema:             func() Entry { return new(AddSchema) },
 }
 
 // Apply changes the state. It fails only for an entry from a damaged store.

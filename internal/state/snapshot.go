@@ -41,6 +41,7 @@ func (s *State) topicFields(t *Topic, c *record.Codec) {
 	t.Trimmed.Fields(c)
 	c.Time(&t.CompactedAt)
 	t.Dedup.Fields(c)
+	t.schemaFields(c)
 	pointers(c, &t.Partitions, (*Log).fields)
 	if c.Reading() {
 		c.Require(s.canCreate(t.Name, len(t.Partitions)))

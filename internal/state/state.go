@@ -7,6 +7,7 @@
 package state
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/brock/brock/internal/compact"
@@ -91,7 +92,8 @@ type Topic struct {
 	Durable       int // how many of them are
 	Deleted       bool
 
-	turn int // the partition for the next message with no key; not stored
+	schemas atomic.Pointer[[]string]
+	turn    int // the partition for the next message with no key; not stored
 }
 
 // Log is a sequence of messages: a partition, or a subscription's redriven messages.
