@@ -27,12 +27,22 @@ func inBubble(t *testing.T, test func(bubble, *store)) {
 	synctest.Test(t, func(t *testing.T) { test(bubble{t}, openStore(t, brock.Options{})) })
 }
 
-// inEveryMode is inBubble once per mode, with a config for "billing" on "orders".
+var modeNames = map[brock.Mode]string{
+	brock.Exclusive: "Exclusive", brock.Shared: "Shared", brock.Failover: "Failover", brock.KeyShared: "KeyShared",
+}
+
+// inEveryMode is inModes for all four.
 func inEveryMode(t *testing.T, test func(bubble, *store, brock.SubscriptionConfig)) {
 	t.Helper()
+	inModes(t, []brock.Mode{brock.Exclusive, brock.Shared, brock.Failover, brock.KeyShared}, test)
+}
+
+// inModes is inBubble once per mode, with a config for "billing" on "orders".
+func inModes(t *testing.T, modes []brock.Mode, test func(bubble, *store, brock.SubscriptionConfig)) {
+	t.Helper()
 	t.Parallel()
-	for name, mode := range map[string]brock.Mode{"Exclusive": brock.Exclusive, "Shared": brock.Shared} {
-		t.Run(name, func(t *testing.T) {
+	for _, mode := range modes {
+		t.Run(modeNames[mode], func(t *testing.T) {
 			inBubble(t, func(t bubble, s *store) {
 				test(t, s, billingConfig(mode))
 			})

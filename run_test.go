@@ -186,7 +186,7 @@ func TestTimedOutHandlerKeepsItsPlaceAndItsLateAckCounts(t *testing.T) {
 	inEveryMode(t, func(t bubble, s *store, cfg brock.SubscriptionConfig) {
 		s.publish("orders", "a", "b")
 		cfg.AckTimeout = time.Second
-		if cfg.Mode == brock.Exclusive {
+		if cfg.Mode == brock.Exclusive || cfg.Mode == brock.Failover {
 			cfg.Workers = 2 // then it is the partition, not the worker, that b waits for
 		}
 		sub := s.subscribe(cfg)
