@@ -1,0 +1,155 @@
+package avro
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/schema"
+)
+
+const contentType = "avro/binary"
+
+var errZeroCodec = errors.New("a Codec must come from NewCodec or ParseCodec")
+
+// A Codec converts between values of T and messages. It is safe for concurrent
+// use, and is meant to be made once and kept.
+type Codec[T any] struct {
+	schema  *schema.Schema
+	root    *binding
+	writers writerCache
+}
+
+// Message is a [brock.Message] with a value in place of its payload.
+type Message[T any] struct {
+	Key string
+	// Value is the content. Nil is a tombstone, which deletes Key and is an error without one.
+	Value      *T
+	EventTime  time.Time
+	Properties map[string]string
+	DedupKey   string
+}
+
+// NewCodec derives a schema from the struct T, as the package comment describes.
+// A type or tag that it cannot express is [brock.ErrSchema].
+func NewCodec[T any]() (*Codec[T], error) {
+	text, err := deriveSchema(reflect.TypeFor[T]())
+	if err != nil {
+		return nil, mismatch[T]("deriving a schema from", err)
+	}
+	return ParseCodec[T](text)
+}
+
+// ParseCodec binds T to the text of a schema. It returns [brock.ErrSchema] if the
+// schema is not valid, or if T does not fit it.
+//
+// A record's field goes to the Go field of that name or alias, or else to one that
+// differs only in case and underscores. Every Go field needs a place in the record.
+// A record's field needs a Go field unless it has a default, which is then what
+// gets written. The other options of tags are ignored.
+//
+// Beyond the pairs that [NewCodec] derives, these fit:
+//
+//   - any integer type with int or long, and either float type with float or double;
+//   - any string type with an enum, []byte with a fixed, and [16]byte with a uuid;
+//   - [time.Time] with a date or any timestamp, of which a local one holds the time's wall clock;
+//   - [time.Duration] with time-millis or time-micros, and big.Rat with a fixed decimal;
+//   - a logical type other than decimal with whatever fits the type beneath it;
+//   - a slice or map with a union of null and its type, where nil is null;
+//   - a pointer with a type that has no null, where nil is an error.
+//
+// A union of several types, null aside, takes a struct with a pointer field for
+// each, named after it: String, Long, Array, or a named type's name. One field is
+// set, or none for null.
+func ParseCodec[T any](avsc string) (*Codec[T], error) {
+	s, err := schema.Parse(avsc)
+	if err != nil {
+		return nil, mismatch[T]("checking the schema for", err)
+	}
+	root, err := binder{}.bind(s.Root, reflect.TypeFor[T]())
+	if err != nil {
+		return nil, mismatch[T]("binding the schema to", err)
+	}
+	return &Codec[T]{schema: s, root: root}, nil
+}
+
+// Schema returns the schema's text, as derived or as given.
+func (c *Codec[T]) Schema() string {
+	if c.schema == nil {
+		return ""
+	}
+	return c.schema.Text
+}
+
+// Encode returns a message whose Schema is the codec's and whose ContentType is
+// "avro/binary". A tombstone has neither. The payload belongs to the caller;
+// Properties is not copied. A value that does not fit is [brock.ErrSchema].
+func (c *Codec[T]) Encode(m Message[T]) (brock.Message, error) {
+	out := brock.Message{Key: m.Key, EventTime: m.EventTime, Properties: m.Properties, DedupKey: m.DedupKey}
+	var err error
+	switch {
+	case m.Value != nil:
+		out.Schema, out.ContentType = c.Schema(), contentType
+		out.Payload, err = c.payload(m.Value)
+	case m.Key == "":
+		err = errors.New("a nil Value is a tombstone, which needs a Key")
+	}
+	if err != nil {
+		return brock.Message{}, mismatch[T]("encoding", err)
+	}
+	return out, nil
+}
+
+func (c *Codec[T]) payload(v *T) ([]byte, error) {
+	if c.root == nil {
+		return nil, errZeroCodec
+	}
+	s := newScratch()
+	defer s.release()
+	native, err := c.root.encode(s, reflect.ValueOf(v).Elem())
+	if err != nil {
+		return nil, err
+	}
+	return c.schema.Encode(native)
+}
+
+// Decode returns a message's value, which shares no memory with it, or nil for a
+// tombstone. It resolves the payload from m.Schema, or takes it to be of the
+// codec's own schema if that is empty. A payload that is malformed, does not
+// resolve or does not fit T is [brock.ErrSchema].
+//
+// The codec remembers up to 64 writers' schemas, or 4 MiB of their text.
+func (c *Codec[T]) Decode(m brock.Message) (*T, error) {
+	if m.Payload == nil && m.Key != "" {
+		return nil, nil
+	}
+	native, err := c.native(m)
+	v := new(T)
+	if err == nil {
+		err = c.root.decode(native, reflect.ValueOf(v).Elem())
+	}
+	if err != nil {
+		return nil, mismatch[T]("decoding", err)
+	}
+	return v, nil
+}
+
+func (c *Codec[T]) native(m brock.Message) (any, error) {
+	if c.root == nil {
+		return nil, errZeroCodec
+	}
+	if m.Schema == "" || m.Schema == c.schema.Text {
+		return c.schema.Decode(m.Payload)
+	}
+	resolver, err := c.writers.resolver(c.schema, m.Schema)
+	if err != nil {
+		return nil, fmt.Errorf("the writer's schema: %w", err)
+	}
+	return resolver.Decode(m.Payload)
+}
+
+func mismatch[T any](doing string, err error) error {
+	return fmt.Errorf("%w: %s %s: %w", brock.ErrSchema, doing, reflect.TypeFor[T](), err)
+}

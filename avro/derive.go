@@ -1,0 +1,252 @@
+package avro
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/brock/brock/internal/schema"
+)
+
+// A typeSpec is a schema's JSON object. Where a type goes, so may a name or a list.
+type typeSpec struct {
+	Type      string      `json:"type"`
+	Name      string      `json:"name,omitempty"`
+	Aliases   []string    `json:"aliases,omitempty"`
+	Fields    []fieldSpec `json:"fields,omitzero"`
+	Symbols   []string    `json:"symbols,omitempty"`
+	Default   string      `json:"default,omitempty"`
+	Items     any         `json:"items,omitempty"`
+	Values    any         `json:"values,omitempty"`
+	Size      *int        `json:"size,omitempty"`
+	Logical   string      `json:"logicalType,omitempty"`
+	Precision int         `json:"precision,omitempty"`
+	Scale     *int        `json:"scale,omitempty"`
+}
+
+type fieldSpec struct {
+	Name    string          `json:"name"`
+	Aliases []string        `json:"aliases,omitempty"`
+	Type    any             `json:"type"`
+	Default json.RawMessage `json:"default,omitempty"`
+}
+
+// A deriver writes a Go type's schema. It leaves to the parser whatever the parser checks.
+type deriver struct {
+	names  map[reflect.Type]string
+	owners map[string]reflect.Type
+	depth  int
+}
+
+// A site is where a type is used.
+type site struct {
+	tag       fieldTag
+	namespace string
+	name      string // for a struct that has none
+}
+
+func deriveSchema(t reflect.Type) (string, error) {
+	if !isPlainStruct(t) {
+		return "", errors.New("it is not a struct of fields; ParseCodec takes other types")
+	}
+	d := deriver{names: map[reflect.Type]string{}, owners: map[string]reflect.Type{}}
+	spec, err := d.spec(t, site{name: "Record"})
+	if err != nil {
+		return "", err
+	}
+	text, err := json.Marshal(spec)
+	return string(text), err
+}
+
+func (d *deriver) spec(t reflect.Type, at site) (any, error) {
+	d.depth++
+	defer func() { d.depth-- }()
+	switch kind := t.Kind(); {
+	case d.depth > 2*schema.MaxDepth:
+		return nil, fmt.Errorf("%s is nested too deep, or contains itself other than through a struct", t)
+	case kind == reflect.Pointer && t.Elem().Kind() == reflect.Pointer:
+		return nil, fmt.Errorf("%s is a pointer to a pointer, and Avro has only one null", t)
+	case kind == reflect.Pointer:
+		elem, err := d.spec(t.Elem(), at)
+		return []any{"null", elem}, err
+	case kind == reflect.Map && t.Key().Kind() == reflect.String:
+		elem, err := d.spec(t.Elem(), at)
+		return typeSpec{Type: "map", Values: elem}, under("{}", err)
+	case isList(t) && !isBytes(t):
+		elem, err := d.spec(t.Elem(), at)
+		return typeSpec{Type: "array", Items: elem}, under("[]", err)
+	case t == ratType || t == timeType || at.tag.logical != "" || at.tag.precision != 0 || at.tag.scale != 0:
+		return logicalSpec(t, at.tag)
+	case kind == reflect.Struct:
+		return d.record(t, at)
+	case kind == reflect.Array:
+		// By size, so that every such array is the same fixed whatever its Go name.
+		spec := &typeSpec{Type: "fixed", Name: "Fixed" + strconv.Itoa(t.Len()), Size: new(t.Len())}
+		return d.define(reflect.ArrayOf(t.Len(), reflect.TypeFor[byte]()), spec, at)
+	}
+	if symbols, fallback := enumOf(t); symbols != nil {
+		return d.define(t, &typeSpec{Type: "enum", Name: avroName(t), Symbols: symbols, Default: fallback}, at)
+	}
+	if name := primitiveName(t); name != "" {
+		return name, nil
+	}
+	return nil, fmt.Errorf(`%s has no Avro type; tag the field avro:"-" to skip it`, t)
+}
+
+func primitiveName(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.Bool:
+		return "boolean"
+	case kind == reflect.String:
+		return "string"
+	case kind == reflect.Float32:
+		return "float"
+	case kind == reflect.Float64:
+		return "double"
+	case kind == reflect.Slice && isBytes(t):
+		return "bytes"
+	case kind == reflect.Int32 || isInteger(t) && t.Bits() < 32:
+		return "int"
+	case isInteger(t):
+		return "long"
+	}
+	return ""
+}
+
+// define returns spec the first time that a type is met, and its name after that.
+func (d *deriver) define(t reflect.Type, spec *typeSpec, at site) (any, error) {
+	if name, ok := d.names[t]; ok {
+		// A bare name would mean this namespace's type, if it has one of that name.
+		if local := at.namespace + "." + name; d.owners[local] != nil {
+			return nil, fmt.Errorf("%s is hidden here by %s; rename one", name, local)
+		}
+		return name, nil
+	}
+	if at.namespace != "" && !strings.Contains(spec.Name, ".") {
+		spec.Name = at.namespace + "." + spec.Name
+	}
+	if other := d.owners[spec.Name]; other != nil {
+		return nil, fmt.Errorf("two types, %s and %s, are named %s; a tag on a blank field renames a struct", other, t, spec.Name)
+	}
+	d.names[t], d.owners[spec.Name] = spec.Name, t
+	return spec, nil
+}
+
+// notInName matches the packages and punctuation in the name of a generic type.
+var notInName = regexp.MustCompile(`[^\[\],* ]*\.|·\d+|\W`)
+
+func avroName(t reflect.Type) string { return notInName.ReplaceAllString(t.Name(), "") }
+
+func (d *deriver) record(t reflect.Type, at site) (any, error) {
+	tag, err := recordTag(t)
+	if err != nil {
+		return nil, err
+	}
+	members, err := membersOf(t)
+	if err != nil {
+		return nil, err
+	}
+	spec := &typeSpec{Type: "record", Name: cmp.Or(tag.name, avroName(t), at.name), Aliases: tag.aliases, Fields: []fieldSpec{}}
+	if defined, err := d.define(t, spec, at); defined != spec {
+		return defined, err
+	}
+	dot := strings.LastIndexByte(spec.Name, '.')
+	for _, m := range members {
+		f, err := d.field(m, site{m.fieldTag, spec.Name[:max(dot, 0)], spec.Name[dot+1:] + "_" + m.name})
+		if err != nil {
+			return nil, under("."+m.name, err)
+		}
+		spec.Fields = append(spec.Fields, f)
+	}
+	return spec, nil
+}
+
+func (d *deriver) field(m member, at site) (f fieldSpec, err error) {
+	f = fieldSpec{Name: m.name, Aliases: m.aliases}
+	if f.Type, err = d.spec(m.typ, at); err != nil {
+		return f, err
+	}
+	t := m.typ
+	if union, ok := f.Type.([]any); ok {
+		if m.fallback == nil || *m.fallback == "null" {
+			f.Default = json.RawMessage("null")
+			return f, nil
+		}
+		// Many libraries take a union's default to be of its first branch.
+		union[0], union[1], t = union[1], union[0], t.Elem()
+	}
+	if m.fallback != nil {
+		if f.Default, err = defaultJSON(t, m.fieldTag); err != nil {
+			err = fmt.Errorf("its default %q: %w", *m.fallback, err)
+		}
+	}
+	return f, err
+}
+
+func logicalSpec(t reflect.Type, tag fieldTag) (typeSpec, error) {
+	if t == ratType {
+		if tag.precision < 1 || tag.precision > maxDecimalDigits || tag.scale < 0 || tag.scale > tag.precision || cmp.Or(tag.logical, "decimal") != "decimal" {
+			return typeSpec{}, fmt.Errorf("a big.Rat is a decimal, whose tag needs precision= from 1 to %d, and scale= from 0 to that", maxDecimalDigits)
+		}
+		return typeSpec{Type: "bytes", Logical: "decimal", Precision: tag.precision, Scale: &tag.scale}, nil
+	}
+	logical := cmp.Or(tag.logical, "timestamp-micros")
+	spec := typeSpec{Type: "long", Logical: logical}
+	switch {
+	case tag.precision != 0 || tag.scale != 0:
+		return spec, fmt.Errorf("precision and scale are for a big.Rat, not %s", t)
+	case logical == "uuid" && (t.Kind() == reflect.String || isUUID(t)):
+		spec.Type = "string"
+	case t == timeType && logical == "date", t == durationType && logical == "time-millis":
+		spec.Type = "int"
+	case t == timeType && instantUnits[logical] != 0, t == durationType && logical == "time-micros":
+	default:
+		return spec, fmt.Errorf("%s cannot have the logical type %q", t, logical)
+	}
+	return spec, nil
+}
+
+// defaultJSON turns the default in a tag into the one in a schema.
+func defaultJSON(t reflect.Type, tag fieldTag) (json.RawMessage, error) {
+	text := *tag.fallback
+	symbols, _ := enumOf(t)
+	switch {
+	case t == timeType:
+		instant, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return nil, err
+		}
+		ticks, err := newTimeline(cmp.Or(tag.logical, "timestamp-micros")).ticks(instant)
+		return strconv.AppendInt(nil, ticks, 10), err
+	case t == ratType:
+		number, ok := new(big.Rat).SetString(text)
+		if !ok {
+			return nil, errors.New("it is not a number")
+		}
+		raw, err := newDecimalForm(&schema.Node{Kind: schema.Bytes, Precision: tag.precision, Scale: tag.scale}).bytes(number)
+		return bytesDefault(raw), err
+	case isBytes(t) && tag.logical == "":
+		return bytesDefault([]byte(text)), nil
+	case t.Kind() == reflect.String || symbols != nil || isBytes(t):
+		return json.Marshal(text)
+	case !json.Valid([]byte(text)):
+		return nil, errors.New("it is not JSON, or is not the last option")
+	}
+	return json.RawMessage(text), nil
+}
+
+// bytesDefault spells bytes as Avro's JSON does, with a character for each.
+func bytesDefault(raw []byte) json.RawMessage {
+	text := []byte{'"'}
+	for _, b := range raw {
+		text = fmt.Appendf(text, `\u%04x`, b)
+	}
+	return append(text, '"')
+}
