@@ -427,3 +427,43 @@ func TestCompactionCanBeTurnedOnAfterATrim(t *testing.T) {
 		wantEqual(t, "the rest", s.visit(cfg, 10), "a=1 a=2")
 	})
 }
+
+func TestSeekToTheOldestGivesEveryLiveKey(t *testing.T) {
+	byHand(t, func(t bubble, s *store) {
+		pages := s.compactedPages(time.Second)
+		s.play("pages", "k=x@10 k=nil@20 C")
+		s.visit(replicaConfig("pages"), 10)
+		time.Sleep(time.Second)
+		s.play("pages", "C k=y@5 C")
+		s.wantCompacted("pages", "k=y")
+		check(t, pages.Seek(s.ctx, "replica", brock.Position{}))
+		wantEqual(t, "rebuilt", s.visit(replicaConfig("pages"), 10), "k=y")
+	})
+}
+
+// hookContext runs a function at its nth Done call.
+type hookContext struct {
+	context.Context
+	n    int
+	hook func()
+}
+
+func (c *hookContext) Done() <-chan struct{} {
+	if c.n--; c.n == 0 {
+		c.hook()
+	}
+	return c.Context.Done()
+}
+
+func TestRunDoesNotCommitOnATopicThatBecameADeadLetterTopic(t *testing.T) {
+	byHand(t, func(t bubble, s *store) {
+		check(t, s.ConfigureNamespace(s.ctx, "default", brock.TopicConfig{Compaction: compactionOn}))
+		s.play(billingDLQ, "k=1 k=2")
+		var marked error
+		ctx := &hookContext{s.ctx, 2, func() { marked = errorOf(s.Subscribe(s.ctx, billingConfig(brock.Exclusive))) }}
+		_, err := s.topic(billingDLQ).Compact(ctx)
+		if marked == nil && err == nil {
+			t.Errorf("both succeeded: %+v %+v", s.topic(billingDLQ).Config(), s.topic(billingDLQ).Stats().Horizons)
+		}
+	})
+}

@@ -362,3 +362,48 @@ func TestNonDurableSubscriptionsEmitsAreDurable(t *testing.T) {
 		s.wantInvoices("a#1")
 	})
 }
+
+func TestLateHandlerAtAFullTargetIsNotStalling(t *testing.T) {
+	inEveryMode(t, func(t bubble, s *store, cfg brock.SubscriptionConfig) {
+		s.fillInvoices()
+		must(s.ConfigureTopic(s.ctx, "orders", brock.TopicConfig{Retention: brock.Retention{MaxBacklog: 1, StalledAfter: time.Minute}}))
+		cfg.AckTimeout = time.Second
+		sub := s.subscribe(cfg)
+		s.publish("orders", "a", "b", "c")
+		s.startRun(sub, emitLate)
+		time.Sleep(5 * time.Minute)
+		wantEqual(t, "gap", sub.Stats().Gap, 0)
+	})
+}
+
+func TestLateHandlerAtAFullTargetIsNotCalledAgain(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		mail := s.fillInvoices()
+		cfg := billingConfig(brock.Shared)
+		cfg.AckTimeout, cfg.Workers = time.Second, 4
+		s.publish("orders", "a")
+		r := s.startRun(s.subscribe(cfg), emitLate)
+		time.Sleep(time.Minute)
+		wantList(t, "calls", r.seen(), "a#1 at 0s")
+		s.startRun(mail, alwaysAck)
+		time.Sleep(time.Second)
+		s.wantInvoices("old", "a#1")
+		s.wantLetters("billing")
+	})
+}
+
+func TestStoppingRunLetsAWaitingEmitFinishWithinTheDrain(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		mail := s.fillInvoices()
+		s.startRun(mail, ackAfter(time.Second))
+		s.publish("orders", "a")
+		s.startRun(s.subscribe(billingConfig(brock.Shared)), emitLabel)
+		s.reopen() // mail's handler drains, and makes room after 1 s of the 30
+		s.wantInvoices("old", "a#1")
+	})
+}
+
+func emitLate(ctx context.Context, d *brock.Delivery) error {
+	time.Sleep(1200 * time.Millisecond)
+	return emitLabel(ctx, d)
+}

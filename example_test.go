@@ -130,7 +130,7 @@ func ExampleTable() {
 
 // A handler is a plain function, so a test can call it with a Delivery of its own.
 func ExampleDelivery_Emit() {
-	invoice := func(_ context.Context, d *brock.Delivery) error {
+	var invoice brock.Handler = func(_ context.Context, d *brock.Delivery) error {
 		d.Emit("invoices", brock.Message{Key: d.Key, Payload: []byte("invoice for " + d.Key)})
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/engine"
 )
 
 // must stops the test's goroutine on an error, so that calls can be nested.
@@ -47,10 +48,11 @@ func wantError(tb testing.TB, err, sentinel error, causes ...string) {
 // A store is a Log that a test can close and reopen. It closes with the test.
 type store struct {
 	*brock.Log
-	tb   testing.TB
-	ctx  context.Context
-	dir  string
-	opts brock.Options
+	tb    testing.TB
+	ctx   context.Context
+	dir   string
+	opts  brock.Options
+	hooks engine.Hooks
 }
 
 func openStore(tb testing.TB, opts brock.Options) *store {
@@ -66,7 +68,7 @@ func openStore(tb testing.TB, opts brock.Options) *store {
 
 func (s *store) open() {
 	s.tb.Helper()
-	log, err := brock.Open(s.dir, s.opts)
+	log, err := brock.OpenWithHooks(s.dir, s.opts, s.hooks)
 	check(s.tb, err)
 	s.Log = log
 }

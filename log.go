@@ -61,7 +61,9 @@ type Log struct{ engine *engine.Engine }
 // It returns [ErrLocked] at once if the store is open elsewhere, [ErrInvalid] if
 // dir holds anything else, which it leaves untouched, and [ErrCorrupt] if the
 // store is damaged.
-func Open(dir string, opts Options) (*Log, error) {
+func Open(dir string, opts Options) (*Log, error) { return open(dir, opts, engine.Hooks{}) }
+
+func open(dir string, opts Options, hooks engine.Hooks) (*Log, error) {
 	e, err := engine.Open(dir, engine.Options{
 		Tenant:              opts.Tenant,
 		NoSync:              opts.NoSync,
@@ -69,6 +71,7 @@ func Open(dir string, opts Options) (*Log, error) {
 		MaxMessageBytes:     opts.MaxMessageBytes,
 		MaintenanceInterval: opts.MaintenanceInterval,
 		Logger:              opts.Logger,
+		Hooks:               hooks,
 	})
 	if err != nil {
 		return nil, err

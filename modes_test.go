@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/brock/brock"
@@ -267,5 +268,18 @@ func TestMessagesParkedBehindAKeyCountTowardsTheLimit(t *testing.T) {
 		s.publishByInitial("b", "c")
 		check(t, sub.Ack(s.ctx, s.wantReady(sub, "a#1")...))
 		s.wantReady(sub, "a#1", "b#1")
+	})
+}
+
+func TestIdleWorkerDoesNotSwallowReceivesWakeUp(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		sub := s.subscribe(billingConfig(brock.Exclusive))
+		s.publish("orders", "a")
+		must(sub.Receive(s.ctx))
+		s.startRun(sub, alwaysAck)
+		done := inBackground(func() error { return errorOf(sub.Receive(s.ctx)) })
+		s.publish("orders", "b")
+		synctest.Wait()
+		wantEqual(t, "woken receivers", len(done), 1)
 	})
 }

@@ -181,3 +181,14 @@ func TestNonDurableMarksEndWithTheSubscription(t *testing.T) {
 		}
 	})
 }
+
+func TestHandedOutMarkOutlivesTheLastConsumer(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		cfg := skippingConfig(brock.Shared)
+		sub := s.subscribe(cfg)
+		s.publishEvents("a@20", "a@10")
+		check(t, sub.Nack(s.ctx, must(sub.Receive(s.ctx)), errDeclined))
+		check(t, sub.Close())
+		s.wantReady(s.subscribe(cfg))
+	})
+}

@@ -508,3 +508,41 @@ func TestDeadLetterTopicHasNoCapBackstopOrExpiry(t *testing.T) {
 		s.wantReap(3, 0)
 	})
 }
+
+func TestMaxBacklogCountsWhatMaxAgeLeaves(t *testing.T) {
+	byHand(t, func(t bubble, s *store) {
+		s.configure("orders", brock.TopicConfig{Partitions: 3, Retention: brock.Retention{MaxBacklog: 4, MaxAge: time.Second, StalledAfter: time.Second}})
+		s.leaveCursor("billing", 0)
+		s.play("orders", "a=1 a=2 a=3 a=4")
+		time.Sleep(2 * time.Second)
+		s.play("orders", "hello=5 hello=6 hello=7 hello=8")
+		s.wantReap(4, 4)
+		s.wantRetained("orders", "5 6 7 8")
+	})
+}
+
+func TestGapLeavesOutWhatWasCompactedAwayBeforeTheSubscription(t *testing.T) {
+	byHand(t, func(t bubble, s *store) {
+		s.configure("orders", brock.TopicConfig{Compaction: brock.Compaction{Enabled: true, TombstoneTTL: 1}})
+		s.play("orders", "k=x@1 k=y@2 k=nil@3")
+		time.Sleep(time.Second)
+		s.play("orders", "C reap")
+		s.retainOrders(tightBackstops)
+		s.leaveCursor("billing", 0)
+		s.publishOrders(1, 6)
+		time.Sleep(time.Second)
+		s.wantReap(1, 1)
+	})
+}
+
+func TestOneDistantRetryDoesNotExcuseAnAbandonedSharedSubscription(t *testing.T) {
+	byHand(t, func(t bubble, s *store) {
+		s.retainOrders(tightBackstops)
+		sub := s.subscribe(billingConfig(brock.Shared))
+		s.publishOrders(1, 12)
+		nackFirst(brock.RetryAfter(errDeclined, 30*24*time.Hour), 0)(s, sub)
+		check(t, sub.Close())
+		time.Sleep(3 * time.Second)
+		s.wantReap(7, 7)
+	})
+}

@@ -65,8 +65,8 @@ type SubscriptionConfig struct {
 
 	// SkipOutdated acks a message unseen if the subscription has already handed
 	// out a later version of its key, by the rule that [Compaction] gives, and never
-	// has one key with two handlers at once. It stores a mark per key. Redriven
-	// messages are always delivered.
+	// has one key with two handlers, or two consumers, at once. It stores a mark per
+	// key, which subscribing without it erases. Redriven messages are always delivered.
 	SkipOutdated bool
 
 	// Workers is how many handlers Run calls at once. The default is 1.
@@ -177,8 +177,8 @@ type Emission struct {
 }
 
 // Emit copies messages, to be published in the same commit as this delivery's
-// ack. They are stored once: not if the attempt fails, nor if another attempt has
-// acked first. A bare topic name is in the namespace of the delivery's topic.
+// ack. They are stored once: only if this attempt acks, even late, and no other
+// has acked first. A bare topic name is in the namespace of the delivery's topic.
 //
 // One ack may emit what one Publish may, to any topics. While a target is full,
 // or held by an exclusive [Producer], Run waits and then commits without calling

@@ -233,7 +233,8 @@ type TopicStats struct {
 	Name string
 	// Heads is the last sequence given out in each partition.
 	Heads []uint64
-	// Retained counts the messages that a Read from the oldest would return.
+	// Retained counts the messages that a Read from the oldest would return. Until
+	// the next compaction it also counts late writes that lose to a hidden tombstone.
 	Retained int64
 	// RetainedBytes is the size of the messages held, survivors included.
 	RetainedBytes int64

@@ -50,7 +50,7 @@ type Lease struct {
 	Attempt   int       // from 1
 	Deadline  time.Time // zero for none
 	Partition int
-	Record    record.Record // kept while live, so that a timeout can dead-letter without reading
+	Record    record.Record // kept until released, so that a timeout can dead-letter without reading
 	// Key and Version are the mark that an ack stores, under SkipOutdated.
 	Key     string
 	Version compact.Version
@@ -243,6 +243,7 @@ func (c *Cursor) Release(l *Lease) {
 	if l.Live() {
 		c.enqueue(c.end(l), false)
 	}
+	l.Record.Body = nil
 	if g := l.group; g != nil {
 		l.group = nil
 		c.change(g, func() { g.out, g.solo = g.out-1, false })
@@ -254,6 +255,16 @@ func (c *Cursor) Spare(l *Lease) {
 	if l.Live() {
 		c.leases.remove(l)
 		l.Deadline = time.Time{}
+		c.leases.push(l)
+	}
+}
+
+// Revive gives a Solo lease that has timed out its message back, with no
+// deadline, unless the message is done or with another attempt.
+func (c *Cursor) Revive(l *Lease) {
+	if it := c.items[l.Pos]; it != nil && it.lease == nil {
+		c.dequeue(it)
+		l.item, l.Deadline, it.lease = it, time.Time{}, l
 		c.leases.push(l)
 	}
 }
@@ -295,7 +306,7 @@ func (c *Cursor) next() uint64 {
 
 func (c *Cursor) end(l *Lease) *item {
 	it := l.item
-	l.item, l.Record.Body, it.lease = nil, nil, nil
+	l.item, it.lease = nil, nil
 	c.leases.remove(l)
 	return it
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -20,10 +21,18 @@ func (e *Engine) caughtUp(sub *state.Subscription) bool {
 // waitingSince returns the time since which a subscription has had messages
 // ready and no excuse, and has settled none.
 func (e *Engine) waitingSince(sub *state.Subscription, now time.Time) time.Time {
-	if s := e.live[sub]; e.caughtUp(sub) || s != nil && s.cursor.InFlight() > 0 {
+	if s := e.live[sub]; e.caughtUp(sub) || s != nil && s.cursor.InFlight()+s.emitting > 0 {
 		sub.Active = now
 	}
 	since := latest(e.opened, sub.Active)
+	var unacked uint64
+	for i := range sub.Lanes {
+		unacked += sub.Log(i).Head - sub.Lanes[i].Acked.Len()
+	}
+	// In Shared a retry holds up nothing else, so it is no excuse for the rest.
+	if waiting := len(sub.Attempts); sub.Config.Mode == cursor.Shared && waiting < cursor.MaxOpen && uint64(waiting) < unacked {
+		return since
+	}
 	for _, attempts := range sub.Attempts {
 		since = latest(since, attempts.RetryAt)
 	}

@@ -65,7 +65,7 @@ func (e *Engine) noteChange(entry state.Entry) {
 }
 
 func (e *Engine) checkpointDue() bool {
-	return e.cuts == e.stored && (e.wanted || e.pending >= checkpointAt)
+	return e.cuts == e.stored && (e.wanted || e.pending >= e.opts.CheckpointAt)
 }
 
 // cut takes all that is not yet in a checkpoint.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -76,7 +77,11 @@ func (t Topic) compact(ctx context.Context, forget bool) (result CompactionResul
 		result.Kept += c.next.Records - c.next.Tombstones
 	}
 
-	if err := t.update(ctx, func() error {
+	// Once it is written the run has succeeded, so a cancel must not say otherwise.
+	if err := t.update(context.WithoutCancel(ctx), func() error {
+		if err := cmp.Or(ctx.Err(), t.checkCompacts()); err != nil {
+			return err
+		}
 		for _, c := range runs {
 			if c.next.Forgotten > max(c.old.Forgotten, e.passed(c.log)) {
 				return errNewReader
@@ -93,11 +98,18 @@ func (t Topic) compact(ctx context.Context, forget bool) (result CompactionResul
 	return result, nil
 }
 
-func (t Topic) planCompaction(forget bool) (runs []*compaction, err error) {
-	policy := t.e.state.Config(t.state).Compaction
-	if !policy.Enabled {
-		return nil, fault.New(fault.ErrInvalid, "topic %s does not have Compaction.Enabled", t.Name())
+func (t Topic) checkCompacts() error {
+	if !t.e.state.Config(t.state).Compaction.Enabled {
+		return fault.New(fault.ErrInvalid, "topic %s does not have Compaction.Enabled", t.Name())
 	}
+	return nil
+}
+
+func (t Topic) planCompaction(forget bool) (runs []*compaction, err error) {
+	if err := t.checkCompacts(); err != nil {
+		return nil, err
+	}
+	policy := t.e.state.Config(t.state).Compaction
 	for _, l := range t.state.Partitions {
 		c := &compaction{e: t.e, log: l, policy: policy, old: l.Survivors, next: l.Survivors}
 		if l.Head > l.Survivors.Horizon || l.Survivors.Tombstones > 0 {

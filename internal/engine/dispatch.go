@@ -26,8 +26,8 @@ type subscription struct {
 	consumerTurn int
 	fetching     bool // one taker is reading from the store for all
 
-	handedOut compact.Marks // under SkipOutdated, until they are acked
-	ackEntry  state.Ack     // reused, so that an ack allocates nothing
+	emitting int       // workers that are trying to store their outputs
+	ackEntry state.Ack // reused, so that an ack allocates nothing
 }
 
 // A lane is how far the cursor has been offered one log.
@@ -50,8 +50,9 @@ func (e *Engine) newSubscription(sub *state.Subscription) *subscription {
 func (s *subscription) wake() {
 	for range s.consumers {
 		s.consumerTurn = (s.consumerTurn + 1) % len(s.consumers)
-		if c := s.consumers[s.consumerTurn]; c.waiting > 0 && !c.halted && s.cursor.Serves(c.id) {
-			nudge(c.wakeup)
+		if c := s.consumers[s.consumerTurn]; c.workers.waiting+c.receivers.waiting > 0 && !c.halted && s.cursor.Serves(c.id) {
+			nudge(c.workers.wakeup)
+			nudge(c.receivers.wakeup)
 			return
 		}
 	}
@@ -80,7 +81,10 @@ func (d *Delivery) Record() (Record, error) {
 
 // next lets go of the lock until it has a message for the consumer, or it has to stop.
 func (c *Consumer) next(ctx context.Context, solo bool) (*Delivery, error) {
-	s := c.s
+	s, room := c.s, &c.receivers
+	if solo {
+		room = &c.workers
+	}
 	for {
 		d, err := c.poll(ctx, solo)
 		if d != nil || err != nil {
@@ -90,15 +94,15 @@ func (c *Consumer) next(ctx context.Context, solo bool) (*Delivery, error) {
 			}
 			return d, err
 		}
-		c.waiting++
+		room.waiting++
 		s.e.unlock()
 		select {
-		case <-c.wakeup:
+		case <-room.wakeup:
 		case <-c.halt:
 		case <-ctx.Done():
 		}
 		s.e.mu.Lock()
-		c.waiting--
+		room.waiting--
 	}
 }
 

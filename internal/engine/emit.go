@@ -108,3 +108,15 @@ func (e *Engine) writeOutputs(outs outputs, now time.Time) {
 		e.writeBatch(e.ensureTopic(out.topic, 0), out.batch, now)
 	}
 }
+
+// beingConsumed reports whether a target has messages in flight, whose acks may make room.
+func (e *Engine) beingConsumed(outs outputs) bool {
+	for _, out := range outs {
+		for _, sub := range e.topicOrDraft(out.topic).Subscriptions {
+			if s := e.live[sub]; s != nil && s.cursor.InFlight() > s.emitting {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -35,15 +35,24 @@ type Options struct {
 	MaxMessageBytes     int
 	MaintenanceInterval time.Duration
 	Logger              *slog.Logger
+	Hooks
+}
 
-	// OpenJournal opens a journal segment. Tests replace it to inject faults.
+// Hooks is where tests inject faults. Every field may be zero.
+type Hooks struct {
+	// OpenJournal opens a journal segment.
 	OpenJournal func(path string) (disk.File, error)
+	// StoreStep is called before each durable step of the store, and fails it by returning an error.
+	StoreStep func(store.Step) error
+	// CheckpointAt is how many pending bytes start a checkpoint.
+	CheckpointAt int
 }
 
 func (o Options) checked() (Options, error) {
 	o.Tenant = cmp.Or(o.Tenant, "public")
 	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, 5<<20)
 	o.MaintenanceInterval = cmp.Or(o.MaintenanceInterval, time.Minute)
+	o.CheckpointAt = cmp.Or(o.CheckpointAt, checkpointAt)
 	if o.OpenJournal == nil {
 		o.OpenJournal = disk.Open
 	}
@@ -139,7 +148,7 @@ func (e *Engine) openFiles(path string) (err error) {
 	if e.dir, err = datadir.Open(path); err != nil {
 		return err
 	}
-	if e.store, err = store.Open(e.dir); err != nil {
+	if e.store, err = store.Open(e.dir, e.opts.StoreStep); err != nil {
 		return err
 	}
 	a, err := e.opts.OpenJournal(e.dir.JournalPath(0))

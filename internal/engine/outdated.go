@@ -14,18 +14,18 @@ func (s *subscription) outdated(l *cursor.Lease) bool {
 		return false
 	}
 	version := compact.VersionOf(l.Record, head)
-	if s.handedOut.Outdate(head.Key, version) || s.Marks.Outdate(head.Key, version) {
+	if s.HandedOut.Outdate(head.Key, version) || s.Marks.Outdate(head.Key, version) {
 		return true
 	}
 	l.Key, l.Version = string(head.Key), version
-	s.handedOut.Raise(l.Key, version)
+	s.HandedOut.Raise(l.Key, version)
 	return false
 }
 
 // storeMark makes the mark of a lease that is being acked last.
 func (s *subscription) storeMark(l *cursor.Lease) {
 	s.e.writeFor(&s.Config, &state.Mark{Sub: s.ID, Key: l.Key, Version: l.Version})
-	if s.handedOut[l.Key] == l.Version {
-		delete(s.handedOut, l.Key)
+	if s.HandedOut[l.Key] == l.Version {
+		delete(s.HandedOut, l.Key)
 	}
 }

@@ -124,7 +124,7 @@ func (r *run) conclude() error {
 	e := r.c.s.e
 	e.mu.Lock()
 	delete(e.runs, r)
-	if r.busy > 0 {
+	if r.busy > 0 && r.overdue != nil {
 		e.unlock()
 		return fault.New(fault.ErrClosed, "the log closed with handlers of %s still running", describe(r.c.s.Subscription))
 	}

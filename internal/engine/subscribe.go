@@ -19,14 +19,20 @@ type Consumer struct {
 	id     cursor.Consumer
 	config state.SubscriptionConfig // with defaults, for Workers and DrainTimeout
 
-	wakeup  chan struct{} // holds a token when a taker should look again
-	waiting int
-	halt    chan struct{} // closed when it may take no more
-	halted  bool
+	// The two kinds of taker wait apart, since one may have a message that the other cannot.
+	workers, receivers waitingRoom
+
+	halt   chan struct{} // closed when it may take no more
+	halted bool
 
 	run      *run
 	closing  bool // Close was called; it detaches once no handler is running
 	detached bool
+}
+
+type waitingRoom struct {
+	wakeup  chan struct{} // holds a token when a taker should look again
+	waiting int
 }
 
 // Subscribe attaches a consumer, creating the topic and the subscription if need be.
@@ -110,11 +116,12 @@ func (e *Engine) attach(sub *state.Subscription, cfg state.SubscriptionConfig) *
 		e.storeIdle(sub, 0, time.Now())
 	}
 	c := &Consumer{
-		s:      s,
-		id:     s.cursor.Join(),
-		config: cfg.On(sub.Topic),
-		wakeup: make(chan struct{}, 1),
-		halt:   make(chan struct{}),
+		s:         s,
+		id:        s.cursor.Join(),
+		config:    cfg.On(sub.Topic),
+		workers:   waitingRoom{wakeup: make(chan struct{}, 1)},
+		receivers: waitingRoom{wakeup: make(chan struct{}, 1)},
+		halt:      make(chan struct{}),
 	}
 	s.consumers = append(s.consumers, c)
 	s.reportGap()

@@ -104,9 +104,9 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	e.mu.Lock()
 	defer e.unlock()
 	if last != nil {
+		r.current[worker] = nil
 		r.settle(last, o)
 		c.s.cursor.Release(&last.lease)
-		r.current[worker] = nil
 		r.busy--
 		c.detachIfIdle()
 	}
@@ -170,10 +170,13 @@ func (r *run) fail(d *Delivery, f failure) {
 }
 
 // emit stores outputs with their ack, and returns an error only if waiting would not help.
-// While a target is full it lets go of the lock, until there is room or the run stops.
+// While a target is full it lets go of the lock, until there is room. Once the run
+// is stopping, it waits only within the drain, and for a target that is being worked on.
 func (r *run) emit(d *Delivery, outs outputs) error {
 	s, e := r.c.s, r.c.s.e
 	s.cursor.Spare(&d.lease) // the handler has done its part
+	s.emitting++
+	defer func() { s.emitting-- }()
 	for e.admit(context.Background()) == nil && s.awaitsAck(d) {
 		now := time.Now()
 		err := e.checkOutputs(s.Topic, outs, now)
@@ -185,14 +188,18 @@ func (r *run) emit(d *Delivery, outs outputs) error {
 			return nil
 		case !passing(err):
 			return err
-		case r.stopping():
+		case r.handling.Err() != nil || r.stopping() && !e.beingConsumed(outs):
 			return nil
 		case now.Sub(r.warned) >= time.Minute:
 			r.warned = now
 			e.note(slog.LevelWarn, "brock: a subscription is waiting to store what it emitted", "topic", s.Topic.Name, "subscription", s.Name, "reason", err)
 		}
-		s.Active = now
-		e.await(r.taking, &e.room)
+		s.cursor.Revive(&d.lease) // if the handler was late, there is no need to call it again
+		if r.taking.Err() == nil {
+			e.await(r.taking, &e.room)
+		} else {
+			e.await(r.handling, &e.room)
+		}
 	}
 	return nil
 }

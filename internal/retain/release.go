@@ -85,7 +85,7 @@ func (r Rules) Release(partitions []Partition, subs []Subscription) []Release {
 			aged, over := acked, acked
 			if sub.Stalled {
 				aged = max(acked, p.Aged)
-				over = max(aged, sub.Acked[i].NthMissing(p.Floor, excess[i]))
+				over = max(aged, sub.Acked[i].NthMissing(max(p.Floor, p.Aged), excess[i]))
 			}
 			rel := &releases[i]
 			rel[Acked], rel[MaxAge], rel[MaxBacklog] = min(rel[Acked], acked), min(rel[MaxAge], aged), min(rel[MaxBacklog], over)
@@ -99,14 +99,16 @@ func (r Rules) Release(partitions []Partition, subs []Subscription) []Release {
 	return releases
 }
 
-// excess returns how many unacked messages each partition must lose for the subscription to be within MaxBacklog.
+// excess returns how many unacked messages each partition must lose, beyond
+// the aged ones, for the subscription to be within MaxBacklog.
 func (r Rules) excess(partitions []Partition, sub Subscription) []int64 {
 	unacked := make([]int64, len(partitions))
 	if r.MaxBacklog <= 0 || !sub.Stalled {
 		return unacked
 	}
 	for i, p := range partitions {
-		unacked[i] = int64(p.Head - p.Floor - sub.Acked[i].Count(p.Floor+1, p.Head))
+		gone := max(p.Floor, p.Aged)
+		unacked[i] = int64(p.Head - gone - sub.Acked[i].Count(gone+1, p.Head))
 	}
 	for i, keep := range Share(r.MaxBacklog, unacked) {
 		unacked[i] -= keep

@@ -70,7 +70,8 @@ func (e *Trim) apply(s *State) bool {
 	if l == nil || e.Floor <= l.Floor || e.Floor > l.Head {
 		return false
 	}
-	s.free(l.ID, l.Floor+1, e.Floor)
+	was := l.Floor
+	s.free(l.ID, was+1, e.Floor)
 	l.Floor, l.FloorBytes, l.OldestTime = e.Floor, e.Bytes, e.Oldest
 	for reason, n := range e.Reasons {
 		l.Topic.Trimmed[reason] += n
@@ -82,7 +83,8 @@ func (e *Trim) apply(s *State) bool {
 		return true
 	}
 	for _, sub := range l.Topic.Subscriptions {
-		lost := int64(sub.ack(l.Lane, 1, l.Floor))
+		lost := int64(sub.ack(l.Lane, was+1, l.Floor))
+		sub.ack(l.Lane, 1, l.Floor) // holes from when the topic was compacted
 		sub.Gap += lost
 		sub.UnreportedGap += lost
 	}

@@ -147,9 +147,10 @@ type Subscription struct {
 
 // Session is what the engine notes about a subscription between Open and Close. None of it is stored.
 type Session struct {
-	Seeks  int       // tells a delivery from before a move
-	Active time.Time // when it last settled a message, or had none to settle
-	IdleAt time.Time
+	Seeks     int           // tells a delivery from before a move
+	Active    time.Time     // when it last settled a message, or had none to settle
+	HandedOut compact.Marks // under SkipOutdated, until they are acked
+	IdleAt    time.Time
 }
 
 // Lane is a subscription's progress through one Log.

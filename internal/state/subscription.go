@@ -70,7 +70,7 @@ func (e *ConfigureSubscription) apply(s *State) bool {
 		return false
 	}
 	if sub.Config = e.Config; !e.Config.SkipOutdated {
-		sub.Marks = nil
+		sub.Marks, sub.HandedOut = nil, nil
 	}
 	for i, l := range sub.Topic.Partitions {
 		// If it now reads the raw log, it may see values whose tombstones were to be hidden.
@@ -124,7 +124,12 @@ func (e *Seek) apply(s *State) bool {
 	maps.DeleteFunc(sub.Attempts, func(pos cursor.Pos, _ cursor.Attempts) bool {
 		return pos.Lane == l.Lane || pos.Lane == sub.Redriven.Lane
 	})
-	maps.DeleteFunc(sub.Marks, func(key string, _ compact.Version) bool { return sub.Topic.Route([]byte(key)) == l })
+	inLane := func(key string, _ compact.Version) bool { return sub.Topic.Route([]byte(key)) == l }
+	maps.DeleteFunc(sub.Marks, inLane)
+	maps.DeleteFunc(sub.HandedOut, inLane)
+	if e.Past.Seq == 0 {
+		maps.DeleteFunc(sub.Hidden, inLane) // it will come to those that the topic still remembers
+	}
 	sub.Seeks++
 	l.unlistHandled(1, l.Head)
 	return true

@@ -93,7 +93,7 @@ func (s *Store) Commit(cp *Checkpoint) error {
 	if cp.Snapshot {
 		next.base = next.number
 	}
-	err := s.writeDurably(func(w *writer) {
+	err := s.writeDurably(StepData, func(w *writer) {
 		w.setChunks(cp.Chunks)
 		for at := 0; at <= len(cp.State); at += pageSize {
 			page := cp.State[at:min(at+pageSize, len(cp.State))]
@@ -103,7 +103,7 @@ func (s *Store) Commit(cp *Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	err = s.writeDurably(func(w *writer) {
+	err = s.writeDurably(StepRoot, func(w *writer) {
 		w.set(key{kind: kindRoot}, func(b []byte) []byte {
 			c := record.Codec{Buf: b}
 			next.fields(&c)
@@ -117,14 +117,17 @@ func (s *Store) Commit(cp *Checkpoint) error {
 		return err
 	}
 	s.root = next
+	if err := s.before(StepWitness); err != nil {
+		return err
+	}
 	if err := s.witness.Advance(next.number); err != nil {
 		return err
 	}
 	return s.mergeIfDue()
 }
 
-func (s *Store) writeDurably(f func(*writer)) error {
-	if err := s.write(f); err != nil {
+func (s *Store) writeDurably(step Step, f func(*writer)) error {
+	if err := s.write(step, f); err != nil {
 		return err
 	}
 	return s.syncFiles()

@@ -23,7 +23,7 @@ func (w *writer) setChunks(chunks []StreamChunk) {
 
 // Put durably stores chunks that no checkpoint refers to yet.
 func (s *Store) Put(chunks []StreamChunk) error {
-	return s.writeDurably(func(w *writer) { w.setChunks(chunks) })
+	return s.writeDurably(StepPut, func(w *writer) { w.setChunks(chunks) })
 }
 
 // Chunk returns the chunk of a stream that covers seq, in memory of its own.
@@ -50,7 +50,7 @@ func (s *Store) Chunk(stream, seq uint64) (chunk record.Chunk, err error) {
 
 // Delete deletes the chunks that end within the extents.
 func (s *Store) Delete(extents []record.Extent) error {
-	return s.write(func(w *writer) {
+	return s.write(StepDelete, func(w *writer) {
 		for _, x := range extents {
 			w.deleteRange(key{kindChunk, x.Stream, x.From}, key{kindChunk, x.Stream, x.To})
 		}
@@ -60,7 +60,7 @@ func (s *Store) Delete(extents []record.Extent) error {
 // Sweep deletes what a crash left behind: every chunk that does not end within
 // its stream's live extent, and the state of superseded checkpoints.
 func (s *Store) Sweep(live map[uint64]record.Extent) error {
-	return s.write(func(w *writer) {
+	return s.write(StepDelete, func(w *writer) {
 		w.deleteRange(key{kind: kindState}, key{kindState, s.root.base - 1, math.MaxUint64})
 		err := s.scan(key{kind: kindChunk}, 1, func(it *badger.Iterator) error {
 			for it.Valid() {

@@ -171,7 +171,10 @@ func (w *writer) flush() error {
 }
 
 // write runs f with a writer and commits what it wrote.
-func (s *Store) write(f func(*writer)) error {
+func (s *Store) write(step Step, f func(*writer)) error {
+	if err := s.before(step); err != nil {
+		return err
+	}
 	return s.guard(func() error {
 		w := writer{s: s}
 		f(&w)

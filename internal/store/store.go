@@ -30,11 +30,26 @@ const (
 	maxLevelZero = 8
 )
 
+// A Step is something durable that the store does.
+type Step string
+
+// The steps. A checkpoint is the first four, in this order.
+const (
+	StepData    Step = "data"
+	StepRoot    Step = "root"
+	StepWitness Step = "witness"
+	StepDelete  Step = "delete"
+	StepPut     Step = "put"
+	StepMerge   Step = "merge"
+	StepRewrite Step = "rewrite"
+)
+
 // Store is an open Badger database.
 type Store struct {
 	db      *badger.DB
 	path    string
 	witness *datadir.Witness
+	before  func(Step) error
 	root    root
 	errors  errorLog
 	known   map[string]bool // files that are private and whose names are durable
@@ -43,8 +58,12 @@ type Store struct {
 }
 
 // Open opens the store in a locked directory and checks it against the witness.
-func Open(dir *datadir.Dir) (*Store, error) {
-	s := &Store{path: dir.StorePath(), witness: dir.Witness}
+// If before is not nil, it is called ahead of each step and may fail it.
+func Open(dir *datadir.Dir, before func(Step) error) (*Store, error) {
+	if before == nil {
+		before = func(Step) error { return nil }
+	}
+	s := &Store{path: dir.StorePath(), witness: dir.Witness, before: before}
 	if err := s.prepare(); err != nil {
 		return nil, err
 	}

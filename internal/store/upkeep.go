@@ -20,10 +20,13 @@ func (s *Store) mergeIfDue() error {
 	if s.db.Levels()[0].NumTables < maxLevelZero {
 		return nil
 	}
-	return s.upkeep(func() error { return s.db.Flatten(1) })
+	return s.upkeep(StepMerge, func() error { return s.db.Flatten(1) })
 }
 
-func (s *Store) upkeep(f func() error) error {
+func (s *Store) upkeep(step Step, f func() error) error {
+	if err := s.before(step); err != nil {
+		return err
+	}
 	return s.guard(func() error { return errors.Join(f(), s.errors.take(), s.syncFiles()) })
 }
 
@@ -37,10 +40,10 @@ func (s *Store) BeginReclaim() (bool, error) {
 	}
 	s.deleted = 0
 	sentinel := key{kind: kindSentinel}
-	if err := s.write(func(w *writer) { w.set(sentinel, func(b []byte) []byte { return b }) }); err != nil {
+	if err := s.write(StepMerge, func(w *writer) { w.set(sentinel, func(b []byte) []byte { return b }) }); err != nil {
 		return false, err
 	}
-	return true, s.upkeep(func() error {
+	return true, s.upkeep(StepMerge, func() error {
 		if err := s.db.DropPrefix(sentinel.bytes()); err != nil {
 			return err
 		}
@@ -57,7 +60,7 @@ func (s *Store) Reclaim(live int64) (more bool, err error) {
 	if disk.Usage(s.path) > 2*live+slack {
 		ratio = 0.01
 	}
-	err = s.upkeep(func() error {
+	err = s.upkeep(StepRewrite, func() error {
 		err := s.db.RunValueLogGC(ratio)
 		if more = err == nil; errors.Is(err, badger.ErrNoRewrite) {
 			return nil

@@ -1,0 +1,4 @@
+package brock
+
+// OpenWithHooks lets tests inject faults beneath the public API.
+var OpenWithHooks = open
