@@ -131,3 +131,12 @@ func TestKilledPipelineGivesEachInputOneOutput(t *testing.T) {
 		next[r.Key] += 3
 	}
 }
+
+func TestMesh(t *testing.T) {
+	t.Parallel()
+	wantInOrder(t, run(t, build(t, "./mesh")),
+		"web-1 serves /sale: <h1>Half price</h1>",
+		"== the outbox is compacted from 5 messages to 2, and a second replica starts",
+		"web-2 serves /about: <h1>Our story</h1>\nweb-2 serves /home: <h1>Welcome back</h1>\n== both serve the same pages: true",
+	)
+}

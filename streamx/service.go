@@ -1,0 +1,59 @@
+package streamx
+
+import (
+	"context"
+	"time"
+
+	"github.com/brock/brock"
+)
+
+const ackTimeout = time.Minute
+
+// Service is one replica of a service in a mesh. The configs that it gives are
+// starting points: change Workers, say, and pass them to [brock.Log.Subscribe].
+type Service struct {
+	mesh         *Mesh
+	id, instance string
+}
+
+// Service names a replica. All replicas of a service share its id, and each has
+// an instance of its own, which by convention starts with the id.
+func (m *Mesh) Service(id, instance string) Service { return Service{m, id, instance} }
+
+// Processing is the config of a processing service. Its replicas share the
+// messages, from the earliest, and skip those that are outdated. After 3
+// redeliveries a message is dead-lettered, to a subscription named after the service.
+func (s Service) Processing(topic string) brock.SubscriptionConfig {
+	return brock.SubscriptionConfig{
+		Topic: topic, Name: s.id,
+		Mode: brock.Shared, Start: brock.Earliest, SkipOutdated: true,
+		AckTimeout: ackTimeout,
+		Retry:      brock.Retry{MaxAttempts: 4},
+		DeadLetter: brock.DeadLetter{InitialSubscription: s.id},
+	}
+}
+
+// Delivery is the config of a delivery service. Each replica gets the whole
+// compacted topic, in order and less what is outdated. It retries without limit,
+// since a replica that passed over a message would serve the wrong state.
+func (s Service) Delivery(topic string) brock.SubscriptionConfig {
+	return brock.SubscriptionConfig{
+		Topic: topic, Name: s.instance,
+		Mode: brock.Exclusive, Start: brock.Earliest, ReadCompacted: true, SkipOutdated: true,
+		AckTimeout: ackTimeout,
+		Retry:      brock.Retry{MaxAttempts: brock.Unlimited},
+	}
+}
+
+// Store is the config for following a stores topic into state that the replica
+// keeps itself, such as a database. It equals Delivery. [OpenStore] keeps the state for you.
+func (s Service) Store(topic string) brock.SubscriptionConfig { return s.Delivery(topic) }
+
+// Producer opens a shared producer that is named after the instance.
+func (s Service) Producer(ctx context.Context, topic string) (*brock.Producer, error) {
+	t, err := s.mesh.log.Topic(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	return t.Producer(ctx, brock.ProducerConfig{Name: s.instance})
+}
