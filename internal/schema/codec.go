@@ -3,6 +3,7 @@ package schema
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/linkedin/goavro/v2"
 )
@@ -34,7 +35,31 @@ func (s *Schema) Decode(payload []byte) (value any, err error) {
 	}
 	defer contain(&err)
 	value, _, err = codec.NativeFromBinary(bytes.Clone(payload))
+	if !s.noBytes {
+		value = clipBytes(value)
+	}
 	return value, err
+}
+
+// clipBytes keeps an append to one []byte from overwriting the next: goavro cuts them all from one buffer.
+func clipBytes(value any) any {
+	switch v := value.(type) {
+	case []byte:
+		return slices.Clip(v)
+	case []any:
+		for i, item := range v {
+			v[i] = clipBytes(item)
+		}
+	case map[string]any:
+		for key, item := range v {
+			if raw, ok := item.([]byte); ok {
+				v[key] = slices.Clip(raw)
+			} else {
+				clipBytes(item)
+			}
+		}
+	}
+	return value
 }
 
 // Encode is the reverse of Decode. The payload is never nil, which would make it a tombstone.
@@ -46,7 +71,10 @@ func (s *Schema) Encode(value any) (payload []byte, err error) {
 	}
 	defer contain(&err)
 	if payload, err = codec.BinaryFromNative(make([]byte, 0, 64), value); err != nil {
+		return nil, fmt.Errorf("%.300s", err.Error()) // goavro quotes the whole value
+	}
+	if err := s.Validate(payload); err != nil {
 		return nil, err
 	}
-	return payload, s.Validate(payload)
+	return payload, nil
 }

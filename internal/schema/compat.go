@@ -37,6 +37,9 @@ func (s Strategy) Valid() bool { return 0 <= s && int(s) < len(strategies) }
 
 // Check says why next may not follow the earlier versions, oldest first, if so.
 func (s Strategy) Check(earlier []*Schema, next *Schema) error {
+	if !s.Valid() {
+		return fmt.Errorf("%d is not a compatibility strategy", s)
+	}
 	rule := strategies[s]
 	for i, old := range slices.Backward(earlier) {
 		if rule.backward {
@@ -58,13 +61,27 @@ func (s Strategy) Check(earlier []*Schema, next *Schema) error {
 
 // CanRead says why a reader cannot resolve every value that a writer could write, if so.
 func CanRead(reader, writer *Schema) error {
-	return checker{}.check(reader.Root, writer.Root).orNil()
+	c := checker{begun: map[[2]*Node]bool{}}
+	return c.check(reader.Root, writer.Root).orNil()
 }
 
-// checker holds the pairs of named types that it has begun. One that comes up again is fine unless its first check fails.
-type checker map[[2]*Node]bool
+// Every type of one schema can meet every type of the other, as in two cycles
+// of different lengths. Without these limits that would exhaust the stack.
+const (
+	maxPairs = 50_000
+	maxSteps = 20_000_000
+)
 
-func (c checker) check(reader, writer *Node) *pathError {
+type checker struct {
+	// begun holds pairs of named types. One that comes up again is fine unless its first check fails.
+	begun map[[2]*Node]bool
+	steps int
+}
+
+func (c *checker) check(reader, writer *Node) *pathError {
+	if c.steps += 1 + len(reader.Branches); c.steps > maxSteps || len(c.begun) > maxPairs {
+		return errorf("the schemas pair their types in too many ways to compare")
+	}
 	if writer.Kind == Union {
 		for _, branch := range writer.Branches {
 			if err := c.check(reader, branch); err != nil {
@@ -78,10 +95,11 @@ func (c checker) check(reader, writer *Node) *pathError {
 		return errorf("%s cannot be read as %s", writer, describeChoices(reader))
 	}
 	if pair := [2]*Node{chosen, writer}; writer.Name != "" {
-		if c[pair] {
+		if c.begun[pair] {
 			return nil
 		}
-		c[pair] = true
+		c.begun[pair] = true
+		c.steps += 8 * (len(chosen.Fields) + len(writer.Fields) + len(chosen.Symbols) + len(writer.Symbols))
 	}
 	switch chosen.Kind {
 	case Array, Map:
@@ -94,7 +112,7 @@ func (c checker) check(reader, writer *Node) *pathError {
 	return nil
 }
 
-func (c checker) checkFields(reader, writer *Node) *pathError {
+func (c *checker) checkFields(reader, writer *Node) *pathError {
 	for i, source := range Sources(reader, writer) {
 		f := &reader.Fields[i]
 		if source < 0 && f.Default == nil {

@@ -34,11 +34,14 @@ func (d *defaults) encodeAll() *pathError {
 	for _, p := range d.order {
 		f := p.field
 		var ok bool
-		if f.Default, ok = d.encode([]byte{}, f.Type, d.values[f], 0); ok {
+		f.Default, ok = d.encode([]byte{}, f.Type, d.values[f], 0)
+		// A default is decoded as a payload is, so it has the same limits.
+		v := validator{rest: f.Default, budget: Budget(len(f.Default))}
+		if ok && v.value(f.Type, 0) == nil {
 			continue
 		}
 		err := errorf("its default is not a valid %s", f.Type)
-		if d.budget < 0 {
+		if ok || d.budget < 0 {
 			err = errorf("its default is too large, or contains itself")
 		}
 		return err.in("." + f.Name).in(p.owner.Name)

@@ -37,6 +37,9 @@ func identityOf(root *Node) (sum [32]byte) {
 
 // plainForm is the schema as goavro gets it: with none of the namespaces,
 // defaults and logical types that it mishandles. Types go by their labels.
+//
+// goavro also refuses an enum or a union with no choices, so those get one. The
+// validator, which goes by the real schema, lets no value of it in or out.
 func plainForm(root *Node) string {
 	var b strings.Builder
 	seen := map[*Node]bool{}
@@ -57,9 +60,14 @@ func plainForm(root *Node) string {
 			})
 		case Enum:
 			printf(&b, `{"type":"enum","name":%q,"symbols":`, n.Label)
-			writeList(&b, n.Symbols, func(symbol string) { printf(&b, "%q", symbol) })
+			symbols := n.Symbols
+			if len(symbols) == 0 {
+				symbols = []string{"none"}
+			}
+			writeList(&b, symbols, func(symbol string) { printf(&b, "%q", symbol) })
 		case Fixed:
-			printf(&b, `{"type":"fixed","name":%q,"size":%d`, n.Label, n.Size)
+			// Only in quotes does goavro take a size of 0.
+			printf(&b, `{"type":"fixed","name":%q,"size":"%d"`, n.Label, n.Size)
 		case Array:
 			printf(&b, `{"type":"array","items":`)
 			write(n.Elem)
@@ -67,7 +75,11 @@ func plainForm(root *Node) string {
 			printf(&b, `{"type":"map","values":`)
 			write(n.Elem)
 		default:
-			writeList(&b, n.Branches, write)
+			branches := n.Branches
+			if len(branches) == 0 {
+				branches = []*Node{primitive("null")}
+			}
+			writeList(&b, branches, write)
 			return
 		}
 		printf(&b, "}")

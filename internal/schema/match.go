@@ -46,10 +46,15 @@ func fitOf(reader, writer *Node) fit {
 		return noFit
 	case reader.Name == writer.Name:
 		return exactFit
-	case shortName(reader.Name) == shortName(writer.Name) || slices.Contains(reader.Aliases, writer.Name):
+	case shortName(reader.Name) == shortName(writer.Name) || hasAlias(reader, writer.Name):
 		return looseFit
 	}
 	return noFit
+}
+
+func hasAlias(n *Node, name string) bool {
+	_, ok := slices.BinarySearch(n.Aliases, name)
+	return ok
 }
 
 func promotes(from, to Kind) bool {

@@ -2,8 +2,12 @@ package schema
 
 import "strings"
 
-// maxName bounds a full name, since each short name in a schema repeats its whole namespace.
-const maxName = 1024
+// These bound one full name, and all full names and aliases together, since each
+// short name in a schema repeats its whole namespace.
+const (
+	maxName     = 1024
+	maxAllNames = 4 * MaxBytes
+)
 
 // fullName completes a name. A leading dot is a way to spell the empty namespace.
 func fullName(name, namespace string) string {

@@ -17,6 +17,9 @@ type object = map[string]any
 type parser struct {
 	named    map[string]*Node
 	defaults defaults
+
+	nameBytes int
+	hasBytes  bool // some type is bytes or a fixed
 }
 
 // Parse checks a schema against the Avro specification and the limits.
@@ -37,7 +40,9 @@ func Parse(text string) (*Schema, error) {
 	if problem != nil {
 		return nil, problem
 	}
-	return newSchema(root, text), nil
+	s := newSchema(root, text)
+	s.noBytes = !p.hasBytes
+	return s, nil
 }
 
 func decodeJSON(text string) (tree any, err error) {
@@ -77,6 +82,7 @@ func primitive(name string) *Node {
 func (p *parser) reference(name, namespace string) (*Node, *pathError) {
 	for _, n := range []*Node{primitive(name), p.named[fullName(name, namespace)], p.named[name]} {
 		if n != nil {
+			p.hasBytes = p.hasBytes || n.Kind == Bytes
 			return n, nil
 		}
 	}
@@ -133,6 +139,7 @@ func (p *parser) object(o object, namespace string, depth int) (n *Node, err *pa
 		if n.Size, ok = count(o["size"]); !ok {
 			return nil, errorf(`%s needs a "size" of 0 or more`, n)
 		}
+		p.hasBytes = true
 		parseLogical(n, o)
 	default:
 		if n, err = p.reference(kind, namespace); err == nil && n.Name == "" {
@@ -159,10 +166,14 @@ func (p *parser) define(kind Kind, o object, namespace string) (*Node, *pathErro
 	}
 	p.named[n.Name] = n
 	aliases, err := parseAliases(o)
+	if p.nameBytes += len(n.Name) + len(aliases)*len(namespaceOf(n.Name)); p.nameBytes > maxAllNames {
+		return nil, errorf("the names and aliases of types pass %d bytes (4 MiB) with their namespaces", maxAllNames)
+	}
 	for _, alias := range aliases {
 		n.Aliases = append(n.Aliases, fullName(alias, namespaceOf(n.Name)))
 	}
 	slices.Sort(n.Aliases)
+	n.Aliases = slices.Compact(n.Aliases)
 	return n, err
 }
 

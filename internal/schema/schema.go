@@ -2,7 +2,8 @@
 // binary encoding and decoding. This adds what it lacks: checking schemas and
 // payloads before goavro can crash on them, compatibility, and resolution.
 //
-// Errors name the path of the field at fault. Callers add the sentinel.
+// Errors name the path of the field at fault. Callers add the sentinel, except to
+// the errors of container files, which are of several kinds.
 package schema
 
 import (
@@ -98,6 +99,7 @@ type Schema struct {
 	Text string // as given
 
 	identity [32]byte
+	noBytes  bool // it is known that no value holds a []byte
 	codec    func() (*goavro.Codec, error)
 }
 
@@ -108,7 +110,7 @@ func newSchema(root *Node, text string) *Schema {
 }
 
 // Same reports whether two schemas differ only in spacing, spelling of names,
-// docs and unknown attributes. Defaults, aliases and logical types count.
+// docs, sort orders and unknown attributes. Defaults, aliases and logical types count.
 func (s *Schema) Same(other *Schema) bool { return s.identity == other.identity }
 
 // A pathError gathers its path on the way out of a walk, so that success costs nothing.
