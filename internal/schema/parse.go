@@ -27,7 +27,7 @@ func Parse(text string) (*Schema, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("the schema is %d bytes; the limit is %d (1 MiB)", len(text), MaxBytes)
 	}
-	tree, err := decodeJSON(strings.TrimPrefix(text, "\ufeff"))
+	tree, err := decodeJSON(strings.TrimPrefix(text, byteOrderMark))
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not JSON: %w", err)
 	}
