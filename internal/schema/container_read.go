@@ -1,0 +1,240 @@
+package schema
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/brock/brock/internal/fault"
+)
+
+const (
+	magic          = "Obj\x01"
+	markerSize     = 16
+	schemaKey      = "avro.schema"
+	compressionKey = "avro.codec"
+
+	maxHeader = 4 << 20
+	maxBlock  = 64 << 20 // both as stored and as expanded
+)
+
+// A FileReader reads a container file, holding one block at a time. goavro's
+// own trusts the sizes in the file, and decodes values that nothing has checked.
+type FileReader struct {
+	Schema *Schema
+
+	in       *bufio.Reader
+	marker   []byte
+	expander expander
+	stored   bytes.Buffer
+
+	rest           []byte // of the block
+	left           int64  // values in rest
+	blocks, values int64  // begun so far
+	err            error
+}
+
+// NewFileReader reads the header.
+func NewFileReader(in io.Reader) (*FileReader, error) {
+	r := &FileReader{in: bufio.NewReader(in)}
+	if err := r.header(); err != nil {
+		return nil, fmt.Errorf("%w (in the header of the container file)", err)
+	}
+	return r, nil
+}
+
+func (r *FileReader) header() error {
+	start, err := r.in.Peek(len(magic))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if string(start) != magic {
+		return fault.New(fault.ErrInvalid, "an Avro container file starts with %q, not %q", magic, start)
+	}
+	_, _ = r.in.Discard(len(magic)) // it is buffered
+	metadata, err := r.metadata()
+	if err != nil {
+		return err
+	}
+	marker, err := r.read(markerSize)
+	if err != nil {
+		return err
+	}
+	r.marker = bytes.Clone(marker)
+	if r.expander.compression = metadata[compressionKey]; r.expander.compression == "" {
+		r.expander.compression = NoCompression
+	}
+	if !knownCompression(r.expander.compression) {
+		return errCompression(r.expander.compression)
+	}
+	text, ok := metadata[schemaKey]
+	if !ok {
+		return fault.New(fault.ErrInvalid, "there is no %s", schemaKey)
+	}
+	if r.Schema, err = Parse(text); err != nil {
+		return fault.New(fault.ErrSchema, "%w", err)
+	}
+	return nil
+}
+
+func errCompression(name string) error {
+	return fault.New(fault.ErrInvalid, "compression %.100q is not null, deflate or snappy", name)
+}
+
+// metadata returns the entries of the header's map that matter here.
+func (r *FileReader) metadata() (map[string]string, error) {
+	metadata, room := map[string]string{}, int64(maxHeader)
+	for {
+		count, err := r.long()
+		if err == nil && count < 0 {
+			count = -count
+			_, err = r.long()
+		}
+		if err == nil && count < 0 {
+			err = fault.New(fault.ErrInvalid, "a count is %d", count)
+		}
+		if err != nil || count == 0 {
+			return metadata, err
+		}
+		for range count {
+			var entry [2]string
+			for i := range entry {
+				raw, err := r.sized(room, "the metadata", maxHeader)
+				if err != nil {
+					return nil, err
+				}
+				entry[i], room = string(raw), room-1-int64(len(raw))
+			}
+			if entry[0] == schemaKey || entry[0] == compressionKey {
+				metadata[entry[0]] = entry[1]
+			}
+		}
+	}
+}
+
+// Next returns a valid payload that is not nil and belongs to the caller, or
+// io.EOF itself at the end. After an error it returns that error again.
+func (r *FileReader) Next() ([]byte, error) {
+	for r.err == nil && r.left == 0 {
+		if _, r.err = r.in.Peek(1); r.err != nil {
+			break
+		}
+		r.blocks++
+		if err := r.block(); err != nil {
+			r.err = fmt.Errorf("%w (in block %d of the container file)", err, r.blocks)
+		}
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	r.values++
+	payload, err := r.value()
+	if err != nil {
+		r.err = fmt.Errorf("%w (in value %d, block %d of the container file)", err, r.values, r.blocks)
+	}
+	return payload, r.err
+}
+
+func (r *FileReader) value() ([]byte, error) {
+	budget := Budget(len(r.rest))
+	v := validator{rest: r.rest, budget: budget}
+	problem := v.value(r.Schema.Root, 0)
+	size := len(r.rest) - len(v.rest)
+	// The value's own budget is known only now that its size is.
+	if problem == nil && budget-v.budget > Budget(size) {
+		problem = errBudget()
+	}
+	if problem != nil {
+		return nil, fault.New(fault.ErrSchema, "%w", problem)
+	}
+	payload := append([]byte{}, r.rest[:size]...)
+	r.rest, r.left = v.rest, r.left-1
+	if err := r.checkCount(); err != nil {
+		return nil, err
+	}
+	return payload, nil
+}
+
+func (r *FileReader) block() (err error) {
+	if r.left, err = r.long(); err != nil {
+		return err
+	}
+	stored, err := r.sized(maxBlock, "the block", maxBlock)
+	if err != nil {
+		return err
+	}
+	marker, err := r.in.Peek(markerSize)
+	if err != nil {
+		return cutShort(err)
+	}
+	if !bytes.Equal(marker, r.marker) {
+		return fault.New(fault.ErrInvalid, "the block does not end with the file's sync marker")
+	}
+	_, _ = r.in.Discard(markerSize) // it is buffered
+	if r.rest, err = r.expander.expand(stored); errors.Is(err, errExpands) {
+		return fault.New(fault.ErrTooLarge, "the block cannot be read: %w", err)
+	} else if err != nil {
+		return fault.New(fault.ErrInvalid, "the block is not valid %s: %w", r.expander.compression, err)
+	}
+	// Values can be empty, so without this a few bytes could stand for messages without end.
+	if r.left < 0 || r.left > int64(Budget(len(r.rest))) {
+		return fault.New(fault.ErrInvalid, "a block of %d bytes claims %d values", len(r.rest), r.left)
+	}
+	return r.checkCount()
+}
+
+func (r *FileReader) checkCount() error {
+	if r.left == 0 && len(r.rest) > 0 {
+		return fault.New(fault.ErrInvalid, "%d bytes are left over after the block's last value", len(r.rest))
+	}
+	return nil
+}
+
+func (r *FileReader) long() (int64, error) {
+	// Peeking at no more than the number needs keeps a pipe's last block from waiting for the next.
+	for width := 1; width <= binary.MaxVarintLen64; width++ {
+		raw, err := r.in.Peek(width)
+		if err != nil {
+			return 0, cutShort(err)
+		}
+		if value, n := binary.Varint(raw); n > 0 {
+			_, err = r.in.Discard(n)
+			return value, err
+		}
+	}
+	return 0, fault.New(fault.ErrInvalid, "a number is wider than 64 bits")
+}
+
+// sized reads a size and that many bytes, given the room that is left under a limit.
+func (r *FileReader) sized(room int64, what string, limit int) ([]byte, error) {
+	switch size, err := r.long(); {
+	case err != nil:
+		return nil, err
+	case size < 0:
+		return nil, fault.New(fault.ErrInvalid, "%s has a size of %d", what, size)
+	case size > room:
+		return nil, fault.New(fault.ErrTooLarge, "%s passes the limit of %d MiB", what, limit>>20)
+	default:
+		return r.read(size)
+	}
+}
+
+// read grows its buffer as bytes arrive, so that a size that lies costs nothing. The result is good until the next.
+func (r *FileReader) read(size int64) ([]byte, error) {
+	if size == 0 {
+		return nil, nil
+	}
+	r.stored.Reset()
+	_, err := io.CopyN(&r.stored, r.in, size)
+	return r.stored.Bytes(), cutShort(err)
+}
+
+func cutShort(err error) error {
+	if errors.Is(err, io.EOF) {
+		return fault.New(fault.ErrInvalid, "the file is cut short: %w", io.ErrUnexpectedEOF)
+	}
+	return err
+}

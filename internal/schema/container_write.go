@@ -1,0 +1,81 @@
+package schema
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/binary"
+	"io"
+	"strings"
+
+	"github.com/brock/brock/internal/fault"
+)
+
+// A block ends at whichever of these it reaches first.
+const (
+	blockBytes  = 64 << 10
+	blockValues = 64 << 10
+)
+
+// A FileWriter writes a container file. After a failed write every call fails
+// the same way, since the file has a hole.
+type FileWriter struct {
+	out        *bufio.Writer
+	marker     [markerSize]byte
+	compressor compressor
+
+	block []byte
+	count int64
+	err   error
+}
+
+// NewFileWriter writes the header.
+func NewFileWriter(out io.Writer, s *Schema, compression string) (*FileWriter, error) {
+	if !knownCompression(compression) {
+		return nil, errCompression(compression)
+	}
+	w := &FileWriter{out: bufio.NewWriter(out), compressor: compressor{compression: compression}}
+	_, _ = rand.Read(w.marker[:]) // it cannot fail
+	header := binary.AppendVarint([]byte(magic), 2)
+	for _, text := range []string{schemaKey, strings.TrimPrefix(s.Text, byteOrderMark), compressionKey, compression} {
+		header = appendText(header, text)
+	}
+	if err := w.send(append(header, 0), nil); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Write adds a payload, which must be valid for the file's schema.
+func (w *FileWriter) Write(payload []byte) error {
+	if w.err != nil {
+		return w.err
+	}
+	if len(payload) > MaxPayload {
+		return fault.New(fault.ErrTooLarge, "the payload is %d bytes; the limit is %d (32 MiB)", len(payload), MaxPayload)
+	}
+	w.block, w.count = append(w.block, payload...), w.count+1
+	if len(w.block) < blockBytes && w.count < blockValues {
+		return nil
+	}
+	return w.Flush()
+}
+
+// Flush ends the block, which leaves the file whole.
+func (w *FileWriter) Flush() error {
+	if w.err != nil || w.count == 0 {
+		return w.err
+	}
+	var stored []byte
+	if stored, w.err = w.compressor.compress(w.block); w.err == nil {
+		w.err = w.send(binary.AppendVarint(binary.AppendVarint(nil, w.count), int64(len(stored))), stored)
+	}
+	w.block, w.count = w.block[:0], 0
+	return w.err
+}
+
+func (w *FileWriter) send(head, body []byte) error {
+	for _, part := range [][]byte{head, body, w.marker[:]} {
+		_, _ = w.out.Write(part) // Flush repeats the error
+	}
+	return w.out.Flush()
+}
