@@ -10,11 +10,18 @@ import (
 )
 
 // A binding converts between one Go type and one Avro type, whose values are in
-// the form of schema.Schema.Decode. Both functions take an addressable Go value.
-// decode is given a zero one, and a native value that has been validated.
+// the form of schema.Schema.Decode. decode is given a settable zero value, and a
+// validated native one whose bytes it must copy.
 type binding struct {
 	encode func(*scratch, reflect.Value) (any, error)
 	decode func(any, reflect.Value) error
+}
+
+// nativeTypes are the Go types that goavro takes as they are.
+var nativeTypes = map[schema.Kind]reflect.Type{
+	schema.Int: reflect.TypeFor[int32](), schema.Long: reflect.TypeFor[int64](),
+	schema.Float: reflect.TypeFor[float32](), schema.Double: reflect.TypeFor[float64](),
+	schema.Bytes: reflect.TypeFor[[]byte](), schema.String: reflect.TypeFor[string](),
 }
 
 type bindKey struct {
@@ -31,6 +38,9 @@ func (bd binder) bind(n *schema.Node, t reflect.Type) (_ *binding, err error) {
 		b = new(binding)
 		bd[bindKey{n, t}] = b
 		*b, err = bd.build(n, t)
+		if n.Logical == "" && nativeTypes[n.Kind] == t {
+			b.encode = func(_ *scratch, v reflect.Value) (any, error) { return v.Interface(), nil }
+		}
 	}
 	return b, err
 }
@@ -80,7 +90,9 @@ func (bd binder) record(n *schema.Node, t reflect.Type) (binding, error) {
 				}
 				record[f.name] = native
 			}
-			maps.Copy(record, constants)
+			if len(constants) > 0 {
+				maps.Copy(record, constants)
+			}
 			return record, nil
 		},
 		decode: func(native any, v reflect.Value) error {

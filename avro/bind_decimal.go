@@ -65,7 +65,10 @@ func bindDecimal(n *schema.Node, t reflect.Type) (binding, error) {
 	}
 	form := newDecimalForm(n)
 	return binding{
-		encode: func(_ *scratch, v reflect.Value) (any, error) { return form.bytes(addressOf[big.Rat](v)) },
+		encode: func(_ *scratch, v reflect.Value) (any, error) {
+			number, _ := reflect.TypeAssert[big.Rat](v)
+			return form.bytes(&number)
+		},
 		decode: func(native any, v reflect.Value) error {
 			raw, _ := native.([]byte)
 			return form.set(addressOf[big.Rat](v), raw)

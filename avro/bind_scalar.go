@@ -1,7 +1,6 @@
 package avro
 
 import (
-	"bytes"
 	"encoding/hex"
 	"fmt"
 	"math"
@@ -142,17 +141,12 @@ func bindBytes(n *schema.Node, t reflect.Type) (binding, error) {
 			if n.Kind == schema.Fixed && v.Len() != n.Size {
 				return nil, fmt.Errorf("%s takes %d bytes, not %d", n, n.Size, v.Len())
 			}
-			if t.Kind() == reflect.Array {
-				// An array may be in the one slot that a map's values pass through.
-				return bytes.Clone(v.Bytes()), nil
-			}
-			return v.Bytes(), nil
+			return bytesIn(v), nil
 		},
 		decode: func(native any, v reflect.Value) error {
 			raw, _ := native.([]byte)
 			switch {
 			case t.Kind() == reflect.Slice:
-				// Decoded bytes are parts of one buffer, so an append to one would overwrite the next.
 				v.SetBytes(append([]byte{}, raw...))
 			case len(raw) == v.Len():
 				copy(v.Bytes(), raw)
@@ -164,11 +158,21 @@ func bindBytes(n *schema.Node, t reflect.Type) (binding, error) {
 	}, nil
 }
 
+// bytesIn copies an array, which may have no address, or be in the one slot that a map's values pass through.
+func bytesIn(v reflect.Value) []byte {
+	if v.Kind() == reflect.Slice {
+		return v.Bytes()
+	}
+	own := reflect.New(v.Type()).Elem()
+	own.Set(v)
+	return own.Bytes()
+}
+
 func formatUUID(b []byte) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }
 
-func encodeUUID(_ *scratch, v reflect.Value) (any, error) { return formatUUID(v.Bytes()), nil }
+func encodeUUID(_ *scratch, v reflect.Value) (any, error) { return formatUUID(bytesIn(v)), nil }
 
 func decodeUUID(native any, v reflect.Value) error {
 	text, _ := native.(string)

@@ -69,7 +69,8 @@ func bindInstant(n *schema.Node) binding {
 	line := newTimeline(n.Logical)
 	return binding{
 		encode: func(_ *scratch, v reflect.Value) (any, error) {
-			ticks, err := line.ticks(*addressOf[time.Time](v))
+			instant, _ := reflect.TypeAssert[time.Time](v)
+			ticks, err := line.ticks(instant)
 			if err != nil {
 				return nil, err
 			}

@@ -19,6 +19,7 @@ var errZeroCodec = errors.New("a Codec must come from NewCodec or ParseCodec")
 type Codec[T any] struct {
 	schema  *schema.Schema
 	root    *binding
+	own     *schema.Resolver
 	writers writerCache
 }
 
@@ -72,7 +73,7 @@ func ParseCodec[T any](avsc string) (*Codec[T], error) {
 	if err != nil {
 		return nil, mismatch[T]("binding the schema to", err)
 	}
-	return &Codec[T]{schema: s, root: root}, nil
+	return &Codec[T]{schema: s, root: root, own: schema.NewResolver(s, s)}, nil
 }
 
 // Schema returns the schema's text, as derived or as given.
@@ -108,7 +109,8 @@ func (c *Codec[T]) payload(v *T) ([]byte, error) {
 	}
 	s := newScratch()
 	defer s.release()
-	native, err := c.root.encode(s, reflect.ValueOf(v).Elem())
+	// The fields of a copy, which cannot change, go into interfaces without an allocation each.
+	native, err := c.root.encode(s, reflect.ValueOf(*v))
 	if err != nil {
 		return nil, err
 	}
@@ -141,13 +143,13 @@ func (c *Codec[T]) native(m brock.Message) (any, error) {
 		return nil, errZeroCodec
 	}
 	if m.Schema == "" || m.Schema == c.schema.Text {
-		return c.schema.Decode(m.Payload)
+		return c.own.Borrow(m.Payload)
 	}
 	resolver, err := c.writers.resolver(c.schema, m.Schema)
 	if err != nil {
 		return nil, fmt.Errorf("the writer's schema: %w", err)
 	}
-	return resolver.Decode(m.Payload)
+	return resolver.Borrow(m.Payload)
 }
 
 func mismatch[T any](doing string, err error) error {

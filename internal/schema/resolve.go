@@ -29,9 +29,14 @@ func (r *Resolver) Decode(payload []byte) (any, error) {
 	if r.reader.Same(r.writer) {
 		return r.reader.Decode(payload)
 	}
-	written, err := r.writer.Decode(payload)
-	if err != nil {
-		return nil, err
+	return r.Borrow(payload)
+}
+
+// Borrow is Decode for a caller that copies what it keeps: the value's bytes may be parts of the payload.
+func (r *Resolver) Borrow(payload []byte) (any, error) {
+	written, err := r.written(payload)
+	if err != nil || r.reader.Same(r.writer) {
+		return written, err
 	}
 	run := resolution{Resolver: r, budget: 4 * Budget(len(payload))}
 	value, problem := run.value(r.reader.Root, r.writer.Root, written, 0)
@@ -39,6 +44,19 @@ func (r *Resolver) Decode(payload []byte) (any, error) {
 		return nil, problem
 	}
 	return value, nil
+}
+
+func (r *Resolver) written(payload []byte) (value any, err error) {
+	if err := r.writer.Validate(payload); err != nil {
+		return nil, err
+	}
+	codec, err := r.writer.codec()
+	if err != nil {
+		return nil, err
+	}
+	defer contain(&err)
+	value, _, err = codec.NativeFromBinary(payload)
+	return value, err
 }
 
 // DefaultOf returns a new copy of the default of a field that has one, in the form that [Schema.Decode] gives.
