@@ -82,7 +82,7 @@ func (bd binder) record(n *schema.Node, t reflect.Type) (binding, error) {
 	fields, constants, err := bd.fields(n, t)
 	return binding{
 		encode: func(s *scratch, v reflect.Value) (any, error) {
-			record := s.borrow(len(n.Fields))
+			record := s.borrow(n, len(n.Fields))
 			for _, f := range fields {
 				native, err := s.nested(f.binding, v.FieldByIndex(f.index))
 				if err != nil {
@@ -183,7 +183,7 @@ func (bd binder) dictionary(n *schema.Node, t reflect.Type) (binding, error) {
 	elem, err := bd.bind(n.Elem, t.Elem())
 	return binding{
 		encode: func(s *scratch, v reflect.Value) (_ any, err error) {
-			entries := s.borrow(v.Len())
+			entries := s.borrow(nil, v.Len())
 			key, item := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
 			for entry := v.MapRange(); entry.Next(); {
 				key.SetIterKey(entry)

@@ -12,8 +12,15 @@ import (
 // records and unions in, since making them anew would cost more than the encoding.
 type scratch struct {
 	depth int
-	maps  []map[string]any
+	loans []loan
 	lent  int
+}
+
+// A loan is left full between encodings, since overwriting keys is cheaper than
+// adding them. The pool lets go of the stale values within two collections.
+type loan struct {
+	entries map[string]any
+	keys    *schema.Node
 }
 
 // The limits keep one large value from pinning memory, or from slowing the small ones after it.
@@ -27,23 +34,27 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 func newScratch() *scratch { return scratches.Get().(*scratch) }
 
 func (s *scratch) release() {
-	for _, m := range s.maps[:s.lent] {
-		clear(m)
-	}
 	s.depth, s.lent = 0, 0
 	scratches.Put(s)
 }
 
-// borrow returns an empty map that is good until release.
-func (s *scratch) borrow(size int) map[string]any {
+// borrow returns a map that is good until release. It may hold the entries of the
+// last borrower that gave the same keys, so all of these must set the same ones.
+// With nil for keys it is empty.
+func (s *scratch) borrow(keys *schema.Node, size int) map[string]any {
 	if s.lent == maxPooledMaps || size > maxPooledFields {
 		return make(map[string]any, size)
 	}
-	if s.lent == len(s.maps) {
-		s.maps = append(s.maps, make(map[string]any, size))
+	if s.lent == len(s.loans) {
+		s.loans = append(s.loans, loan{entries: make(map[string]any, size)})
 	}
+	l := &s.loans[s.lent]
 	s.lent++
-	return s.maps[s.lent-1]
+	if keys == nil || keys != l.keys {
+		clear(l.entries)
+		l.keys = keys
+	}
+	return l.entries
 }
 
 // nested encodes a member of a record, an array or a map. Every cycle in a Go value passes through one.
