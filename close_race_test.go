@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,6 +34,8 @@ func racingCalls(s *store) map[string]func(context.Context) error {
 		"RegisterSchema":     func(ctx context.Context) error { return errorOf(typed.RegisterSchema(ctx, `"string"`)) },
 		"Schemas":            func(ctx context.Context) error { return errorOf(typed.Schemas(ctx)) },
 		"ReceiveBatch":       func(ctx context.Context) error { return errorOf(batching.ReceiveBatch(ctx, 10)) },
+		"Verify":             s.Verify,
+		"Backup":             func(ctx context.Context) error { return s.Backup(ctx, io.Discard) },
 		"Table.Sync":         table.Sync,
 		"Table.Watch":        func(ctx context.Context) error { return lastError(table.Watch(ctx)) },
 		"Run": func(ctx context.Context) error {

@@ -393,7 +393,7 @@ func TestLateHandlerAtAFullTargetIsNotCalledAgain(t *testing.T) {
 }
 
 func TestStoppingRunLetsAWaitingEmitFinishWithinTheDrain(t *testing.T) {
-	inBubble(t, func(t bubble, s *store) {
+	inBubble(t, func(_ bubble, s *store) {
 		mail := s.fillInvoices()
 		s.startRun(mail, ackAfter(time.Second))
 		s.publish("orders", "a")

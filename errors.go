@@ -20,6 +20,9 @@ var (
 	ErrBusy = fault.ErrBusy
 	// ErrBacklogFull means that a topic is at the cap that its [Retention] sets. The text says how to recover.
 	ErrBacklogFull = fault.ErrBacklogFull
+	// ErrDiskFull means that free space is too low to take in new messages. Consuming,
+	// acking, reaping and deleting go on, and publishing resumes once there is space.
+	ErrDiskFull = fault.ErrDiskFull
 	// ErrSchema means that a schema is not valid or not compatible, or that a payload does not fit its schema.
 	ErrSchema = fault.ErrSchema
 	// ErrCorrupt means that stored data is damaged or missing.

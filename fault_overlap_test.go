@@ -29,6 +29,7 @@ func TestNobodySeesAMessageBeforeItsSync(t *testing.T) {
 						[]int{n, n, n, n})
 				}
 
+				w.pause(2 * time.Second) // for what starting a Run writes
 				w.disk.arm(plan)
 				published := inBackground(func() error {
 					return errorOf(topic.Publish(w.ctx, brock.Message{Key: "k", Payload: []byte("v")}))

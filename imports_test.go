@@ -28,6 +28,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	impure := []string{"os", "net", "sync", "syscall", "context", "log/slog", "math/rand/v2", "crypto/rand"}
 	onlyImporter := map[string][]string{
 		"github.com/dgraph-io/": {"internal/store"},
+		"internal/archive":      {module, "internal/engine"},
 		"internal/engine":       {module},
 		"github.com/linkedin/":  {"internal/schema"},
 	}

@@ -510,7 +510,7 @@ func TestDeadLetterTopicHasNoCapBackstopOrExpiry(t *testing.T) {
 }
 
 func TestMaxBacklogCountsWhatMaxAgeLeaves(t *testing.T) {
-	byHand(t, func(t bubble, s *store) {
+	byHand(t, func(_ bubble, s *store) {
 		s.configure("orders", brock.TopicConfig{Partitions: 3, Retention: brock.Retention{MaxBacklog: 4, MaxAge: time.Second, StalledAfter: time.Second}})
 		s.leaveCursor("billing", 0)
 		s.play("orders", "a=1 a=2 a=3 a=4")
@@ -522,7 +522,7 @@ func TestMaxBacklogCountsWhatMaxAgeLeaves(t *testing.T) {
 }
 
 func TestGapLeavesOutWhatWasCompactedAwayBeforeTheSubscription(t *testing.T) {
-	byHand(t, func(t bubble, s *store) {
+	byHand(t, func(_ bubble, s *store) {
 		s.configure("orders", brock.TopicConfig{Compaction: brock.Compaction{Enabled: true, TombstoneTTL: 1}})
 		s.play("orders", "k=x@1 k=y@2 k=nil@3")
 		time.Sleep(time.Second)

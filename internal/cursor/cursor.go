@@ -31,6 +31,7 @@ type Pos struct {
 type Attempts struct {
 	Count   int
 	RetryAt time.Time
+	Kills   int // how many of the latest ended with the process
 }
 
 // Consumer identifies an attached consumer.
@@ -233,7 +234,7 @@ func (c *Cursor) AckThrough(lane int, seq uint64) {
 // Fail ends a live attempt and schedules the next.
 func (c *Cursor) Fail(l *Lease, retryAt, now time.Time) {
 	it := c.end(l)
-	it.attempts = Attempts{l.Attempt, retryAt}
+	it.attempts = Attempts{Count: l.Attempt, RetryAt: retryAt}
 	c.enqueue(it, retryAt.After(now))
 	c.releaseUnlessSolo(l)
 }
@@ -255,6 +256,15 @@ func (c *Cursor) Spare(l *Lease) {
 	if l.Live() {
 		c.leases.remove(l)
 		l.Deadline = time.Time{}
+		c.leases.push(l)
+	}
+}
+
+// Restart gives a live lease its whole timeout from now.
+func (c *Cursor) Restart(l *Lease, now time.Time) {
+	if c.ackTimeout > 0 {
+		c.leases.remove(l)
+		l.Deadline = now.Add(c.ackTimeout)
 		c.leases.push(l)
 	}
 }

@@ -195,7 +195,7 @@ func (s *sim) fail(l *simLease) {
 		s.end(l.message)
 		return
 	}
-	l.message.attempts = Attempts{l.Attempt, s.now.Add(time.Duration(s.random.IntN(8)) * time.Second)}
+	l.message.attempts = Attempts{Count: l.Attempt, RetryAt: s.now.Add(time.Duration(s.random.IntN(8)) * time.Second)}
 	s.cursor.Fail(&l.Lease, l.message.attempts.RetryAt, s.now)
 }
 

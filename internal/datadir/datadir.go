@@ -31,20 +31,31 @@ const (
 // litter is what systems and tools put in empty folders.
 var litter = []string{"lost+found", ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".keep", ".gitignore"}
 
+// Layout says where a store's files are.
+type Layout struct {
+	Path string // absolute
+}
+
+// StorePath returns the directory that Badger owns.
+func (l Layout) StorePath() string { return filepath.Join(l.Path, storeDir) }
+
+// JournalPath returns the path of segment 0 or 1.
+func (l Layout) JournalPath(segment int) string {
+	return filepath.Join(l.Path, fmt.Sprintf("journal-%d", segment))
+}
+
 // Dir is a locked store directory.
 type Dir struct {
-	Path    string // absolute
+	Layout
 	Witness *Witness
-	lock    *flock.Flock
+	Space   *Space
+	unlock  func() error
 }
 
 // Open locks the store at path, and creates it if path is missing or empty.
 // Anything else is refused untouched.
 func Open(path string) (*Dir, error) {
-	if path == "" {
-		return nil, fault.New(fault.ErrInvalid, "the directory name is empty")
-	}
-	path, err := filepath.Abs(path)
+	path, err := absolute(path)
 	if err != nil {
 		return nil, err
 	}
@@ -54,11 +65,9 @@ func Open(path string) (*Dir, error) {
 	if err := makeDirs(path); err != nil {
 		return nil, err
 	}
-	d := &Dir{Path: path, lock: flock.New(filepath.Join(path, lockFile), flock.SetPermissions(disk.FileMode))}
-	if ok, err := d.lock.TryLock(); err != nil {
+	d := &Dir{Layout: Layout{path}, Space: &Space{dir: path, Probe: disk.Free}}
+	if d.unlock, err = lock(path); err != nil {
 		return nil, err
-	} else if !ok {
-		return nil, fault.New(fault.ErrLocked, "%s is already open, in this process or another", path)
 	}
 
 	// Another process may have created the store since the first look.
@@ -70,21 +79,53 @@ func Open(path string) (*Dir, error) {
 		d.Witness, err = openWitness(filepath.Join(path, witnessFile))
 	}
 	if err != nil {
-		return nil, errors.Join(err, d.lock.Unlock())
+		return nil, errors.Join(err, d.unlock())
 	}
 	return d, nil
 }
 
-// StorePath returns the directory that Badger owns.
-func (d *Dir) StorePath() string { return filepath.Join(d.Path, storeDir) }
-
-// JournalPath returns the path of segment 0 or 1.
-func (d *Dir) JournalPath(segment int) string {
-	return filepath.Join(d.Path, fmt.Sprintf("journal-%d", segment))
+// Verify checks that the next Open would find the directory's own files whole.
+func (d *Dir) Verify() error {
+	if version, _ := readFormat(d.Path); version != record.Format {
+		return errNoFormat(d.Path)
+	}
+	_, err := readWitness(filepath.Join(d.Path, witnessFile))
+	return err
 }
 
 // Close releases the lock.
-func (d *Dir) Close() error { return errors.Join(d.Witness.file.Close(), d.lock.Unlock()) }
+func (d *Dir) Close() error { return errors.Join(d.Witness.file.Close(), d.unlock()) }
+
+func absolute(path string) (string, error) {
+	if path == "" {
+		return "", fault.New(fault.ErrInvalid, "the directory name is empty")
+	}
+	return filepath.Abs(path)
+}
+
+func lock(path string) (unlock func() error, err error) {
+	l := flock.New(filepath.Join(path, lockFile), flock.SetPermissions(disk.FileMode))
+	ok, err := l.TryLock()
+	if err == nil && !ok {
+		err = fault.New(fault.ErrLocked, "%s is already open, in this process or another", path)
+	}
+	return l.Unlock, err
+}
+
+// readFormat returns the version that the format file names.
+func readFormat(dir string) (version int, ok bool) {
+	text, _ := readSmall(filepath.Join(dir, formatFile))
+	_, err := fmt.Sscanf(string(text), formatLine, &version)
+	return version, err == nil
+}
+
+func errFormat(path string, version int) error {
+	return fault.New(fault.ErrInvalid, "%s has format %d, and this version of brock reads format %d", path, version, record.Format)
+}
+
+func errNoFormat(path string) error {
+	return fault.New(fault.ErrCorrupt, "%s is missing or damaged", filepath.Join(path, formatFile))
+}
 
 // inspect reports whether path holds a store, and refuses one that is neither a store nor empty.
 func inspect(path string) (exists bool, err error) {
@@ -93,7 +134,7 @@ func inspect(path string) (exists bool, err error) {
 	} else if err == nil && !info.IsDir() {
 		return false, fault.New(fault.ErrInvalid, "%s is a file, not a directory", path)
 	}
-	entries, err := os.ReadDir(path)
+	entries, err := disk.ReadDir(path)
 	if err != nil {
 		return false, err
 	}
@@ -102,20 +143,17 @@ func inspect(path string) (exists bool, err error) {
 		return false, nil
 	}
 
-	text, err := readSmall(filepath.Join(path, formatFile))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if _, err := readSmall(filepath.Join(path, formatFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
 	_, witnessErr := readWitness(filepath.Join(path, witnessFile))
-	var version int
-	_, err = fmt.Sscanf(string(text), formatLine, &version)
-	switch {
-	case err == nil && version == record.Format:
+	switch version, ok := readFormat(path); {
+	case ok && version == record.Format:
 		return true, nil
-	case err == nil:
-		return false, fault.New(fault.ErrInvalid, "%s has format %d, and this version of brock reads format %d", path, version, record.Format)
+	case ok:
+		return false, errFormat(path, version)
 	case witnessErr == nil:
-		return false, fault.New(fault.ErrCorrupt, "%s is missing or damaged", filepath.Join(path, formatFile))
+		return false, errNoFormat(path)
 	}
 	return false, fault.New(fault.ErrInvalid, "%s is not a brock store and is not empty: it holds %q", path, entries[foreign].Name())
 }
@@ -140,7 +178,7 @@ func readSmall(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 512 {
 		return nil, err
 	}
-	return os.ReadFile(path)
+	return disk.ReadFile(path)
 }
 
 // makeDirs is os.MkdirAll that also makes each new entry durable.
@@ -163,21 +201,14 @@ func create(path string) error {
 	_ = os.Chmod(path, disk.DirMode)
 
 	draft := filepath.Join(path, formatDraft)
-	if err := writeFile(filepath.Join(path, witnessFile), newIdentity().encode()); err != nil {
+	if err := disk.WriteFile(filepath.Join(path, witnessFile), newIdentity().encode()); err != nil {
 		return err
 	}
-	if err := writeFile(draft, fmt.Appendf(nil, formatLine, record.Format)); err != nil {
+	if err := disk.WriteFile(draft, fmt.Appendf(nil, formatLine, record.Format)); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, filepath.Join(path, formatFile)); err != nil {
 		return err
 	}
 	return disk.SyncDir(path)
-}
-
-func writeFile(path string, data []byte) error {
-	if err := os.WriteFile(path, data, disk.FileMode); err != nil {
-		return err
-	}
-	return disk.SyncFile(path)
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/brock/brock/internal/record"
 )
 
-const witnessSize = 20
+const witnessSize = 28
 
 // Identity says which store this is and how far it has come.
 type Identity struct {
 	Store      uint64 // random
 	Checkpoint uint64 // 0 before the first
+	Table      uint64 // the newest of Badger's that was seen
 }
 
 func newIdentity() Identity { return Identity{Store: RandomID()} }
@@ -30,7 +31,7 @@ func RandomID() uint64 {
 
 func (id Identity) encode() []byte {
 	le := binary.LittleEndian
-	b := le.AppendUint64(le.AppendUint64(nil, id.Store), id.Checkpoint)
+	b := le.AppendUint64(le.AppendUint64(le.AppendUint64(nil, id.Store), id.Checkpoint), id.Table)
 	return le.AppendUint32(b, record.Checksum(0, b))
 }
 
@@ -47,10 +48,10 @@ func readWitness(path string) (Identity, error) {
 		return Identity{}, err
 	}
 	le := binary.LittleEndian
-	if len(b) != witnessSize || le.Uint32(b[16:]) != record.Checksum(0, b[:16]) {
+	if len(b) != witnessSize || le.Uint32(b[24:]) != record.Checksum(0, b[:24]) {
 		return Identity{}, fault.New(fault.ErrCorrupt, "%s is missing or damaged", path)
 	}
-	return Identity{le.Uint64(b), le.Uint64(b[8:])}, nil
+	return Identity{le.Uint64(b), le.Uint64(b[8:]), le.Uint64(b[16:])}, nil
 }
 
 func openWitness(path string) (*Witness, error) {
@@ -63,8 +64,8 @@ func openWitness(path string) (*Witness, error) {
 }
 
 // Advance durably records a checkpoint. The write lies within one sector, so it cannot tear.
-func (w *Witness) Advance(checkpoint uint64) error {
-	w.Checkpoint = checkpoint
+func (w *Witness) Advance(checkpoint, table uint64) error {
+	w.Checkpoint, w.Table = checkpoint, table
 	if _, err := w.file.WriteAt(w.encode(), 0); err != nil {
 		return err
 	}

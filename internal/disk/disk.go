@@ -29,7 +29,7 @@ type File interface {
 
 // Open opens a file for reading and writing, and creates it if need be.
 func Open(path string) (File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, FileMode)
+	f, err := OpenFile(path, os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
@@ -60,9 +60,27 @@ func SyncDir(path string) error {
 }
 
 func syncPath(path string, flag int) error {
-	f, err := os.OpenFile(path, flag, 0)
+	f, err := OpenFile(path, flag)
 	if err != nil {
 		return err
 	}
 	return errors.Join(f.Sync(), f.Close())
+}
+
+// WriteFile durably creates or replaces a file's contents. Its name is not yet durable.
+func WriteFile(path string, data []byte) error {
+	f, err := OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func writeZeros(f *os.File, size int64) (err error) {
+	zeros := make([]byte, 1<<20)
+	for at := int64(0); at < size && err == nil; at += int64(len(zeros)) {
+		_, err = f.WriteAt(zeros, at)
+	}
+	return err
 }

@@ -3,9 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 	"github.com/brock/brock/internal/store"
@@ -33,6 +36,8 @@ type checkpoints struct {
 	cuts      uint64 // checkpoints begun since Open
 	stored    uint64 // and finished
 	wanted    bool
+	starved   error  // why the checkpoint under way is waiting for disk space
+	pins      int    // backups that are reading chunks which may have been freed since
 	progress  signal // a checkpoint began or ended, or the engine stopped
 	toStore   chan *checkpoint
 	idle      *alarm
@@ -70,7 +75,10 @@ func (e *Engine) checkpointDue() bool {
 
 // cut takes all that is not yet in a checkpoint.
 func (e *Engine) cut() *checkpoint {
-	cp := &checkpoint{garbage: e.state.TakeGarbage(), last: e.phase == closed}
+	cp := &checkpoint{last: e.phase == closed}
+	if e.pins == 0 {
+		cp.garbage = e.state.TakeGarbage()
+	}
 	for id, t := range e.tails {
 		t.cut = len(t.chunks)
 		for _, chunk := range t.chunks {
@@ -111,7 +119,16 @@ func (e *Engine) storeLoop() error {
 
 // save runs without the lock.
 func (e *Engine) save(cp *checkpoint) {
-	err := e.store.Commit(&cp.Checkpoint)
+	e.mu.Lock()
+	err := e.err // a job may have failed since the cut
+	if e.unlock(); err == nil {
+		err = e.store.Commit(&cp.Checkpoint)
+	}
+	for ; errors.Is(err, fault.ErrDiskFull); err = e.store.Commit(&cp.Checkpoint) {
+		if !e.awaitSpace(err) {
+			return // the journal has it all
+		}
+	}
 	if err == nil {
 		err = e.store.Delete(cp.garbage)
 	}
@@ -125,6 +142,23 @@ func (e *Engine) save(cp *checkpoint) {
 	nudge(e.kick)
 }
 
+// awaitSpace runs without the lock, and reports false if the engine closes meanwhile.
+func (e *Engine) awaitSpace(cause error) bool {
+	e.mu.Lock()
+	if e.starved == nil {
+		e.note(slog.LevelWarn, "brock: a checkpoint is waiting for disk space", "error", cause)
+	}
+	e.starved = cause
+	e.progress.broadcast()
+	e.unlock()
+	select {
+	case <-time.After(spaceRetry):
+		return true
+	case <-e.stopLoops:
+		return false
+	}
+}
+
 // saved drops from the tails what the checkpoint now holds.
 func (e *Engine) saved() {
 	for id, t := range e.tails {
@@ -134,6 +168,7 @@ func (e *Engine) saved() {
 		}
 	}
 	e.stored++
+	e.starved = nil
 	e.progress.broadcast()
 }
 
@@ -142,7 +177,7 @@ func (e *Engine) checkpointNow(ctx context.Context) error {
 	e.wanted = true
 	nudge(e.kick)
 	for target := e.cuts + 1; e.stored < target; {
-		if err := cmp.Or(e.err, ctx.Err()); err != nil {
+		if err := cmp.Or(e.err, e.starved, ctx.Err()); err != nil {
 			return err
 		}
 		e.await(ctx, &e.progress)

@@ -60,6 +60,9 @@ func (e *Engine) stopWriting() error {
 	for _, s := range e.live {
 		s.alarm.stop()
 	}
+	// The journal first, since a full disk may hold up the checkpoint.
+	e.syncDue = true
+	e.sync()
 	err := e.checkpointNow(context.Background())
 	for e.writing != nil { // after a failure, a caller may still be in the journal
 		done := e.writing.done

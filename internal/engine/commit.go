@@ -14,9 +14,11 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/journal"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
@@ -109,6 +111,9 @@ func (e *Engine) admit(ctx context.Context) error {
 		if e.err != nil || e.pending < maxPending {
 			return e.err
 		}
+		if e.starved != nil {
+			return e.starved
+		}
 		e.await(ctx, &e.progress)
 	}
 }
@@ -192,6 +197,12 @@ func (e *Engine) commit(ctx context.Context) error {
 	}
 }
 
+// sync is commit for a caller that goes on under the lock, and learns of a failure from its next step.
+func (e *Engine) sync() {
+	_ = e.commit(context.Background())
+	e.mu.Lock()
+}
+
 func (e *Engine) commitLoop() error {
 	for {
 		select {
@@ -261,7 +272,11 @@ func (e *Engine) flush() {
 // writeFrame runs without the lock.
 func (e *Engine) writeFrame(f *frame, durable bool, cp *checkpoint) error {
 	if !f.empty() {
-		if err := e.journal.Append(f.Buf); err != nil {
+		err := e.journal.Append(f.Buf)
+		if errors.Is(err, fault.ErrDiskFull) && e.dir.Space.DropBallast() {
+			err = e.journal.Append(f.Buf)
+		}
+		if err != nil {
 			return err
 		}
 	}

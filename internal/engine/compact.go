@@ -8,6 +8,7 @@ import (
 
 	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/progress"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 	"github.com/brock/brock/internal/store"
@@ -28,6 +29,9 @@ type compaction struct {
 	log    *state.Log
 	policy compact.Policy
 	passed uint64 // how far every reader had come at the start
+
+	input int64 // bytes to read
+	meter *progress.Meter
 
 	old, next state.Survivors
 	chunks    []store.StreamChunk // not yet stored; the last is being filled
@@ -66,8 +70,13 @@ func (t Topic) compact(ctx context.Context, forget bool) (result CompactionResul
 		return result, err
 	}
 
+	var input int64
 	for _, c := range runs {
-		if c.next.Stream != c.old.Stream {
+		input += c.input
+	}
+	meter := progress.Start(ctx, 2*input)
+	for _, c := range runs {
+		if c.meter = meter; c.next.Stream != c.old.Stream {
 			scanned, err := c.run(ctx)
 			if err != nil {
 				return CompactionResult{}, err
@@ -95,6 +104,7 @@ func (t Topic) compact(ctx context.Context, forget bool) (result CompactionResul
 	}); err != nil {
 		return CompactionResult{}, err
 	}
+	meter.Finish()
 	return result, nil
 }
 
@@ -113,7 +123,9 @@ func (t Topic) planCompaction(forget bool) (runs []*compaction, err error) {
 	for _, l := range t.state.Partitions {
 		c := &compaction{e: t.e, log: l, policy: policy, old: l.Survivors, next: l.Survivors}
 		if l.Head > l.Survivors.Horizon || l.Survivors.Tombstones > 0 {
-			c.next = state.Survivors{Stream: t.e.state.NewStream(), Horizon: l.Head, HorizonBytes: l.Bytes, Forgotten: c.old.Forgotten}
+			c.next = state.Survivors{Stream: t.e.state.LastID + 1, Horizon: l.Head, HorizonBytes: l.Bytes, Forgotten: c.old.Forgotten}
+			t.e.write(&state.ReserveStream{ID: c.next.Stream})
+			c.input = c.old.Bytes + l.Bytes - max(c.old.HorizonBytes, l.FloorBytes)
 		}
 		if forget {
 			c.passed = t.e.passed(l)
@@ -142,9 +154,14 @@ func (c *compaction) scanner() *scanner {
 // run finds the winners in one pass, and copies them in a second.
 func (c *compaction) run(ctx context.Context) (scanned int64, err error) {
 	var contest compact.Contest
+	var unreported int64
 	err = c.scanner().each(ctx, func(r record.Record, head record.Head) error {
 		contest.Enter(r, head)
 		scanned++
+		if unreported += int64(len(r.Body)); unreported >= 4*record.ChunkSize {
+			c.meter.Add(unreported)
+			unreported = 0
+		}
 		return nil
 	})
 	if err != nil {
@@ -169,6 +186,7 @@ func (c *compaction) run(ctx context.Context) (scanned int64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	c.meter.Add(unreported + c.input)
 	if len(c.chunks) == 0 {
 		c.next.Stream = 0
 		return scanned, nil

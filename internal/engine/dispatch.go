@@ -34,6 +34,7 @@ type subscription struct {
 type lane struct {
 	next, visible uint64
 	span          span
+	reach         reach
 }
 
 func (e *Engine) newSubscription(sub *state.Subscription) *subscription {
@@ -65,7 +66,11 @@ type Delivery struct {
 	sub   *state.Subscription
 	live  *subscription // whose cursor made the lease
 	seeks int
-	ctx   attemptContext // in Run
+
+	// The rest is for Run.
+	ctx     attemptContext
+	suspect bool
+	round   int // of the gate
 }
 
 // Attempt counts from 1.

@@ -55,7 +55,7 @@ func (e *Engine) stage(source *state.Topic, emissions []Emission) (outs outputs,
 			return outs, fmt.Errorf("%w (emitted to %s)", err, full)
 		}
 	}
-	return outs, nil
+	return outs, e.checkSpace(size + len(emissions))
 }
 
 func (outs outputs) free() {
@@ -100,7 +100,7 @@ func (e oversized) Unwrap() error { return e.error }
 
 // passing reports whether an error from checkOutputs may go away by waiting.
 func passing(err error) bool {
-	return (errors.Is(err, fault.ErrBacklogFull) || errors.Is(err, fault.ErrBusy)) && !errors.As(err, new(oversized))
+	return (errors.Is(err, fault.ErrBacklogFull) || errors.Is(err, fault.ErrBusy) || errors.Is(err, fault.ErrDiskFull)) && !errors.As(err, new(oversized))
 }
 
 func (e *Engine) writeOutputs(outs outputs, now time.Time) {

@@ -44,6 +44,8 @@ type Hooks struct {
 	OpenJournal func(path string) (disk.File, error)
 	// StoreStep is called before each durable step of the store, and fails it by returning an error.
 	StoreStep func(store.Step) error
+	// FreeSpace measures the free bytes under the store's directory.
+	FreeSpace func(dir string) (int64, error)
 	// CheckpointAt is how many pending bytes start a checkpoint.
 	CheckpointAt int
 }
@@ -81,6 +83,7 @@ type Engine struct {
 	journal *journal.Journal // used only by whoever is flushing
 	batches sync.Pool
 	schemas parsedSchemas
+	credit  credit
 	keySeed maphash.Seed
 
 	loops     errgroup.Group
@@ -105,6 +108,7 @@ type Engine struct {
 	scanners  map[*state.Log]map[*scanner]struct{} // of open Reads and Tables
 	producers map[*state.Topic]producers
 	room      signal // something changed, so a full topic may have room
+	gate      gate
 
 	pipeline
 	checkpoints
@@ -147,6 +151,9 @@ func Open(path string, opts Options) (*Engine, error) {
 func (e *Engine) openFiles(path string) (err error) {
 	if e.dir, err = datadir.Open(path); err != nil {
 		return err
+	}
+	if e.opts.FreeSpace != nil {
+		e.dir.Space.Probe = e.opts.FreeSpace
 	}
 	if e.store, err = store.Open(e.dir, e.opts.StoreStep); err != nil {
 		return err

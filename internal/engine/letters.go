@@ -205,6 +205,13 @@ func (d *DeadRecord) restore(origin *state.Topic) redriven {
 // moveBack takes the lock and, in one commit, moves the letters that are still listed.
 func (t Topic) moveBack(ctx context.Context, subscription string, batch []redriven) (int, error) {
 	var bodies [][]byte
+	size := 0
+	for _, r := range batch {
+		size += len(r.body)
+	}
+	if err := t.e.checkSpace(size); err != nil {
+		return 0, err
+	}
 	err := t.update(ctx, func() error {
 		sub, err := t.redriveTarget(subscription)
 		if err != nil {

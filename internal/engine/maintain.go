@@ -109,7 +109,9 @@ func (e *Engine) runJob(j job) error {
 	if err := e.view(context.Background(), func() error { return e.err }); err != nil {
 		return err
 	}
-	if err := j.do(); err != nil {
+	if err := j.do(); errors.Is(err, fault.ErrDiskFull) {
+		return err // refused before it began
+	} else if err != nil {
 		e.mu.Lock()
 		defer e.unlock()
 		e.fail(err)

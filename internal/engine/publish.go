@@ -29,6 +29,9 @@ func (t Topic) Publish(ctx context.Context, p *Producer, count int, message func
 			err = b.add(&m)
 		}
 		if err == nil {
+			err = t.e.checkSpace(len(b.buf))
+		}
+		if err == nil {
 			err = t.update(ctx, func() error { return t.publish(p, b) })
 		}
 		for i := 0; i < count && err == nil; i++ {

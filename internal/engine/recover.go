@@ -14,7 +14,7 @@ func (e *Engine) recover() error {
 	e.mu.Lock()
 	defer e.unlock()
 
-	mark, err := e.store.Load(e.state.Restore, func(changes []byte) error { return state.Decode(changes, e.state.Apply) })
+	mark, err := e.store.Load(e.state.Restore, e.state.ApplyAll)
 	if err != nil {
 		return err
 	}
@@ -26,6 +26,7 @@ func (e *Engine) recover() error {
 		e.note(slog.LevelWarn, "brock: dropped commits that a crash caught before their sync", "dir", e.dir.Path, "commits", dropped)
 	}
 	e.open.tails = nil
+	e.state.Restart(mark.Epoch != 0)
 
 	// An interrupted checkpoint may have stored these messages already, in chunks that end elsewhere.
 	var stale []record.Extent

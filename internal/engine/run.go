@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 )
 
@@ -86,6 +87,10 @@ func (r *run) register(ctx context.Context) error {
 		return fault.New(fault.ErrBusy, "Run is already running on this consumer of %s; use Workers for more handlers", describe(c.s.Subscription))
 	}
 	c.run, c.s.e.runs[r] = r, struct{}{}
+	for i := range c.s.Topic.Partitions {
+		c.s.inReach(cursor.Pos{Lane: i, Seq: c.s.lanes[i].next}) // so that the first message need not wait for it
+	}
+	c.s.e.hurry()
 	return nil
 }
 
@@ -110,6 +115,7 @@ func (r *run) drain() bool {
 	for _, d := range r.current {
 		if d != nil {
 			ids = append(ids, fmt.Sprintf("%d:%d", d.lease.Partition, d.lease.Record.Seq))
+			s.acquit(d)
 			s.cursor.Spare(&d.lease) // stopping is never a failed attempt, however long it takes
 		}
 	}

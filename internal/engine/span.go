@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -71,22 +72,36 @@ func (e *Engine) find(p place) (span, bool) {
 // fetch lets go of the lock to read the chunk of a place into the cache.
 // The log may change meanwhile, so the caller starts again from find.
 func (e *Engine) fetch(p place) error {
-	if e.phase == closed {
-		return errClosed
-	}
 	stream := p.locate().Stream
-	e.readers.Add(1)
-	e.unlock()
-	chunk, err := e.store.Chunk(stream, p.seq)
-	e.readers.Done()
-	e.mu.Lock()
-
-	if err == nil {
+	chunk, err := e.readChunk(stream, p.seq)
+	switch {
+	case err == nil:
 		e.cache.put(store.StreamChunk{Stream: stream, Chunk: chunk})
-	} else if e.state.Log(p.log.ID) != nil && p.locate().Stream == stream {
+	case errors.Is(err, errUnreadable):
+		return err
+	case e.state.Log(p.log.ID) != nil && p.locate().Stream == stream:
 		return p.corrupt(fmt.Errorf("its chunk %w", err))
 	}
 	return nil
+}
+
+// errUnreadable marks the errors of readChunk that are no sign of damage.
+var errUnreadable = errors.New("nothing can be read")
+
+// readChunk lets go of the lock to read from the store, which stays open meanwhile.
+func (e *Engine) readChunk(stream, seq uint64) (record.Chunk, error) {
+	if e.phase == closed {
+		return record.Chunk{}, fmt.Errorf("%w, so %w", errClosed, errUnreadable)
+	}
+	e.readers.Add(1)
+	e.unlock()
+	chunk, err := e.store.Chunk(stream, seq)
+	e.readers.Done()
+	e.mu.Lock()
+	if errors.Is(err, store.ErrUnavailable) {
+		err = fmt.Errorf("%w, so %w", err, errUnreadable)
+	}
+	return chunk, err
 }
 
 // load returns the span around a visible place. It may let go of the lock.
@@ -109,10 +124,7 @@ func (e *Engine) load(ctx context.Context, p place) (span, error) {
 
 // corrupt needs no lock.
 func (p place) corrupt(cause error) error {
-	if owner := p.log.Owner; owner != nil {
-		return fault.New(fault.ErrCorrupt, "topic %s, redriven message %d of subscription %s: %w", p.log.Topic.Name, p.seq, owner.Name, cause)
-	}
-	return fault.New(fault.ErrCorrupt, "topic %s, partition %d, message %d: %w", p.log.Topic.Name, p.log.Lane, p.seq, cause)
+	return fault.New(fault.ErrCorrupt, "%s, message %d: %w", p.log, p.seq, cause)
 }
 
 const (

@@ -16,6 +16,7 @@ import (
 type outcome struct {
 	emissions   []Emission
 	outputs     outputs // the emissions, staged
+	diskFull    bool    // when they were staged
 	failure     *failure
 	interrupted bool // the failure is only the echo of a stop
 	panicked    bool
@@ -60,11 +61,12 @@ func (r *run) call(d *Delivery) (o outcome) {
 	return o
 }
 
-// stage runs without the lock.
+// stage runs without the lock. It waits for disk space as for a full target.
 func (r *run) stage(o *outcome) {
 	o.outputs.free()
 	var err error
-	if o.outputs, err = r.c.s.e.stage(r.c.s.Topic, o.emissions); err != nil {
+	o.outputs, err = r.c.s.e.stage(r.c.s.Topic, o.emissions)
+	if o.diskFull = errors.Is(err, fault.ErrDiskFull); err != nil && !o.diskFull {
 		o.failure = invalidEmit(err)
 	}
 }
@@ -105,6 +107,7 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	defer e.unlock()
 	if last != nil {
 		r.current[worker] = nil
+		r.end(last)
 		r.settle(last, o)
 		c.s.cursor.Release(&last.lease)
 		r.busy--
@@ -115,6 +118,11 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 		r.stopTaking()
 	}
 	d, err := c.next(r.taking, true)
+	for ; err == nil && !r.begin(d); d, err = c.next(r.taking, true) {
+		if c.s.cursor.Release(&d.lease); r.stopping() {
+			r.stopTaking()
+		}
+	}
 	if err == nil {
 		d.ctx.parent, d.ctx.deadline = r.handling, d.lease.Deadline
 		r.current[worker] = d
@@ -145,13 +153,19 @@ func (r *run) settle(d *Delivery, o *outcome) {
 	case len(o.outputs) == 0:
 		s.ackLease(&d.lease, time.Now())
 	default:
-		if err := r.emit(d, o.outputs); errors.Is(err, errStale) {
+		err := r.emit(d, o)
+		for errors.Is(err, errStale) && o.failure == nil {
 			e.unlock()
 			r.stage(o)
-			e.mu.Lock()
-			r.settle(d, o)
-		} else if err != nil {
-			r.fail(d, *invalidEmit(err))
+			if e.mu.Lock(); o.failure == nil {
+				err = r.emit(d, o)
+			}
+		}
+		if o.failure == nil && err != nil {
+			o.failure = invalidEmit(err)
+		}
+		if o.failure != nil {
+			r.fail(d, *o.failure)
 		}
 	}
 }
@@ -172,14 +186,17 @@ func (r *run) fail(d *Delivery, f failure) {
 // emit stores outputs with their ack, and returns an error only if waiting would not help.
 // While a target is full it lets go of the lock, until there is room. Once the run
 // is stopping, it waits only within the drain, and for a target that is being worked on.
-func (r *run) emit(d *Delivery, outs outputs) error {
-	s, e := r.c.s, r.c.s.e
+func (r *run) emit(d *Delivery, o *outcome) error {
+	s, e, outs := r.c.s, r.c.s.e, o.outputs
 	s.cursor.Spare(&d.lease) // the handler has done its part
 	s.emitting++
 	defer func() { s.emitting-- }()
 	for e.admit(context.Background()) == nil && s.awaitsAck(d) {
 		now := time.Now()
 		err := e.checkOutputs(s.Topic, outs, now)
+		if err == nil && o.diskFull {
+			err = fault.ErrDiskFull
+		}
 		switch {
 		case err == nil:
 			e.writeOutputs(outs, now)
@@ -195,11 +212,23 @@ func (r *run) emit(d *Delivery, outs outputs) error {
 			e.note(slog.LevelWarn, "brock: a subscription is waiting to store what it emitted", "topic", s.Topic.Name, "subscription", s.Name, "reason", err)
 		}
 		s.cursor.Revive(&d.lease) // if the handler was late, there is no need to call it again
-		if r.taking.Err() == nil {
-			e.await(r.taking, &e.room)
-		} else {
-			e.await(r.handling, &e.room)
+		if r.awaitRoom(o.diskFull); o.diskFull {
+			return errStale
 		}
 	}
 	return nil
+}
+
+// awaitRoom lets go of the lock until something changes, or it is time to look at the disk again.
+func (r *run) awaitRoom(diskFull bool) {
+	ctx := r.taking
+	if ctx.Err() != nil {
+		ctx = r.handling
+	}
+	if diskFull {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, spaceRetry)
+		defer cancel()
+	}
+	r.c.s.e.await(ctx, &r.c.s.e.room)
 }

@@ -17,6 +17,7 @@ var (
 	ErrBusy        = errors.New("brock: busy")
 	ErrBacklogFull = errors.New("brock: topic backlog cap reached")
 	ErrSchema      = errors.New("brock: schema")
+	ErrDiskFull    = errors.New("brock: disk full")
 	ErrCorrupt     = errors.New("brock: corrupt")
 )
 

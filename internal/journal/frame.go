@@ -1,7 +1,9 @@
 package journal
 
 import (
+	"bytes"
 	"encoding/binary"
+	"iter"
 
 	"github.com/brock/brock/internal/record"
 )
@@ -35,4 +37,17 @@ func parseHeader(b []byte, epoch uint64) (header, bool) {
 		return header{}, false
 	}
 	return header{epoch, le.Uint64(b[8:]), le.Uint64(b[16:]), le.Uint32(b[24:]), le.Uint32(b[28:])}, true
+}
+
+// headers yields each header of an epoch that is anywhere in data, with all that follows it.
+func headers(data []byte, epoch uint64) iter.Seq2[header, []byte] {
+	tag := binary.LittleEndian.AppendUint64(nil, epoch)
+	return func(yield func(header, []byte) bool) {
+		for i := bytes.Index(data, tag); i >= 0; i = bytes.Index(data, tag) {
+			if h, ok := parseHeader(data[i:], epoch); ok && !yield(h, data[i+HeaderSize:]) {
+				return
+			}
+			data = data[i+1:]
+		}
+	}
 }

@@ -9,8 +9,10 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 )
 
@@ -41,7 +43,8 @@ type segment struct {
 	size int64
 }
 
-// Journal is for one goroutine at a time. After an error it may only be closed.
+// Journal is for one goroutine at a time. After an error it may only be closed,
+// except that an Append which returns fault.ErrDiskFull has written nothing.
 type Journal struct {
 	segments [2]segment
 	next     Mark
@@ -141,7 +144,9 @@ func (s *segment) reserve(size int64) error {
 	zeros := make([]byte, 16<<10)
 	for s.size < size {
 		n, err := s.file.WriteAt(zeros[s.size%int64(len(zeros)):], s.size)
-		if err != nil {
+		if errors.Is(err, syscall.ENOSPC) {
+			return fault.New(fault.ErrDiskFull, "growing a segment: %w", err)
+		} else if err != nil {
 			return fmt.Errorf("growing a segment: %w", err)
 		}
 		s.size += int64(n)

@@ -1,9 +1,6 @@
 package journal
 
 import (
-	"bytes"
-	"encoding/binary"
-
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 )
@@ -46,17 +43,14 @@ func (j *Journal) Replay(from Mark, apply func(body []byte) error) (dropped uint
 
 // checkRest looks through the bytes that replay did not reach for frames numbered next or later.
 func checkRest(rests [2][]byte, epoch, next uint64) (dropped uint64, err error) {
-	tag := binary.LittleEndian.AppendUint64(nil, epoch)
 	for _, rest := range rests {
-		for i := bytes.Index(rest, tag); i >= 0; i = bytes.Index(rest, tag) {
-			h, ok := parseHeader(rest[i:], epoch)
-			if ok && h.synced >= next {
+		for h := range headers(rest, epoch) {
+			if h.synced >= next {
 				return 0, fault.New(fault.ErrCorrupt, "journal frame %d was synced and is now damaged", next)
 			}
-			if ok && h.number >= next && h.size > 0 {
+			if h.number >= next && h.size > 0 {
 				dropped = max(dropped, h.number-next+1)
 			}
-			rest = rest[i+1:]
 		}
 	}
 	return dropped, nil

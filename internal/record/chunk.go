@@ -123,7 +123,7 @@ func ParseChunk(b []byte) (Chunk, error) {
 	codec := Reader(b)
 	c.header(&codec)
 	c.starts = make([]uint32, codec.Len(0))
-	if codec.Err() != nil || c.From == 0 || c.Last < c.From {
+	if codec.Err() != nil || c.From == 0 || c.Last < c.From || c.Last > MaxSeq {
 		return Chunk{}, ErrMalformed
 	}
 	c.data = codec.Buf

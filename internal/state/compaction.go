@@ -57,14 +57,22 @@ func (t *Topic) HoldsMessages() bool {
 	return false
 }
 
-// NewStream reserves a stream for a run's survivors. It needs no entry: if the run
-// is never committed, the next Open sweeps the stream before its number can recur.
-func (s *State) NewStream() uint64 {
-	s.LastID++
-	return s.LastID
+// ReserveStream takes a number for a run's survivors, so that it never recurs even if the run is not committed.
+type ReserveStream struct{ ID uint64 }
+
+func (*ReserveStream) kind() kind { return kindReserveStream }
+
+func (e *ReserveStream) fields(c *record.Codec) { c.Uint(&e.ID) }
+
+func (e *ReserveStream) apply(s *State) bool {
+	fresh := s.isFresh(e.ID)
+	if fresh {
+		s.LastID = e.ID
+	}
+	return fresh
 }
 
-// Abandon frees a stream from NewStream that will not be committed.
+// Abandon frees a reserved stream that will not be committed.
 func (s *State) Abandon(stream uint64) { s.free(stream, 1, record.MaxSeq) }
 
 // Compact replaces a partition's survivors.

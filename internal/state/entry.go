@@ -41,6 +41,8 @@ const (
 	kindUseKey
 	kindExpireKeys
 	kindAddSchema
+	kindReach
+	kindReserveStream
 )
 
 var blank = map[kind]func() Entry{
@@ -67,6 +69,8 @@ var blank = map[kind]func() Entry{
 	kindUseKey:                func() Entry { return new(UseKey) },
 	kindExpireKeys:            func() Entry { return new(ExpireKeys) },
 	kindAddSchema:             func() Entry { return new(AddSchema) },
+	kindReach:                 func() Entry { return new(Reach) },
+	kindReserveStream:         func() Entry { return new(ReserveStream) },
 }
 
 // Apply changes the state. It fails only for an entry from a damaged store.
@@ -76,6 +80,9 @@ func (s *State) Apply(e Entry) error {
 	}
 	return nil
 }
+
+// ApplyAll applies each encoded entry.
+func (s *State) ApplyAll(entries []byte) error { return Decode(entries, s.Apply) }
 
 // Encode appends an entry to c.
 func Encode(c *record.Codec, e Entry) {

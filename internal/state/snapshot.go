@@ -55,6 +55,14 @@ func (s *State) topicFields(t *Topic, c *record.Codec) {
 		sub.fields(c)
 		if c.Reading() {
 			c.Require(len(sub.Lanes) == len(t.Partitions)+1)
+			for i := 0; i < len(sub.Lanes) && c.Err() == nil; i++ {
+				head := sub.Redriven.Head
+				if i < len(t.Partitions) {
+					head = t.Partitions[i].Head
+				}
+				c.Require(sub.Lanes[i].Acked.Last() <= head)
+			}
+			c.Require(s.logs[sub.ID] == nil && t.Subscriptions[sub.Name] == nil)
 			s.addSubscription(t, sub)
 		}
 	})
@@ -98,6 +106,9 @@ func (lane *Lane) fields(c *record.Codec) {
 	lane.Acked.Fields(c)
 	c.Uint(&lane.Skipped)
 	c.Uint(&lane.Fresh)
+	c.Uint(&lane.Reach)
+	c.Uint(&lane.Present)
+	c.Uint(&lane.Suspect)
 }
 
 // pointers codes a slice of pointers, none of them nil.

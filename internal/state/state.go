@@ -54,26 +54,6 @@ func (s *State) TakeGarbage() []record.Extent {
 	return garbage
 }
 
-// Live returns the extent that each stream still needs.
-func (s *State) Live() map[uint64]record.Extent {
-	live := make(map[uint64]record.Extent, len(s.logs))
-	for id, l := range s.logs {
-		live[id] = record.Extent{Stream: id, From: l.Floor + 1, To: l.Head}
-		if stream := l.Survivors.Stream; stream != 0 {
-			live[stream] = record.Extent{Stream: stream, From: 1, To: l.Survivors.Horizon}
-		}
-	}
-	return live
-}
-
-// Size returns about how many bytes the messages of every stream take.
-func (s *State) Size() (bytes int64) {
-	for _, l := range s.logs {
-		bytes += l.Bytes - l.FloorBytes + l.Survivors.Bytes + record.Overhead*(int64(l.Head-l.Floor)+l.Survivors.Records)
-	}
-	return bytes
-}
-
 // Topic is a named set of partitions and the subscriptions on them.
 type Topic struct {
 	ID   uint64
@@ -160,6 +140,10 @@ type Lane struct {
 	Skipped uint64
 	// Fresh is how far tombstones are hidden from it; see compact.Judge.
 	Fresh uint64
+
+	// Run may have handed out messages up to Reach in this session. Those up to
+	// Present were within reach at a crash, and those up to Suspect at two.
+	Reach, Present, Suspect uint64
 }
 
 // Log returns what a lane reads.

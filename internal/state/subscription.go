@@ -49,6 +49,7 @@ func (lane *Lane) place(l *Log, seq uint64) {
 		lane.Skipped = max(seq, l.Floor)
 	}
 	lane.Acked = cursor.Through(lane.Skipped)
+	lane.Reach, lane.Present, lane.Suspect = 0, 0, 0
 }
 
 // ConfigureSubscription replaces a subscription's config and leaves its cursor.
@@ -176,7 +177,7 @@ func (sub *Subscription) ack(lane int, from, to uint64) uint64 {
 	return sub.Lanes[lane].Acked.Add(from, to)
 }
 
-// Fail records a failed attempt.
+// Fail sets the record of a message's failed attempts.
 type Fail struct {
 	Sub      uint64
 	Pos      cursor.Pos
@@ -199,7 +200,9 @@ func (e *Fail) apply(s *State) bool {
 	if sub.Attempts == nil {
 		sub.Attempts = map[cursor.Pos]cursor.Attempts{}
 	}
-	sub.Attempts[e.Pos] = e.Attempts
+	if sub.Attempts[e.Pos] = e.Attempts; e.Attempts.Count == 0 {
+		delete(sub.Attempts, e.Pos)
+	}
 	return true
 }
 
@@ -244,5 +247,6 @@ func posFields(pos *cursor.Pos, c *record.Codec) {
 
 func attemptsFields(a *cursor.Attempts, c *record.Codec) {
 	record.Int(c, &a.Count)
+	record.Int(c, &a.Kills)
 	c.Time(&a.RetryAt)
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"math"
 
 	"github.com/brock/brock/internal/fault"
@@ -27,20 +26,31 @@ func (r *root) fields(c *record.Codec) {
 	c.Require(0 < r.base && r.base <= r.number)
 }
 
-func (s *Store) readRoot() error {
-	value, err := s.get(key{kind: kindRoot}, nil)
-	if errors.Is(err, errMissing) && s.witness.Checkpoint == 0 {
+func parseRoot(value []byte) (r root, err error) {
+	c := record.Reader(value)
+	r.fields(&c)
+	return r, c.Finish()
+}
+
+func (s *Store) readRootCopy(mirror uint64) (root, error) {
+	value, err := s.get(key{kind: kindRoot}.mirrored(mirror))
+	if err != nil {
+		return root{}, err
+	}
+	return parseRoot(value)
+}
+
+func (s *Store) readRoot() (err error) {
+	if s.witness.Checkpoint == 0 {
 		s.root.store = s.witness.Store
 		return nil
 	}
-	if err == nil {
-		c := record.Reader(value)
-		s.root.fields(&c)
-		err = c.Finish()
+	if s.root, err = s.readRootCopy(0); err != nil {
+		s.root, err = s.readRootCopy(1)
 	}
 	switch {
 	case err != nil:
-		return fault.New(fault.ErrCorrupt, "the root record in %s: %w", s.path, err)
+		return fault.New(fault.ErrCorrupt, "the root record in %s %w", s.path, err)
 	case s.root.store != s.witness.Store:
 		return fault.New(fault.ErrCorrupt, "%s belongs to another store", s.path)
 	case s.root.number < s.witness.Checkpoint:
@@ -53,27 +63,33 @@ func (s *Store) readRoot() error {
 // in order. It returns the place in the journal that follows them.
 func (s *Store) Load(snapshot, changes func([]byte) error) (journal.Mark, error) {
 	return s.root.journal, s.guard(func() error {
-		apply := snapshot
-		for number := s.root.base; number != 0 && number <= s.root.number; number++ {
-			data, err := s.readState(number)
-			if err == nil {
-				err = apply(data)
+		return s.root.load(s.path, func(k key) ([]byte, error) {
+			if page, err := s.get(k); err == nil {
+				return page, nil
 			}
-			if err != nil {
-				return fault.New(fault.ErrCorrupt, "the topics and cursors of checkpoint %d in %s: %w", number, s.path, err)
-			}
-			apply = changes
-		}
-		return nil
+			return s.get(k.mirrored(1))
+		}, snapshot, changes)
 	})
 }
 
-// readState joins a checkpoint's pages. Only the last is short.
-func (s *Store) readState(number uint64) (data []byte, err error) {
-	for page := uint64(0); err == nil && uint64(len(data)) == page*pageSize; page++ {
-		data, err = s.get(key{kindState, number, page}, data)
+func (r root) load(path string, getPage func(key) ([]byte, error), snapshot, changes func([]byte) error) error {
+	apply := snapshot
+	for number := r.base; number != 0 && number <= r.number; number++ {
+		var data, page []byte
+		var err error
+		for n := uint64(0); err == nil && uint64(len(data)) == n*pageSize; n++ { // only the last page is short
+			page, err = getPage(key{kindState, number, n})
+			data = append(data, page...)
+		}
+		if err == nil {
+			err = apply(data)
+		}
+		if err != nil {
+			return fault.New(fault.ErrCorrupt, "the record of topics and cursors at checkpoint %d in %s: %w", number, path, err)
+		}
+		apply = changes
 	}
-	return data, err
+	return nil
 }
 
 // A Checkpoint is the effect of the journal's frames since the last one.
@@ -85,8 +101,11 @@ type Checkpoint struct {
 }
 
 // Commit stores a checkpoint, whole or not at all. Once it returns, the journal
-// before cp.Journal may be overwritten.
+// before cp.Journal may be overwritten. After fault.ErrDiskFull it may be called again.
 func (s *Store) Commit(cp *Checkpoint) error {
+	if err := s.space.Need(chunkBytes(cp.Chunks) + copies*int64(len(cp.State)) + s.floor()); err != nil {
+		return err
+	}
 	previous, next := s.root, s.root
 	next.number++
 	next.journal = cp.Journal
@@ -97,18 +116,16 @@ func (s *Store) Commit(cp *Checkpoint) error {
 		w.setChunks(cp.Chunks)
 		for at := 0; at <= len(cp.State); at += pageSize {
 			page := cp.State[at:min(at+pageSize, len(cp.State))]
-			w.set(key{kindState, next.number, uint64(at / pageSize)}, func(b []byte) []byte { return append(b, page...) })
+			w.setMirrored(key{kindState, next.number, uint64(at / pageSize)}, page)
 		}
 	})
 	if err != nil {
 		return err
 	}
 	err = s.writeDurably(StepRoot, func(w *writer) {
-		w.set(key{kind: kindRoot}, func(b []byte) []byte {
-			c := record.Codec{Buf: b}
-			next.fields(&c)
-			return c.Buf
-		})
+		var c record.Codec
+		next.fields(&c)
+		w.setMirrored(key{kind: kindRoot}, c.Buf)
 		if cp.Snapshot {
 			w.deleteRange(key{kindState, previous.base, 0}, key{kindState, previous.number, math.MaxUint64})
 		}
@@ -120,9 +137,14 @@ func (s *Store) Commit(cp *Checkpoint) error {
 	if err := s.before(StepWitness); err != nil {
 		return err
 	}
-	if err := s.witness.Advance(next.number); err != nil {
+	newest := s.witness.Table
+	for _, table := range s.db.Tables() {
+		newest = max(newest, table.ID)
+	}
+	if err := s.witness.Advance(next.number, newest); err != nil {
 		return err
 	}
+	s.space.Restock(s.size)
 	return s.mergeIfDue()
 }
 

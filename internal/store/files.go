@@ -15,7 +15,7 @@ import (
 // directory sync, and only on Linux does its msync reach the disk. It also
 // makes new files private.
 func (s *Store) syncFiles() error {
-	entries, err := os.ReadDir(s.path)
+	entries, err := disk.ReadDir(s.path)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,10 @@ const (
 	kindSentinel = 'x' // see BeginReclaim
 
 	keySize = 17
-	sumSize = 4
+	// A value ends with its key and a checksum, since damage can hand one key another's value.
+	trailerSize = keySize + 4
+	// copies is how often the root and the state are stored, since damage to them would take every topic.
+	copies = 2
 	// maxTxnBytes bounds the values in one transaction, and so how far a value log overshoots its size.
 	maxTxnBytes = 4 << 20
 )
@@ -38,6 +41,16 @@ func (k key) bytes() []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, k.a), k.b)
 }
 
+func (k key) known() bool {
+	return k.kind == kindChunk || k.kind == kindRoot || k.kind == kindState || k.kind == kindSentinel
+}
+
+// mirrored returns the key of one copy of the root or of a page of the state.
+func (k key) mirrored(mirror uint64) key {
+	k.b = k.b&^(1<<63) | mirror<<63
+	return k
+}
+
 func parseKey(b []byte) (key, bool) {
 	if len(b) != keySize {
 		return key{}, false
@@ -45,14 +58,11 @@ func parseKey(b []byte) (key, bool) {
 	return key{b[0], binary.BigEndian.Uint64(b[1:]), binary.BigEndian.Uint64(b[9:])}, true
 }
 
-// checksum covers the key too, since damage can hand one key another's value.
-func checksum(key, value []byte) uint32 { return record.Checksum(record.Checksum(0, key), value) }
-
-// readItem appends an item's checked value to buf.
-func readItem(item *badger.Item, buf []byte) ([]byte, error) {
+// readItem returns a copy of an item's checked value.
+func readItem(item *badger.Item) (buf []byte, _ error) {
 	err := item.Value(func(value []byte) error {
-		n := len(value) - sumSize
-		if n < 0 || binary.LittleEndian.Uint32(value[n:]) != checksum(item.Key(), value[:n]) {
+		n, end := len(value)-trailerSize, len(value)-4
+		if n < 0 || !bytes.Equal(value[n:end], item.Key()) || binary.LittleEndian.Uint32(value[end:]) != record.Checksum(0, value[:end]) {
 			return errChecksum
 		}
 		buf = append(buf, value[:n]...)
@@ -61,8 +71,7 @@ func readItem(item *badger.Item, buf []byte) ([]byte, error) {
 	return buf, err
 }
 
-// get appends the value of k to buf.
-func (s *Store) get(k key, buf []byte) ([]byte, error) {
+func (s *Store) get(k key) (buf []byte, _ error) {
 	err := s.db.View(func(txn *badger.Txn) error {
 		item, err := txn.Get(k.bytes())
 		if errors.Is(err, badger.ErrKeyNotFound) {
@@ -70,7 +79,7 @@ func (s *Store) get(k key, buf []byte) ([]byte, error) {
 		} else if err != nil {
 			return err
 		}
-		buf, err = readItem(item, buf)
+		buf, err = readItem(item)
 		return err
 	})
 	return buf, err
@@ -101,10 +110,17 @@ func (w *writer) set(k key, encode func([]byte) []byte) {
 		_ = w.flush() // kept in w.err
 	}
 	raw, start := k.bytes(), len(w.s.values)
-	buf := encode(w.s.values)
-	buf = binary.LittleEndian.AppendUint32(buf, checksum(raw, buf[start:]))
+	buf := append(encode(w.s.values), raw...)
+	buf = binary.LittleEndian.AppendUint32(buf, record.Checksum(0, buf[start:]))
 	w.do(func() error { return w.txn.Set(raw, buf[start:]) })
 	w.s.values = buf
+	w.s.size += int64(len(buf) - start)
+}
+
+func (w *writer) setMirrored(k key, value []byte) {
+	for mirror := range uint64(copies) {
+		w.set(k.mirrored(mirror), func(b []byte) []byte { return append(b, value...) })
+	}
 }
 
 func (w *writer) delete(raw []byte) { w.do(func() error { return w.txn.Delete(raw) }) }

@@ -5,13 +5,12 @@
 package store
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"runtime/debug"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -41,6 +40,7 @@ const (
 	StepDelete  Step = "delete"
 	StepPut     Step = "put"
 	StepMerge   Step = "merge"
+	StepMerged  Step = "merged"
 	StepRewrite Step = "rewrite"
 )
 
@@ -50,9 +50,13 @@ type Store struct {
 	path    string
 	witness *datadir.Witness
 	before  func(Step) error
+	space   *datadir.Space
 	root    root
 	errors  errorLog
 	known   map[string]bool // files that are private and whose names are durable
+	merging sync.RWMutex    // guards broken, and is held through a merge
+	broken  error           // a merge has failed, so keys may be missing until the next Open
+	size    int64           // at Open, plus all that was written since
 	deleted int64           // bytes since the last reclaim
 	values  []byte          // holds the values of the open transaction
 }
@@ -63,20 +67,21 @@ func Open(dir *datadir.Dir, before func(Step) error) (*Store, error) {
 	if before == nil {
 		before = func(Step) error { return nil }
 	}
-	s := &Store{path: dir.StorePath(), witness: dir.Witness, before: before}
-	if err := s.prepare(); err != nil {
-		return nil, err
-	}
-	s.deleted = disk.Usage(s.path) // for all that is known, it is all waste
+	s := &Store{path: dir.StorePath(), witness: dir.Witness, space: dir.Space, before: before}
+	s.size = disk.Usage(s.path)
+	s.deleted = s.size // for all that is known, it is all waste
 	err := s.guard(func() (err error) {
+		if err := firstError(func() error { return s.space.Need(s.floor()) }, s.preflight); err != nil {
+			return err
+		}
 		if s.db, err = badger.Open(s.options()); err != nil {
-			return fmt.Errorf("opening %s: %w", s.path, err)
+			return blame(s.path, err)
 		}
 		return s.readRoot()
 	})
 	if err != nil {
 		if s.db != nil {
-			_ = s.Close() // the first error is the cause
+			_ = s.guard(s.db.Close) // the first error is the cause
 		}
 		return nil, err
 	}
@@ -94,7 +99,10 @@ func (s *Store) options() badger.Options {
 		WithNumMemtables(2).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
-		WithValueThreshold(128). // keeps the tables small, however small the chunks are
+		// Every value goes to the value log, which keeps the tables small and lets a salvage do without
+		// them. Any lower and Badger's own commit markers would go too, and it could not recover.
+		WithValueThreshold(trailerSize).
+		WithVerifyValueChecksum(true). // without it, a damaged entry leaves a lock held and Close hangs
 		WithValueLogFileSize(valueLogSize).
 		// Tables are merged only when brock asks. An idle store then has no ticker, and never stalls.
 		WithNumCompactors(0).
@@ -102,49 +110,38 @@ func (s *Store) options() badger.Options {
 		WithNumLevelZeroTablesStall(1 << 20)
 }
 
-// prepare heads off the two ways in which Badger mishandles what it finds on disk.
-func (s *Store) prepare() error {
-	if s.witness.Checkpoint == 0 {
-		// Nothing was ever committed, and an interrupted creation may not open.
-		if err := os.RemoveAll(s.path); err != nil {
-			return err
+// blame sorts Badger's errors at Open, which keep no chain, into the system's and the files'.
+func blame(path string, err error) error {
+	for _, system := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, syscall.EACCES, syscall.EROFS, syscall.ENOMEM} {
+		if strings.Contains(err.Error(), system.Error()) {
+			return fmt.Errorf("brock: opening %s: %w: %s", path, system, firstLine(err))
 		}
-		return os.Mkdir(s.path, disk.DirMode)
 	}
-	// Without its manifest Badger would start afresh and delete every table.
-	manifest := filepath.Join(s.path, badger.ManifestFilename)
-	if _, err := os.Stat(manifest); errors.Is(err, fs.ErrNotExist) {
-		return fault.New(fault.ErrCorrupt, "%s is missing", manifest)
+	return fault.New(fault.ErrCorrupt, "opening %s: %s", path, firstLine(err))
+}
+
+// floor is the space that any write may need beyond its own, for flushing a memtable.
+func (s *Store) floor() int64 { return min(256<<10+s.size, memTableSize) }
+
+// Close closes the database, which flushes its memtable.
+func (s *Store) Close() error {
+	if err := s.space.Need(s.floor() / 2); err != nil {
+		return fmt.Errorf("%w; Badger is left open and idle, since closing it could crash the process", err)
 	}
-	entries, err := os.ReadDir(s.path)
+	if err := firstError(func() error { return s.guard(s.db.Close) }, s.syncFiles); err != nil || s.broken != nil || s.root.number == 0 {
+		return err
+	}
+	// A manifest that lost this last flush would have Badger delete its table.
+	newest, err := s.newestTable()
 	if err != nil {
 		return err
 	}
-	// A kill between creating a log and sizing it leaves an empty file that Badger refuses.
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.Size() == 0 && isLog(entry.Name()) {
-			if err := os.Remove(filepath.Join(s.path, entry.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return s.witness.Advance(s.witness.Checkpoint, newest)
 }
 
-func isLog(file string) bool {
-	return strings.HasSuffix(file, ".mem") || strings.HasSuffix(file, ".vlog")
-}
-
-// Close closes the database.
-func (s *Store) Close() error {
-	if err := s.guard(s.db.Close); err != nil {
-		return err
-	}
-	return s.syncFiles()
-}
-
-// guard turns a panic inside Badger into an error.
+// guard turns a panic inside Badger into an error, and so too a fault on a mapped file that has been cut.
 func (s *Store) guard(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // for this goroutine only
 	defer func() {
 		if p := recover(); p != nil {
 			err = fault.New(fault.ErrCorrupt, "Badger failed on %s: %.200v", s.path, p)
@@ -159,7 +156,7 @@ type errorLog struct{ first atomic.Pointer[error] }
 
 func (l *errorLog) Errorf(format string, args ...any) {
 	// A failed read reaches its reader as a failed checksum, and must not fail the next write.
-	for _, read := range []string{"Unable to read", "Invalid read", "Key: "} {
+	for _, read := range []string{"Unable to read", "Invalid read", "Received err", "Key: "} {
 		if strings.HasPrefix(format, read) {
 			return
 		}

@@ -1,0 +1,82 @@
+package datadir
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/fault"
+)
+
+const (
+	// Reserve is the free space below which nothing new is taken in. It covers
+	// what may be on its way to Badger, and rewriting a value log to free more.
+	Reserve = 96 << 20
+
+	ballastFile = "BALLAST"
+	minBallast  = 8 << 20
+	maxBallast  = 24 << 20
+)
+
+// Space watches the free space under a store. Badger writes through mmap, where a
+// full disk is a fatal signal and not an error, so it must be asked first.
+//
+// Others can fill the disk too. For that there is a ballast file, which is given
+// up so that the store can still checkpoint, delete and reopen. It is safe for concurrent use.
+type Space struct {
+	dir string
+	// Probe measures the free space. It may be replaced before first use.
+	Probe func(dir string) (int64, error)
+
+	mu sync.Mutex // guards the ballast
+}
+
+// Free returns the free bytes, or a great many where that cannot be known.
+func (s *Space) Free() int64 {
+	free, err := s.Probe(s.dir)
+	if err != nil {
+		return math.MaxInt64 / 2
+	}
+	return free
+}
+
+// Check returns fault.ErrDiskFull unless that many bytes are free.
+func (s *Space) Check(bytes int64) error {
+	if free := s.Free(); free < bytes {
+		return fault.New(fault.ErrDiskFull, "%s has %d KiB free, and needs %d KiB", s.dir, free>>10, bytes>>10)
+	}
+	return nil
+}
+
+// Need is Check for work that must go on, for which it gives up the ballast.
+func (s *Space) Need(bytes int64) error {
+	err := s.Check(bytes)
+	if err != nil && s.DropBallast() {
+		return s.Check(bytes)
+	}
+	return err
+}
+
+// DropBallast reports whether there was any.
+func (s *Space) DropBallast() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return os.Remove(filepath.Join(s.dir, ballastFile)) == nil
+}
+
+// Restock makes the ballast fit a store of that size, if there is space to spare.
+// Ballast is only a precaution, so failing to make it is no error.
+func (s *Space) Restock(storeBytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	path, want := filepath.Join(s.dir, ballastFile), min(minBallast*(1+storeBytes/minBallast), maxBallast)
+	if info, err := os.Stat(path); err == nil && info.Size() >= want || s.Check(Reserve+want) != nil {
+		return
+	}
+	if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, disk.FileMode); err == nil {
+		_ = errors.Join(disk.Allocate(f, want), f.Close())
+	}
+}

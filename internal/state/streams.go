@@ -1,0 +1,66 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
+)
+
+// A Stream is a run of chunks that the state refers to: a log's own, or its survivors.
+type Stream struct {
+	ID, From, To uint64
+	Log          *Log
+}
+
+// Streams returns those that hold anything, in order of ID.
+func (s *State) Streams() (streams []Stream) {
+	for id, l := range s.logs {
+		if l.Head > l.Floor {
+			streams = append(streams, Stream{id, l.Floor + 1, l.Head, l})
+		}
+		if l.Survivors.Stream != 0 {
+			streams = append(streams, Stream{l.Survivors.Stream, 1, l.Survivors.Horizon, l})
+		}
+	}
+	slices.SortFunc(streams, func(a, b Stream) int { return cmp.Compare(a.ID, b.ID) })
+	return streams
+}
+
+// Live returns the extent that each stream still needs.
+func (s *State) Live() map[uint64]record.Extent {
+	live := map[uint64]record.Extent{}
+	for _, stream := range s.Streams() {
+		live[stream.ID] = record.Extent{Stream: stream.ID, From: stream.From, To: stream.To}
+	}
+	return live
+}
+
+// Size returns about how many bytes the messages of every stream take.
+func (s *State) Size() (bytes int64) {
+	for _, l := range s.logs {
+		bytes += l.Bytes - l.FloorBytes + l.Survivors.Bytes + record.Overhead*(int64(l.Head-l.Floor)+l.Survivors.Records)
+	}
+	return bytes
+}
+
+// Adopt makes a topic that keeps everything out of a stream whose own is lost, and reports whether it could.
+func (s *State) Adopt(topic string, x record.Extent) bool {
+	if !s.canCreate(topic, 1) || s.logs[x.Stream] != nil {
+		return false
+	}
+	t := &Topic{ID: max(s.LastID, x.Stream) + 1, Name: topic, HasOwn: true, Partitions: []*Log{{ID: x.Stream, Floor: x.From - 1, Head: x.To}}}
+	t.Own.Retention.KeepAckedFor = fault.Unlimited
+	s.addTopic(t)
+	return true
+}
+
+// String names the log for an error. It reads only what never changes.
+func (l *Log) String() string {
+	if l.Owner != nil {
+		return fmt.Sprintf("topic %s, the redrives of subscription %s", l.Topic.Name, l.Owner.Name)
+	}
+	return fmt.Sprintf("topic %s, partition %d", l.Topic.Name, l.Lane)
+}
