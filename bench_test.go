@@ -6,10 +6,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"regexp"
 	"runtime/debug"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -132,13 +131,21 @@ func BenchmarkLatency(b *testing.B) {
 	b.ReportMetric(float64(latencies[b.N*99/100].Microseconds()), "p99-µs")
 }
 
-// Each operation publishes a backlog of -scale messages and then consumes it.
+// Each operation publishes a backlog of -scale messages, reopens the store, and consumes it.
 func BenchmarkBacklog(b *testing.B) {
 	for b.Loop() {
 		s := openStore(b, brock.Options{})
-		sub := s.subscribe(brock.SubscriptionConfig{Topic: "t", Name: "s"})
+		cfg := brock.SubscriptionConfig{Topic: "t", Name: "s"}
+		s.subscribe(cfg)
 		peak := watchMemory(b)
 		b.ReportMetric(float64(*scale)/timed(func() { fill(b, s.topic("t"), *scale) }), "published/s")
+		var opens []float64
+		for range 5 {
+			check(b, s.Close())
+			opens = append(opens, timed(s.open))
+		}
+		b.ReportMetric(1000*slices.Sorted(slices.Values(opens))[2], "open-ms")
+		sub := s.subscribe(cfg)
 		b.ReportMetric(float64(*scale)/timed(func() { drain(b, sub, *scale, ignore) }), "consumed/s")
 		b.ReportMetric(peak(), "peak-anon-MB")
 		check(b, s.Close())
@@ -157,19 +164,15 @@ func timed(f func()) float64 {
 func watchMemory(b *testing.B) func() float64 {
 	b.Helper()
 	debug.FreeOSMemory()
-	field := regexp.MustCompile(`RssAnon:\s*(\d+) kB`)
 	stop, result := make(chan struct{}), make(chan float64)
 	go func() {
-		peak := 0
+		var peak float64
 		for tick := time.Tick(10 * time.Millisecond); ; {
-			status, _ := os.ReadFile("/proc/self/status")
-			if m := field.FindSubmatch(status); m != nil {
-				peak = max(peak, must(strconv.Atoi(string(m[1]))))
-			}
+			peak = max(peak, statusMB("RssAnon"))
 			select {
 			case <-tick:
 			case <-stop:
-				result <- float64(peak) * 1024 / 1e6
+				result <- peak
 				return
 			}
 		}
@@ -178,4 +181,12 @@ func watchMemory(b *testing.B) func() float64 {
 		close(stop)
 		return <-result
 	}
+}
+
+// statusMB returns a figure of /proc/self/status, or 0 where there is none.
+func statusMB(field string) (kB float64) {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), field+":")
+	_, _ = fmt.Sscan(rest, &kB)
+	return kB * 1024 / 1e6
 }

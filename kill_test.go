@@ -37,9 +37,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func childCommand(t *testing.T, child, dir string) *exec.Cmd {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0])
+func childCommand(tb testing.TB, child, dir string) *exec.Cmd {
+	tb.Helper()
+	cmd := exec.CommandContext(tb.Context(), os.Args[0])
 	cmd.Env = append(os.Environ(), "BROCK_TEST_CHILD="+child+"="+dir)
 	return cmd
 }

@@ -194,8 +194,11 @@ func (d *Delivery) Emit(topic string, msgs ...Message) {
 // Emitted returns what has been emitted so far, in order, for back ends and for handler tests.
 func (d *Delivery) Emitted() []Emission { return slices.Clone(d.emitted) }
 
-func newDelivery(r engine.Record, handle *engine.Delivery) *Delivery {
-	return &Delivery{Record: newRecord(r), Attempt: handle.Attempt(), handle: handle}
+func newDelivery(handle *engine.Delivery) (*Delivery, error) {
+	d := &Delivery{Attempt: handle.Attempt(), handle: handle}
+	r, err := handle.Record()
+	d.Record = newRecord(r)
+	return d, err
 }
 
 func (d *Delivery) internal() engine.Handled {
@@ -237,9 +240,12 @@ func (s *Subscription) Run(ctx context.Context, h Handler) error {
 	if h == nil {
 		return fault.New(fault.ErrInvalid, "the Handler is nil")
 	}
-	return s.consumer.Run(ctx, func(ctx context.Context, r engine.Record, handle *engine.Delivery) ([]engine.Emission, error) {
-		d := newDelivery(r, handle)
-		if err := h(ctx, d); err != nil {
+	return s.consumer.Run(ctx, func(ctx context.Context, handle *engine.Delivery) ([]engine.Emission, error) {
+		d, err := newDelivery(handle)
+		if err == nil {
+			err = h(ctx, d)
+		}
+		if err != nil {
 			return nil, err
 		}
 		return d.internal().Emissions, nil
@@ -264,11 +270,9 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery
 	}
 	ds := make([]*Delivery, len(handles))
 	for i, handle := range handles {
-		r, err := handle.Record()
-		if err != nil {
+		if ds[i], err = newDelivery(handle); err != nil {
 			return nil, err
 		}
-		ds[i] = newDelivery(r, handle)
 	}
 	return ds, nil
 }

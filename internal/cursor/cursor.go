@@ -27,6 +27,9 @@ type Pos struct {
 	Seq  uint64
 }
 
+// key packs a position into the kind of map key that is fastest. No lane gets to 2^55.
+func (p Pos) key() uint64 { return uint64(p.Lane)<<55 | p.Seq }
+
 // Attempts is the record of a message's failed deliveries.
 type Attempts struct {
 	Count   int
@@ -83,7 +86,7 @@ type item struct {
 }
 
 type group struct {
-	id    uint64
+	key   uint64      // 0 for a partition
 	queue heap[*item] // of those not leased
 	out   int         // leases that hold the group
 	solo  bool
@@ -96,12 +99,13 @@ type Cursor struct {
 	consumers  []Consumer // in order of joining
 	counter    uint64
 
-	items     map[Pos]*item
-	groups    map[uint64]*group
-	ready     heap[*item] // for any taker
-	following heap[*item] // behind leases of their partition: for takers that are not Solo
-	retries   heap[*item]
-	leases    heap[*Lease]
+	items      map[uint64]*item
+	keys       map[uint64]*group // those that have messages or leases
+	partitions []*group          // kept, as there are few
+	ready      heap[*item]       // for any taker
+	following  heap[*item]       // behind leases of their partition: for takers that are not Solo
+	retries    heap[*item]
+	leases     heap[*Lease]
 
 	spareItems  pool[item]
 	spareGroups pool[group]
@@ -115,8 +119,8 @@ func New(mode Mode, lockKeys bool, ackTimeout time.Duration) *Cursor {
 	return &Cursor{
 		policy:     policyOf(mode, lockKeys),
 		ackTimeout: ackTimeout,
-		items:      map[Pos]*item{},
-		groups:     map[uint64]*group{},
+		items:      map[uint64]*item{},
+		keys:       map[uint64]*group{},
 		ready:      byTicket,
 		following:  byTicket,
 		retries: heap[*item]{place: place, less: func(a, b *item) bool {
@@ -157,11 +161,11 @@ func (c *Cursor) Wants(lane int, t Taker) bool {
 	if len(c.items) >= MaxOpen {
 		return false
 	}
-	if !c.policy.byPartition {
+	if lane >= len(c.partitions) {
 		return true
 	}
-	g := c.groups[uint64(lane)]
-	return g == nil || g.queue.top() == nil && !g.solo && !t.Solo
+	g := c.partitions[lane]
+	return g.queue.top() == nil && (g.out == 0 || !g.solo && !t.Solo)
 }
 
 // Offer adds a message. Each lane's messages are offered once, in order.
@@ -169,7 +173,7 @@ func (c *Cursor) Offer(pos Pos, route Route, attempts Attempts, now time.Time) {
 	it := c.spareItems.get()
 	*it = item{pos: pos, attempts: attempts, order: c.next()}
 	it.groupID, it.grouped = c.policy.groupOf(route)
-	c.items[pos] = it
+	c.items[pos.key()] = it
 	c.enqueue(it, attempts.RetryAt.After(now))
 }
 
@@ -187,13 +191,13 @@ func (c *Cursor) Next(t Taker) (pos Pos, failures int, ok bool) {
 
 // Take leases the message that Next returned, filling in l.
 func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
-	it := c.items[pos]
+	it := c.items[pos.key()]
 	l.Pos, l.Attempt, l.taker, l.item = pos, it.attempts.Count+1, t, it
 	if c.ackTimeout > 0 {
 		l.Deadline = now.Add(c.ackTimeout)
 	}
 	if it.grouped {
-		g := c.groups[it.groupID]
+		g := c.group(it.groupID)
 		l.group = g
 		c.change(g, func() {
 			g.queue.remove(it)
@@ -208,7 +212,7 @@ func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
 
 // Ack forgets a message, whatever its state.
 func (c *Cursor) Ack(pos Pos) {
-	it := c.items[pos]
+	it := c.items[pos.key()]
 	if it == nil {
 		return
 	}
@@ -218,15 +222,15 @@ func (c *Cursor) Ack(pos Pos) {
 	} else {
 		c.dequeue(it)
 	}
-	delete(c.items, pos)
+	delete(c.items, pos.key())
 	c.spareItems.put(it)
 }
 
 // AckThrough forgets a lane's messages up to seq.
 func (c *Cursor) AckThrough(lane int, seq uint64) {
-	for pos := range c.items {
-		if pos.Lane == lane && pos.Seq <= seq {
-			c.Ack(pos)
+	for _, it := range c.items {
+		if it.pos.Lane == lane && it.pos.Seq <= seq {
+			c.Ack(it.pos)
 		}
 	}
 }
@@ -272,7 +276,7 @@ func (c *Cursor) Restart(l *Lease, now time.Time) {
 // Revive gives a Solo lease that has timed out its message back, with no
 // deadline, unless the message is done or with another attempt.
 func (c *Cursor) Revive(l *Lease) {
-	if it := c.items[l.Pos]; it != nil && it.lease == nil {
+	if it := c.items[l.Pos.key()]; it != nil && it.lease == nil {
 		c.dequeue(it)
 		l.item, l.Deadline, it.lease = it, time.Time{}, l
 		c.leases.push(l)

@@ -20,7 +20,7 @@ func (c *Cursor) dequeue(it *item) {
 	c.retries.remove(it)
 	c.ready.remove(it)
 	if c.inGroup(it) {
-		g := c.groups[it.groupID]
+		g := c.group(it.groupID)
 		c.change(g, func() { g.queue.remove(it) })
 	}
 }
@@ -30,14 +30,25 @@ func (c *Cursor) inGroup(it *item) bool {
 }
 
 func (c *Cursor) group(id uint64) *group {
-	g := c.groups[id]
-	if g == nil {
-		g = c.spareGroups.get()
-		g.id = id
-		g.queue.less = func(a, b *item) bool { return a.order < b.order }
-		g.queue.place = func(it *item) *int { return &it.groupPlace }
-		c.groups[id] = g
+	if c.policy.byPartition {
+		for uint64(len(c.partitions)) <= id {
+			c.partitions = append(c.partitions, c.newGroup(0))
+		}
+		return c.partitions[id]
 	}
+	g := c.keys[id]
+	if g == nil {
+		g = c.newGroup(id)
+		c.keys[id] = g
+	}
+	return g
+}
+
+func (c *Cursor) newGroup(key uint64) *group {
+	g := c.spareGroups.get()
+	g.key = key
+	g.queue.less = func(a, b *item) bool { return a.order < b.order }
+	g.queue.place = func(it *item) *int { return &it.groupPlace }
 	return g
 }
 
@@ -55,8 +66,8 @@ func (c *Cursor) change(g *group, edit func()) {
 			c.makeReady(now, g.queue.top())
 		}
 	}
-	if g.out == 0 && g.queue.top() == nil {
-		delete(c.groups, g.id)
+	if g.key != 0 && g.out == 0 && g.queue.top() == nil {
+		delete(c.keys, g.key)
 		c.spareGroups.put(g)
 	}
 }

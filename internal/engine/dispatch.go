@@ -12,6 +12,9 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
+// readAheadLanes is the most lanes for which chunks read ahead would still be in the cache when wanted.
+const readAheadLanes = 16
+
 // subscription is the live side of a subscription that has consumers. It has no
 // goroutine: whoever wants a message reads the log on the cursor's behalf.
 type subscription struct {
@@ -24,6 +27,7 @@ type subscription struct {
 	lanes        []lane
 	laneTurn     int
 	consumerTurn int
+	waiting      int  // takers, of all consumers
 	fetching     bool // one taker is reading from the store for all
 
 	emitting int       // workers that are trying to store their outputs
@@ -84,22 +88,24 @@ func (d *Delivery) Record() (Record, error) {
 	return decode(d.sub.Topic.Partitions[d.lease.Partition], raw)
 }
 
-// next lets go of the lock until it has a message for the consumer, or it has to stop.
-func (c *Consumer) next(ctx context.Context, solo bool) (*Delivery, error) {
+// next lets go of the lock until it has a message for the consumer, or it has
+// to stop. now saves a look at the clock, if the caller has had one since it last blocked; or it is zero.
+func (c *Consumer) next(ctx context.Context, solo bool, now time.Time) (*Delivery, error) {
 	s, room := c.s, &c.receivers
 	if solo {
 		room = &c.workers
 	}
-	for {
-		d, err := c.poll(ctx, solo)
+	for ; ; now = (time.Time{}) {
+		d, err := c.poll(ctx, solo, now)
 		if d != nil || err != nil {
 			// This taker may have used up a wake-up that others need.
-			if err != nil || s.hasWork(cursor.Taker{Consumer: c.id, Solo: solo}) {
+			if s.waiting > 0 && (err != nil || s.hasWork(cursor.Taker{Consumer: c.id, Solo: solo})) {
 				s.wake()
 			}
 			return d, err
 		}
 		room.waiting++
+		s.waiting++
 		s.e.unlock()
 		select {
 		case <-room.wakeup:
@@ -108,17 +114,21 @@ func (c *Consumer) next(ctx context.Context, solo bool) (*Delivery, error) {
 		}
 		s.e.mu.Lock()
 		room.waiting--
+		s.waiting--
 	}
 }
 
 // poll returns a message if one is ready. It lets go of the lock only to read from the store.
-func (c *Consumer) poll(ctx context.Context, solo bool) (*Delivery, error) {
+func (c *Consumer) poll(ctx context.Context, solo bool, now time.Time) (*Delivery, error) {
 	s := c.s
-	for {
+	for ; ; now = (time.Time{}) {
 		if err := c.stopped(ctx); err != nil || !s.cursor.Serves(c.id) {
 			return nil, err
 		}
-		d, missing, err := s.take(cursor.Taker{Consumer: c.id, Solo: solo}, time.Now())
+		if now.IsZero() {
+			now = time.Now()
+		}
+		d, missing, err := s.take(cursor.Taker{Consumer: c.id, Solo: solo}, now)
 		s.alarm.by(s.cursor.Alarm())
 		if missing.log == nil || s.fetching {
 			return d, err
@@ -247,6 +257,9 @@ func (s *subscription) offer(i int, now time.Time) (offered bool, missing place,
 		var ok bool
 		if l.span, ok = s.e.find(p); !ok {
 			return false, p, nil
+		}
+		if l.span.to < l.visible && len(s.lanes) <= readAheadLanes {
+			s.e.readAhead(s.place(i, l.span.to+1))
 		}
 	}
 	r, ok := l.span.first(l.next)

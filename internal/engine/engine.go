@@ -103,6 +103,7 @@ type Engine struct {
 	state     *state.State
 	tails     map[uint64]*tail // of the logs that have messages in no checkpoint yet
 	cache     cache
+	fetches   map[streamPlace]*signal               // under way
 	live      map[*state.Subscription]*subscription // those with a consumer
 	runs      map[*run]struct{}
 	scanners  map[*state.Log]map[*scanner]struct{} // of open Reads and Tables
@@ -130,6 +131,7 @@ func Open(path string, opts Options) (*Engine, error) {
 		done:      make(chan struct{}),
 		state:     state.New(),
 		tails:     map[uint64]*tail{},
+		fetches:   map[streamPlace]*signal{},
 		live:      map[*state.Subscription]*subscription{},
 		runs:      map[*run]struct{}{},
 		scanners:  map[*state.Log]map[*scanner]struct{}{},

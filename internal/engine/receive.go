@@ -17,7 +17,7 @@ func (c *Consumer) Receive(ctx context.Context, limit int) ([]*Delivery, error) 
 	}
 	c.s.e.mu.Lock()
 	defer c.s.e.unlock()
-	d, err := c.next(ctx, false)
+	d, err := c.next(ctx, false, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (c *Consumer) Receive(ctx context.Context, limit int) ([]*Delivery, error) 
 		if size += len(d.raw.Body); len(ds) == limit || size >= maxBatchBytes {
 			break
 		}
-		d, _ = c.poll(ctx, false) // the next call reports an error
+		d, _ = c.poll(ctx, false, time.Time{}) // the next call reports an error
 	}
 	c.s.wake() // another taker may have stood back while this one fetched
 	return ds, nil

@@ -12,7 +12,7 @@ import (
 )
 
 // Handler is the user's function, behind the root package's types.
-type Handler func(ctx context.Context, r Record, d *Delivery) ([]Emission, error)
+type Handler func(ctx context.Context, d *Delivery) ([]Emission, error)
 
 var errDrainTimeout = errors.New("brock: the handler outlasted DrainTimeout")
 

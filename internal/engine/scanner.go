@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
@@ -15,9 +14,10 @@ import (
 type scanner struct {
 	e *Engine
 	place
-	end     uint64
-	span    span
-	current record.Record
+	end        uint64
+	span       span
+	current    record.Record
+	readsAhead bool
 
 	// The rest is for an open scanner, and under the lock.
 	open   bool
@@ -64,25 +64,19 @@ func (s *scanner) loadSpan(ctx context.Context) (err error) {
 		// the end. Stopping short of the horizon would then miss a live key.
 		s.end = max(s.end, s.log.Survivors.Horizon)
 	}
+	if s.readsAhead && err == nil && s.span.to < s.end {
+		s.e.readAhead(place{s.log, s.span.to + 1, s.compacted})
+	}
 	return err
 }
 
 // each calls f for every message up to end, while the next chunk is read into the
 // cache. f may move seq forwards.
 func (s *scanner) each(ctx context.Context, f func(record.Record, record.Head) error) error {
-	var ahead sync.WaitGroup
-	defer ahead.Wait()
-	for next := uint64(0); ; {
-		if s.seq >= next {
-			ahead.Wait()
-		}
+	s.readsAhead = true
+	for {
 		if ok, err := s.forward(ctx); !ok {
 			return err
-		}
-		if s.span.to >= next && s.span.to < s.end {
-			next = s.span.to + 1
-			warm := &scanner{e: s.e, place: place{s.log, next, s.compacted}}
-			ahead.Go(func() { _ = warm.loadSpan(ctx) }) // this scanner meets any error in its turn
 		}
 		head, err := s.current.Head()
 		if err != nil {

@@ -69,11 +69,35 @@ func (e *Engine) find(p place) (span, bool) {
 	return span{*chunk, max(chunk.From, x.From), min(chunk.Last, x.To, e.visible(p.log)), x.Stream != p.log.ID}, true
 }
 
+type streamPlace struct{ stream, seq uint64 }
+
+// readAhead fetches a place in the background, for a reader that will soon be there.
+func (e *Engine) readAhead(p place) {
+	if _, ok := e.find(p); ok || e.phase == closed {
+		return
+	}
+	e.readers.Go(func() {
+		e.mu.Lock()
+		defer e.unlock()
+		if _, ok := e.find(p); !ok {
+			_ = e.fetch(p) // the reader meets any error in its turn
+		}
+	})
+}
+
 // fetch lets go of the lock to read the chunk of a place into the cache.
 // The log may change meanwhile, so the caller starts again from find.
 func (e *Engine) fetch(p place) error {
-	stream := p.locate().Stream
+	at := streamPlace{p.locate().Stream, p.seq}
+	if done := e.fetches[at]; done != nil {
+		e.await(context.Background(), done)
+		return nil
+	}
+	done, stream := new(signal), at.stream
+	e.fetches[at] = done
 	chunk, err := e.readChunk(stream, p.seq)
+	delete(e.fetches, at)
+	done.broadcast()
 	switch {
 	case err == nil:
 		e.cache.put(store.StreamChunk{Stream: stream, Chunk: chunk})

@@ -50,14 +50,13 @@ func (r *run) call(d *Delivery) (o outcome) {
 			o.panicked = true
 		}
 	}()
-	record, err := d.Record()
-	if err != nil {
+	var err error
+	if o.emissions, err = r.handler(&d.ctx, d); err != nil {
 		return r.failed(err)
 	}
-	if o.emissions, err = r.handler(&d.ctx, record, d); err != nil {
-		return r.failed(err)
+	if len(o.emissions) > 0 {
+		r.stage(&o)
 	}
-	r.stage(&o)
 	return o
 }
 
@@ -105,10 +104,11 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	c, e := r.c, r.c.s.e
 	e.mu.Lock()
 	defer e.unlock()
+	var now time.Time
 	if last != nil {
 		r.current[worker] = nil
 		r.end(last)
-		r.settle(last, o)
+		now = r.settle(last, o)
 		c.s.cursor.Release(&last.lease)
 		r.busy--
 		c.detachIfIdle()
@@ -117,8 +117,8 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	if r.caller.Err() != nil {
 		r.stopTaking()
 	}
-	d, err := c.next(r.taking, true)
-	for ; err == nil && !r.begin(d); d, err = c.next(r.taking, true) {
+	d, err := c.next(r.taking, true, now)
+	for ; err == nil && !r.begin(d); d, err = c.next(r.taking, true, time.Time{}) {
 		if c.s.cursor.Release(&d.lease); r.stopping() {
 			r.stopTaking()
 		}
@@ -139,8 +139,8 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	return nil
 }
 
-// settle records how a handler ended. It may let go of the lock.
-func (r *run) settle(d *Delivery, o *outcome) {
+// settle records how a handler ended. It may let go of the lock, and returns the time if it did not.
+func (r *run) settle(d *Delivery, o *outcome) (now time.Time) {
 	s, e := r.c.s, r.c.s.e
 	if o.panicked {
 		e.note(slog.LevelError, "brock: a handler panicked", "topic", s.Topic.Name, "subscription", s.Name,
@@ -151,7 +151,8 @@ func (r *run) settle(d *Delivery, o *outcome) {
 	case o.failure != nil:
 		r.fail(d, *o.failure)
 	case len(o.outputs) == 0:
-		s.ackLease(&d.lease, time.Now())
+		now = time.Now()
+		s.ackLease(&d.lease, now)
 	default:
 		err := r.emit(d, o)
 		for errors.Is(err, errStale) && o.failure == nil {
@@ -168,6 +169,7 @@ func (r *run) settle(d *Delivery, o *outcome) {
 			r.fail(d, *o.failure)
 		}
 	}
+	return now
 }
 
 // fail may let go of the lock.
