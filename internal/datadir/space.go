@@ -12,13 +12,15 @@ import (
 )
 
 const (
-	// Reserve is the free space below which nothing new is taken in. It covers
+	// Reserve is the free space, ballast included, below which nothing new is taken in. It covers
 	// what may be on its way to Badger, and rewriting a value log to free more.
 	Reserve = 96 << 20
 
 	ballastFile = "BALLAST"
 	minBallast  = 8 << 20
 	maxBallast  = 24 << 20
+	// ballastStep is how much a store grows before its ballast does, which must stay well ahead of the journal.
+	ballastStep = minBallast / 4
 )
 
 // Space watches the free space under a store. Badger writes through mmap, where a
@@ -51,6 +53,12 @@ func (s *Space) Check(bytes int64) error {
 	return nil
 }
 
+// Spare is Check for that many bytes beyond the reserve. The ballast counts as part of
+// the reserve, or it and a journal grown by a burst would leave a small disk no room at all.
+func (s *Space) Spare(bytes int64) error {
+	return s.Check(Reserve + bytes - min(disk.FileUsage(filepath.Join(s.dir, ballastFile)), maxBallast))
+}
+
 // Need is Check for work that must go on, for which it gives up the ballast.
 func (s *Space) Need(bytes int64) error {
 	err := s.Check(bytes)
@@ -72,8 +80,8 @@ func (s *Space) DropBallast() bool {
 func (s *Space) Restock(storeBytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	path, want := filepath.Join(s.dir, ballastFile), min(minBallast*(1+storeBytes/minBallast), maxBallast)
-	if info, err := os.Stat(path); err == nil && info.Size() >= want || s.Check(Reserve+want) != nil {
+	path, want := filepath.Join(s.dir, ballastFile), min(minBallast*(1+storeBytes/ballastStep), maxBallast)
+	if info, err := os.Stat(path); err == nil && info.Size() >= want || s.Spare(0) != nil {
 		return
 	}
 	if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, disk.FileMode); err == nil {

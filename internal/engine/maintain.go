@@ -94,13 +94,21 @@ func (e *Engine) acquire(ctx context.Context, turn *semaphore.Weighted) error {
 // inStore runs f between checkpoints, and is called without the lock. If f fails, so does the engine.
 func (e *Engine) inStore(ctx context.Context, f func() error) error {
 	j := job{f, make(chan error, 1)}
-	select {
-	case e.jobs <- j:
-		return <-j.done
-	case <-e.stopLoops:
-		return errClosed
-	case <-ctx.Done():
-		return ctx.Err()
+	for {
+		e.mu.Lock()
+		starved, changed := e.starved, e.progress.next()
+		if e.unlock(); starved != nil {
+			return starved // the checkpoint ahead of it may wait for ever
+		}
+		select {
+		case e.jobs <- j:
+			return <-j.done
+		case <-changed:
+		case <-e.stopLoops:
+			return errClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 

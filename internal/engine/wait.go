@@ -17,12 +17,17 @@ func (s *signal) broadcast() {
 	}
 }
 
-// await lets go of the lock until the next broadcast or the end of ctx.
-func (e *Engine) await(ctx context.Context, s *signal) {
+// next returns a channel that the next broadcast closes.
+func (s *signal) next() <-chan struct{} {
 	if s.ch == nil {
 		s.ch = make(chan struct{})
 	}
-	ch := s.ch
+	return s.ch
+}
+
+// await lets go of the lock until the next broadcast or the end of ctx.
+func (e *Engine) await(ctx context.Context, s *signal) {
+	ch := s.next()
 	e.unlock()
 	select {
 	case <-ch:

@@ -34,7 +34,7 @@ func (s *Store) Put(chunks []StreamChunk) error {
 
 func chunkBytes(chunks []StreamChunk) (bytes int64) {
 	for i := range chunks {
-		bytes += int64(chunks[i].Size()) + 256 // its key, here and in a table
+		bytes += int64(chunks[i].Size()) + 2*keyCost // its key goes in the value log too
 	}
 	return bytes
 }

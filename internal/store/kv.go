@@ -23,6 +23,8 @@ const (
 	kindSentinel = 'x' // see BeginReclaim
 
 	keySize = 17
+	// keyCost covers writing a key and deleting it, in a memtable and in a table.
+	keyCost = 256
 	// A value ends with its key and a checksum, since damage can hand one key another's value.
 	trailerSize = keySize + 4
 	// copies is how often the root and the state are stored, since damage to them would take every topic.
@@ -143,6 +145,7 @@ func (w *writer) deleteItem(item *badger.Item) {
 }
 
 func (w *writer) do(op func() error) {
+	w.s.index += keyCost
 	for w.err == nil {
 		fresh := w.txn == nil
 		if fresh {

@@ -47,7 +47,9 @@ func (s *Store) merge(f func() error) error {
 		if err == nil {
 			err = s.saveUndo()
 		}
-		if err != nil {
+		if s.broken != nil {
+			return s.broken
+		} else if err != nil {
 			return errors.Join(errPostponed, err, disk.RemoveAll(s.undoDraftPath()))
 		}
 		s.broken = errors.New("a merge of Badger's tables did not finish")
@@ -57,14 +59,14 @@ func (s *Store) merge(f func() error) error {
 			}
 		}
 		if err == nil {
-			err = errors.Join(s.syncFiles(), s.before(StepMerged))
+			err = firstError(s.syncFiles, func() error { return s.before(StepMerged) }, s.dropUndo)
 		}
 		if err != nil {
 			s.broken = fmt.Errorf("a merge of Badger's tables failed, and reopening will undo it: %w", err)
 			return s.broken
 		}
 		s.broken = nil
-		return s.dropUndo()
+		return nil
 	})
 }
 
@@ -101,6 +103,18 @@ func indexFiles(dir string) (files []string, memtables int, err error) {
 	return files, memtables, err
 }
 
+// indexUsage returns the space that the index files take, or a memtable's worth if that cannot be known.
+func indexUsage(dir string) (bytes int64) {
+	files, _, err := indexFiles(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return memTableSize
+	}
+	for _, file := range files {
+		bytes += disk.FileUsage(filepath.Join(dir, file))
+	}
+	return bytes
+}
+
 func (s *Store) saveUndo() error {
 	files, memtables, err := indexFiles(s.path)
 	if err == nil && memtables > 1 {
@@ -116,10 +130,9 @@ func (s *Store) saveUndo() error {
 		func() error { return disk.AwaitDescriptors(s.path, spareDescriptors) },
 		func() error { return os.Rename(draft, s.undoPath()) },
 		func() error {
-			if err := disk.SyncDir(filepath.Dir(s.path)); err != nil {
-				return errors.Join(err, os.Rename(s.undoPath(), draft)) // it must not outlive later writes
-			}
-			return nil
+			// If this fails the copy may or may not be found at Open, so no write may follow it.
+			s.broken = disk.SyncDir(filepath.Dir(s.path))
+			return s.broken
 		},
 	)
 }

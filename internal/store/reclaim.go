@@ -10,7 +10,6 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
-	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/disk"
 )
 
@@ -27,9 +26,9 @@ const (
 // when a merge drops the deleted keys, and merges only what has been flushed.
 // Dropping a prefix is the one way to force a flush.
 func (s *Store) BeginReclaim() (bool, error) {
-	short := s.space.Check(datadir.Reserve+maxTxnBytes) != nil
+	short := s.short()
 	if s.deleted < reclaimAt && (!short || s.deleted < reclaimSoonAt) {
-		return false, nil
+		return s.reclaiming, nil
 	}
 	if err := s.space.Need(s.floor()); err != nil {
 		return false, err
@@ -40,26 +39,41 @@ func (s *Store) BeginReclaim() (bool, error) {
 		}
 	}
 	sentinel := key{kind: kindSentinel}
-	err := s.write(StepMerge, func(w *writer) { w.set(sentinel, func(b []byte) []byte { return b }) })
+	err := s.write(StepMerge, func(w *writer) {
+		w.delete(padding.bytes())
+		w.set(sentinel, func(b []byte) []byte { return b })
+	})
 	if err == nil {
 		err = s.merge(func() error {
 			return firstError(func() error { return s.db.DropPrefix(sentinel.bytes()) }, func() error { return s.db.Flatten(1) })
 		})
 	}
 	if errors.Is(err, errPostponed) {
-		return false, nil
+		return s.reclaiming, nil
 	}
-	s.deleted = 0
-	return err == nil, err
+	s.deleted, s.reclaiming = 0, err == nil
+	return s.reclaiming, err
 }
+
+// short reports whether publishes are being refused, or nearly so.
+func (s *Store) short() bool { return s.space.Spare(maxTxnBytes) != nil }
+
+// padding is not the sentinel, because Badger does not count a dropped prefix as waste.
+var padding = key{kind: kindSentinel, a: 1}
 
 // finishValueLog pads the log that is being written until Badger starts another,
 // since that one is never reclaimed. On a small disk it may be all there is to free.
 func (s *Store) finishValueLog() error {
 	before, err := valueLogs(s.path)
-	for now := before; err == nil && slices.Equal(now, before) && s.space.Need(2*maxTxnBytes+s.floor()) == nil; {
+	if err != nil || len(before) == 0 {
+		return err
+	}
+	// Padding that stops short, or a log that cannot then be rewritten, would only use up the last of the space.
+	used, err := usedSize(valueLogPath(s.path, before[len(before)-1]))
+	worthwhile := used >= reclaimSoonAt && s.space.Check(valueLogSize+2*maxTxnBytes+s.floor()) == nil
+	for now := before; err == nil && worthwhile && slices.Equal(now, before) && s.space.Need(maxTxnBytes+s.floor()) == nil; {
 		err = s.write(StepMerge, func(w *writer) {
-			w.set(key{kind: kindSentinel}, func(b []byte) []byte { return append(b, make([]byte, maxTxnBytes/2)...) })
+			w.set(padding, func(b []byte) []byte { return append(b, make([]byte, maxTxnBytes/2)...) })
 		})
 		if err == nil {
 			now, err = valueLogs(s.path)
@@ -74,11 +88,12 @@ func (s *Store) Reclaim(live int64) (more bool, err error) {
 	// Badger looks only at the log with the most waste. If that one is large and
 	// mostly live, it shields any number of small dead ones, so the bar has to drop.
 	ratio := 0.5
-	if disk.Usage(s.path) > 2*live+slack {
+	if s.short() || disk.Usage(s.path) > 2*live+slack {
 		ratio = 0.01
 	}
 	path, waste, size, err := s.mostWasteful()
 	if err != nil || size == 0 || float64(waste) < ratio*float64(size) {
+		s.reclaiming = err != nil
 		return false, err
 	}
 	if err := firstError(
@@ -91,7 +106,7 @@ func (s *Store) Reclaim(live int64) (more bool, err error) {
 	err = s.guard(func() error {
 		err := s.db.RunValueLogGC(ratio)
 		if more = err == nil; errors.Is(err, badger.ErrNoRewrite) {
-			err = nil
+			s.reclaiming, err = false, nil
 		}
 		return errors.Join(err, s.errors.take(), s.syncFiles())
 	})

@@ -46,19 +46,21 @@ const (
 
 // Store is an open Badger database.
 type Store struct {
-	db      *badger.DB
-	path    string
-	witness *datadir.Witness
-	before  func(Step) error
-	space   *datadir.Space
-	root    root
-	errors  errorLog
-	known   map[string]bool // files that are private and whose names are durable
-	merging sync.RWMutex    // guards broken, and is held through a merge
-	broken  error           // a merge has failed, so keys may be missing until the next Open
-	size    int64           // at Open, plus all that was written since
-	deleted int64           // bytes since the last reclaim
-	values  []byte          // holds the values of the open transaction
+	db         *badger.DB
+	path       string
+	witness    *datadir.Witness
+	before     func(Step) error
+	space      *datadir.Space
+	root       root
+	errors     errorLog
+	known      map[string]bool // files that are private and whose names are durable
+	merging    sync.RWMutex    // guards broken, and is held through a merge
+	broken     error           // a merge has failed, so keys may be missing until the next Open
+	size       int64           // at Open, plus all that was written since
+	index      int64           // the same for keys alone, and generously
+	reclaiming bool            // a reclaim has begun, and has not finished
+	deleted    int64           // bytes since the last reclaim
+	values     []byte          // holds the values of the open transaction
 }
 
 // Open opens the store in a locked directory and checks it against the witness.
@@ -68,7 +70,7 @@ func Open(dir *datadir.Dir, before func(Step) error) (*Store, error) {
 		before = func(Step) error { return nil }
 	}
 	s := &Store{path: dir.StorePath(), witness: dir.Witness, space: dir.Space, before: before}
-	s.size = disk.Usage(s.path)
+	s.size, s.index = disk.Usage(s.path), 4*indexUsage(s.path)
 	s.deleted = s.size // for all that is known, it is all waste
 	err := s.guard(func() (err error) {
 		if err := firstError(func() error { return s.space.Need(s.floor()) }, s.preflight); err != nil {
@@ -120,8 +122,8 @@ func blame(path string, err error) error {
 	return fault.New(fault.ErrCorrupt, "opening %s: %s", path, firstLine(err))
 }
 
-// floor is the space that any write may need beyond its own, for flushing a memtable.
-func (s *Store) floor() int64 { return min(256<<10+s.size, memTableSize) }
+// floor is the space that any write may need beyond its own, for deleting keys and flushing a memtable.
+func (s *Store) floor() int64 { return min(256<<10+s.index, memTableSize) }
 
 // Close closes the database, which flushes its memtable.
 func (s *Store) Close() error {
