@@ -134,6 +134,9 @@ func ReadBackup(ctx context.Context, in io.Reader, each func(stream uint64, chun
 	var snapshot []byte
 	err := r.start()
 	for ; err == nil && r.kind == blockState; err = r.next() {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		snapshot = append(snapshot, r.body...)
 	}
 	if err != nil {
@@ -165,8 +168,10 @@ func ReadBackup(ctx context.Context, in io.Reader, each func(stream uint64, chun
 	if err != nil {
 		return nil, err
 	}
-	if n, _ := io.ReadFull(in, make([]byte, 1)); r.kind != blockEnd || n > 0 {
+	if n, err := io.ReadFull(in, make([]byte, 1)); r.kind != blockEnd || n > 0 {
 		return nil, r.corrupt("it goes on past its end")
+	} else if !errors.Is(err, io.EOF) {
+		return nil, err
 	}
 	meter.Finish()
 	return s, nil

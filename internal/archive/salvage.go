@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/fault"
@@ -50,6 +51,9 @@ func Salvage(ctx context.Context, from, to string) (_ Report, err error) {
 		return Report{}, err
 	}
 	defer func() { err = errors.Join(err, s.dir.Close()) }()
+	if s.dir.Holds(to) {
+		return Report{}, fault.New(fault.ErrInvalid, "%s is inside the store to salvage", to)
+	}
 
 	meter := progress.Start(ctx, 2*disk.Usage(s.dir.StorePath()))
 	err = build(to, func(put putFunc) (_ *state.State, err error) {
@@ -61,6 +65,7 @@ func Salvage(ctx context.Context, from, to string) (_ Report, err error) {
 		if !current {
 			s.adoptStreams()
 		}
+		s.dropDamagedSurvivors()
 		return s.state, Walk(ctx, s.state, s.chunk, meter, func(p Piece) error { return put(p.ID, s.copy(p)) })
 	})
 	if err != nil {
@@ -169,6 +174,39 @@ func (s *salvage) adoptStreams() {
 			s.problem("messages of an unknown topic are in %s", name)
 		}
 	}
+}
+
+// dropDamagedSurvivors undoes each compaction whose result is damaged, if the raw log can stand in for it.
+func (s *salvage) dropDamagedSurvivors() {
+	for _, stream := range s.state.Streams() {
+		l := stream.Log
+		if stream.ID == l.ID || l.Floor > 0 {
+			continue
+		}
+		lost := s.unreadable(stream.ID, stream.To)
+		if lost.Len() == 0 {
+			continue
+		}
+		onlySurvivors := s.unreadable(l.ID, stream.To)
+		for from, to := range lost.Within(1, stream.To) {
+			onlySurvivors.Remove(from, to)
+		}
+		if onlySurvivors.Len() == 0 {
+			l.UndoCompaction()
+		}
+	}
+}
+
+func (s *salvage) unreadable(stream, to uint64) (lost cursor.Ranges) {
+	for seq := uint64(1); seq <= to; {
+		chunk, err := s.chunk(stream, seq)
+		last := min(max(chunk.Last, seq), to)
+		if err != nil {
+			lost.Add(seq, last)
+		}
+		seq = last + 1
+	}
+	return lost
 }
 
 func (s *salvage) chunk(stream, seq uint64) (record.Chunk, error) {

@@ -44,7 +44,7 @@ func Walk(ctx context.Context, s *state.State, source Source, meter *progress.Me
 			seq = p.To + 1
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 func checkChunk(stream state.Stream, chunk *record.Chunk) (err error) {

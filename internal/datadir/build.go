@@ -23,21 +23,14 @@ func Build(path string, fill func(*Dir) error) (err error) {
 		return err
 	}
 	entries, err := os.ReadDir(path)
-	existed := !errors.Is(err, fs.ErrNotExist)
-	if existed && err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.ErrInvalid, "%s is not a directory that can be read: %w", path, err)
 	}
 	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(litter, e.Name()) }); i >= 0 {
 		return fault.New(fault.ErrInvalid, "%s is not empty: it holds %q", path, entries[i].Name())
 	}
-	if err := makeDirs(path); err != nil {
-		return err
-	}
-	draft := filepath.Join(path, buildDir)
-	if err := os.Mkdir(draft, disk.DirMode); err != nil { // also keeps out a second builder
-		return err
-	}
-	made := []string{draft}
+	var made []string
+	missing := missingDirs(path)
 	defer func() {
 		if err == nil {
 			return
@@ -45,10 +38,18 @@ func Build(path string, fill func(*Dir) error) (err error) {
 		for _, entry := range slices.Backward(made) {
 			err = errors.Join(err, os.RemoveAll(entry))
 		}
-		if !existed {
-			err = errors.Join(err, os.Remove(path))
+		for _, dir := range missing {
+			_ = os.Remove(dir) // it stays if someone else has put something in it
 		}
 	}()
+	if err := makeDirs(path); err != nil {
+		return err
+	}
+	draft := filepath.Join(path, buildDir)
+	if err := os.Mkdir(draft, disk.DirMode); err != nil { // also keeps out a second builder
+		return err
+	}
+	made = append(made, draft)
 
 	d, err := Open(draft)
 	if err != nil {
@@ -65,6 +66,17 @@ func Build(path string, fill func(*Dir) error) (err error) {
 		made = append(made, filepath.Join(path, name))
 	}
 	return errors.Join(os.RemoveAll(draft), disk.SyncDir(path))
+}
+
+// missingDirs returns path and its parents, deepest first, up to one that exists.
+func missingDirs(path string) (dirs []string) {
+	for ; filepath.Dir(path) != path; path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		dirs = append(dirs, path)
+	}
+	return dirs
 }
 
 // Wreck is a store's directory, locked for reading whatever state it is in.
@@ -94,6 +106,23 @@ func OpenWreck(path string) (*Wreck, error) {
 		}
 	}
 	return w, nil
+}
+
+// Holds reports whether path is, or would be, within the wreck.
+func (w *Wreck) Holds(path string) bool {
+	own, err := os.Stat(w.Path)
+	if err == nil {
+		path, err = absolute(path)
+	}
+	for ; err == nil && filepath.Dir(path) != path; path = filepath.Dir(path) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			path = resolved
+		}
+		if info, err := os.Stat(path); err == nil && os.SameFile(info, own) {
+			return true
+		}
+	}
+	return false
 }
 
 // Close releases the lock.

@@ -14,31 +14,41 @@ func (j *Journal) Replay(from Mark, apply func(body []byte) error) (dropped uint
 	if from.Epoch == 0 {
 		return 0, nil
 	}
-	next := from.Frame
-	var rests [2][]byte
-	for i, index := range [2]int{from.Segment, 1 - from.Segment} {
-		data, err := j.segments[index].read()
-		if err != nil {
+	var segments [2][]byte
+	for i := range segments {
+		if segments[i], err = j.segments[i].read(); err != nil {
 			return 0, err
 		}
+	}
+	_, dropped, err = replay(segments, from, apply)
+	return dropped, err
+}
+
+// replay also returns the first frame that it did not apply.
+func replay(segments [2][]byte, from Mark, apply func(body []byte) error) (next, dropped uint64, err error) {
+	next = from.Frame
+	var rests [2][]byte
+	for i, index := range [2]int{from.Segment, 1 - from.Segment} {
+		data := segments[index]
 		for {
 			h, ok := parseHeader(data, from.Epoch)
 			ok = ok && h.number == next && h.size > 0
 			if len(data) < HeaderSize || ok && int64(h.size) > int64(len(data)-HeaderSize) {
-				return 0, fault.New(fault.ErrCorrupt, "journal segment %d is missing or cut short at frame %d", index, next)
+				return next, 0, fault.New(fault.ErrCorrupt, "journal segment %d is missing or cut short at frame %d", index, next)
 			}
 			if !ok || record.Checksum(0, data[HeaderSize:][:h.size]) != h.sum {
 				break
 			}
 			if err := apply(data[HeaderSize:][:h.size]); err != nil {
-				return 0, fault.New(fault.ErrCorrupt, "journal frame %d: %w", next, err)
+				return next, 0, fault.New(fault.ErrCorrupt, "journal frame %d: %w", next, err)
 			}
 			data = data[HeaderSize:][h.size:]
 			next++
 		}
 		rests[i] = data
 	}
-	return checkRest(rests, from.Epoch, next)
+	dropped, err = checkRest(rests, from.Epoch, next)
+	return next, dropped, err
 }
 
 // checkRest looks through the bytes that replay did not reach for frames numbered next or later.

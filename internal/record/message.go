@@ -90,8 +90,8 @@ func (r Record) Key() (key []byte) {
 }
 
 func readHead(c *Codec) (head Head, flags uint64) {
+	c.Require(len(c.Buf) > 0 && c.Buf[0] <= allFlags) // one byte, as Key takes it to be
 	c.Uint(&flags)
-	c.Require(flags <= allFlags)
 	c.Bytes(&head.Key)
 	if flags&hasEventTime != 0 {
 		c.Time(&head.EventTime)

@@ -96,11 +96,23 @@ func (e *Compact) apply(s *State) bool {
 		return false
 	}
 	if l.Survivors.Stream != next.Stream {
+		if next.Stream != 0 && s.inUse(next.Stream) {
+			return false
+		}
 		s.freeSurvivors(l)
 	}
-	l.Survivors, l.Topic.CompactedAt = next, e.At
+	l.Survivors, l.Topic.CompactedAt = next, e.At.UTC() // as it is after a reopen
 	s.LastID = max(s.LastID, next.Stream)
 	return true
+}
+
+func (s *State) inUse(id uint64) bool {
+	for _, l := range s.logs {
+		if l.ID == id || l.Survivors.Stream == id || l.Topic.ID == id {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *State) freeSurvivors(l *Log) {

@@ -19,7 +19,27 @@ func (s *State) Snapshot() []byte {
 func (s *State) Restore(snapshot []byte) error {
 	c := record.Reader(snapshot)
 	s.fields(&c)
+	c.Require(s.numbersAreDistinct())
 	return c.Finish()
+}
+
+// numbersAreDistinct reports whether no number is in use twice, or will be given out again.
+func (s *State) numbersAreDistinct() bool {
+	var ids []uint64
+	for _, t := range s.Topics {
+		ids = append(ids, t.ID)
+		logs := slices.Clone(t.Partitions)
+		for _, sub := range t.Subscriptions {
+			logs = append(logs, &sub.Redriven)
+		}
+		for _, l := range logs {
+			if ids = append(ids, l.ID); l.Survivors.Stream != 0 {
+				ids = append(ids, l.Survivors.Stream)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return len(ids) == 0 || ids[0] > 0 && ids[len(ids)-1] <= s.LastID && len(slices.Compact(ids)) == len(ids)
 }
 
 func (s *State) fields(c *record.Codec) {

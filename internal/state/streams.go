@@ -48,13 +48,21 @@ func (s *State) Size() (bytes int64) {
 
 // Adopt makes a topic that keeps everything out of a stream whose own is lost, and reports whether it could.
 func (s *State) Adopt(topic string, x record.Extent) bool {
-	if !s.canCreate(topic, 1) || s.logs[x.Stream] != nil {
+	if !s.canCreate(topic, 1) || x.Stream == 0 || s.inUse(x.Stream) {
 		return false
 	}
 	t := &Topic{ID: max(s.LastID, x.Stream) + 1, Name: topic, HasOwn: true, Partitions: []*Log{{ID: x.Stream, Floor: x.From - 1, Head: x.To}}}
 	t.Own.Retention.KeepAckedFor = fault.Unlimited
 	s.addTopic(t)
 	return true
+}
+
+// UndoCompaction drops the survivors of a partition from which nothing has been trimmed.
+func (l *Log) UndoCompaction() {
+	l.Survivors = Survivors{}
+	for _, sub := range l.Topic.Subscriptions {
+		sub.Lanes[l.Lane].Fresh = 0 // it may now see values whose tombstones were to be hidden
+	}
 }
 
 // String names the log for an error. It reads only what never changes.
