@@ -546,3 +546,22 @@ func TestOneDistantRetryDoesNotExcuseAnAbandonedSharedSubscription(t *testing.T)
 		s.wantReap(7, 7)
 	})
 }
+
+func TestALoggerMayPublish(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var s *store
+		logger := slog.New(slog.NewTextHandler(writerFunc(func(line []byte) (int, error) {
+			s.publish("logs", string(line))
+			return len(line), nil
+		}), nil))
+		s = openStore(t, brock.Options{NoSync: true, MaintenanceInterval: brock.Unlimited, Logger: logger})
+		must(s.ConfigureTopic(s.ctx, "orders", brock.TopicConfig{Retention: brock.Retention{MaxBacklog: 1}}))
+		check(t, s.subscribe(billingConfig(brock.Exclusive)).Close())
+		s.publish("orders", "lost", "kept")
+		time.Sleep(time.Hour)
+		must(s.Reap(s.ctx))
+		s.subscribe(billingConfig(brock.Exclusive))
+		wantEqual(t, "warnings at the trim and at the resume", len(s.recordsOf("logs")), 2)
+	})
+}

@@ -243,9 +243,13 @@ func (e *Engine) flush() {
 		cp = e.cut()
 	}
 
+	// Notes must wait until the journal is free, or a logger that publishes would wait for itself.
+	notes := e.notes
+	e.notes = nil
 	e.unlock()
 	err := e.writeFrame(f, durable, cp)
 	e.mu.Lock()
+	e.notes = notes
 
 	e.writing = nil
 	if err != nil {
