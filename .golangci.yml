@@ -34,7 +34,7 @@ linters:
   exclusions:
     rules:
       # Programs and tests own their process.
-      - path: (_test\.go$|^examples/|^cmd/)
+      - path: (_test\.go$|^examples/|^cmd/|^internal/e2e/)
         linters: [forbidigo]
 
 formatters:

@@ -195,9 +195,11 @@ func (d *Delivery) Emit(topic string, msgs ...Message) {
 func (d *Delivery) Emitted() []Emission { return slices.Clone(d.emitted) }
 
 func newDelivery(handle *engine.Delivery) (*Delivery, error) {
-	d := &Delivery{Attempt: handle.Attempt(), handle: handle}
-	r, err := handle.Record()
-	d.Record = newRecord(r)
+	var r engine.Record
+	err := handle.Decode(&r)
+	d := new(Delivery)
+	d.fill(&r)
+	d.Attempt, d.handle = handle.Attempt(), handle
 	return d, err
 }
 

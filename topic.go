@@ -62,15 +62,16 @@ type Record struct {
 	SchemaVersion int
 }
 
-func newRecord(r engine.Record) Record {
-	return Record{
-		Message:       Message{Key: r.Key, Payload: r.Payload, ContentType: r.ContentType, Properties: r.Properties, EventTime: r.EventTime, Schema: r.Schema},
-		Topic:         r.Topic,
-		ID:            ID(r.ID),
-		PublishTime:   r.PublishTime,
-		Producer:      r.Producer,
-		SchemaVersion: r.SchemaVersion,
-	}
+func newRecord(from engine.Record) (r Record) {
+	r.fill(&from)
+	return r
+}
+
+// fill writes in place, to spare each delivery a copy of the whole record.
+func (r *Record) fill(from *engine.Record) {
+	r.Key, r.Payload, r.ContentType, r.Properties = from.Key, from.Payload, from.ContentType, from.Properties
+	r.EventTime, r.Schema, r.SchemaVersion = from.EventTime, from.Schema, from.SchemaVersion
+	r.Topic, r.ID, r.PublishTime, r.Producer = from.Topic, ID(from.ID), from.PublishTime, from.Producer
 }
 
 // TopicConfig is a topic's stored settings.

@@ -27,9 +27,6 @@ type Pos struct {
 	Seq  uint64
 }
 
-// key packs a position into the kind of map key that is fastest. No lane gets to 2^55.
-func (p Pos) key() uint64 { return uint64(p.Lane)<<55 | p.Seq }
-
 // Attempts is the record of a message's failed deliveries.
 type Attempts struct {
 	Count   int
@@ -99,7 +96,7 @@ type Cursor struct {
 	consumers  []Consumer // in order of joining
 	counter    uint64
 
-	items      map[uint64]*item
+	items      index
 	keys       map[uint64]*group // those that have messages or leases
 	partitions []*group          // kept, as there are few
 	ready      heap[*item]       // for any taker
@@ -119,7 +116,6 @@ func New(mode Mode, lockKeys bool, ackTimeout time.Duration) *Cursor {
 	return &Cursor{
 		policy:     policyOf(mode, lockKeys),
 		ackTimeout: ackTimeout,
-		items:      map[uint64]*item{},
 		keys:       map[uint64]*group{},
 		ready:      byTicket,
 		following:  byTicket,
@@ -153,12 +149,15 @@ func (c *Cursor) Leave(id Consumer) {
 	}
 }
 
+// ByKey reports whether Offer needs a message's key.
+func (c *Cursor) ByKey() bool { return c.policy.byKey }
+
 // Serves reports whether a consumer may be given messages.
 func (c *Cursor) Serves(id Consumer) bool { return !c.policy.oneActive || c.consumers[0] == id }
 
 // Wants reports whether offering the next message of a lane could give the taker work.
 func (c *Cursor) Wants(lane int, t Taker) bool {
-	if len(c.items) >= MaxOpen {
+	if c.items.len >= MaxOpen {
 		return false
 	}
 	if lane >= len(c.partitions) {
@@ -173,7 +172,7 @@ func (c *Cursor) Offer(pos Pos, route Route, attempts Attempts, now time.Time) {
 	it := c.spareItems.get()
 	*it = item{pos: pos, attempts: attempts, order: c.next()}
 	it.groupID, it.grouped = c.policy.groupOf(route)
-	c.items[pos.key()] = it
+	c.items.add(it)
 	c.enqueue(it, attempts.RetryAt.After(now))
 }
 
@@ -191,7 +190,7 @@ func (c *Cursor) Next(t Taker) (pos Pos, failures int, ok bool) {
 
 // Take leases the message that Next returned, filling in l.
 func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
-	it := c.items[pos.key()]
+	it := c.items.get(pos)
 	l.Pos, l.Attempt, l.taker, l.item = pos, it.attempts.Count+1, t, it
 	if c.ackTimeout > 0 {
 		l.Deadline = now.Add(c.ackTimeout)
@@ -212,7 +211,7 @@ func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
 
 // Ack forgets a message, whatever its state.
 func (c *Cursor) Ack(pos Pos) {
-	it := c.items[pos.key()]
+	it := c.items.get(pos)
 	if it == nil {
 		return
 	}
@@ -222,13 +221,13 @@ func (c *Cursor) Ack(pos Pos) {
 	} else {
 		c.dequeue(it)
 	}
-	delete(c.items, pos.key())
+	c.items.remove(it)
 	c.spareItems.put(it)
 }
 
 // AckThrough forgets a lane's messages up to seq.
 func (c *Cursor) AckThrough(lane int, seq uint64) {
-	for _, it := range c.items {
+	for it := range c.items.all() {
 		if it.pos.Lane == lane && it.pos.Seq <= seq {
 			c.Ack(it.pos)
 		}
@@ -276,7 +275,7 @@ func (c *Cursor) Restart(l *Lease, now time.Time) {
 // Revive gives a Solo lease that has timed out its message back, with no
 // deadline, unless the message is done or with another attempt.
 func (c *Cursor) Revive(l *Lease) {
-	if it := c.items[l.Pos.key()]; it != nil && it.lease == nil {
+	if it := c.items.get(l.Pos); it != nil && it.lease == nil {
 		c.dequeue(it)
 		l.item, l.Deadline, it.lease = it, time.Time{}, l
 		c.leases.push(l)

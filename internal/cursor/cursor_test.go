@@ -95,7 +95,7 @@ func (s *sim) run() {
 	for len(s.held) > 0 {
 		s.finish(0)
 	}
-	if c := s.cursor; len(c.items)+len(c.keys)+len(c.ready.elems)+len(c.following.elems)+len(c.retries.elems)+c.InFlight() > 0 {
+	if c := s.cursor; c.items.len+len(c.keys)+len(c.ready.elems)+len(c.following.elems)+len(c.retries.elems)+c.InFlight() > 0 {
 		s.Errorf("the cursor still holds something: %+v", c)
 	}
 }

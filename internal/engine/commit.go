@@ -29,6 +29,7 @@ const (
 	lingerFor = 5 * time.Millisecond
 	// noSyncEvery leaves a sync time to finish within the second that NoSync promises.
 	noSyncEvery = 500 * time.Millisecond
+	quickSync   = 2 * time.Millisecond
 	// maxSpare is the largest buffer that is kept for reuse.
 	maxSpare = 4 << 20
 )
@@ -66,6 +67,9 @@ type pipeline struct {
 	spare   frame  // the buffers of the last frame written
 	kick    chan struct{}
 	syncDue bool // under NoSync
+	// quick says that the last sync was short and served one caller. The next caller
+	// then does its own, although it cannot heed its context meanwhile.
+	quick bool
 
 	linger, syncLater *alarm
 }
@@ -173,8 +177,8 @@ func (e *Engine) commit(ctx context.Context) error {
 	case e.err != nil:
 	case f.empty():
 		f = e.writing
-	case e.opts.NoSync && e.writing == nil:
-		// Without a sync, the write costs less than waking the goroutine would.
+	case e.writing == nil && (e.opts.NoSync || e.quick && !f.urgent):
+		// Handing over to the goroutine and back would cost a good part of the write.
 		if e.flush(); e.flushDue() {
 			nudge(e.kick)
 		}
@@ -247,8 +251,11 @@ func (e *Engine) flush() {
 	notes := e.notes
 	e.notes = nil
 	e.unlock()
+	start := time.Since(e.opened)
 	err := e.writeFrame(f, durable, cp)
+	took := time.Since(e.opened) - start
 	e.mu.Lock()
+	e.quick = took < quickSync && f.crowd <= 1 && e.open.crowd == 0
 	e.notes = notes
 
 	e.writing = nil

@@ -22,18 +22,25 @@ type Record struct {
 }
 
 // decode needs no lock.
-func decode(l *state.Log, r record.Record) (Record, error) {
-	m, err := r.Message()
-	var text string
-	if versions := l.Topic.Schemas(); m.SchemaVersion > len(versions) {
+func decode(l *state.Log, r record.Record) (decoded Record, err error) {
+	if err := decoded.fill(l, &r); err != nil {
+		return Record{}, err
+	}
+	return decoded, nil
+}
+
+func (d *Record) fill(l *state.Log, r *record.Record) error {
+	err := record.Decode(r.Body, &d.Message)
+	if versions := l.Topic.Schemas(); d.SchemaVersion > len(versions) {
 		err = record.ErrMalformed
-	} else if m.SchemaVersion > 0 {
-		text = versions[m.SchemaVersion-1]
+	} else if d.SchemaVersion > 0 {
+		d.Schema = versions[d.SchemaVersion-1]
 	}
 	if err != nil {
-		return Record{}, place{log: l, seq: r.Seq}.corrupt(err)
+		return place{log: l, seq: r.Seq}.corrupt(err)
 	}
-	return Record{m, text, l.Topic.Name, ID{l.Lane, r.Seq}, r.PublishTime()}, nil
+	d.Topic, d.ID, d.PublishTime = l.Topic.Name, ID{l.Lane, r.Seq}, r.PublishTime()
+	return nil
 }
 
 // Position is a place in each partition. The root package documents the fields.

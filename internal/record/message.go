@@ -76,9 +76,9 @@ type Head struct {
 func (h Head) Tombstone() bool { return h.NilPayload && len(h.Key) > 0 }
 
 // Head decodes the start of the body without allocating.
-func (r Record) Head() (Head, error) {
+func (r Record) Head() (head Head, err error) {
 	c := Reader(r.Body)
-	head, _ := readHead(&c)
+	readHead(&c, &head)
 	return head, c.Err()
 }
 
@@ -89,7 +89,7 @@ func (r Record) Key() (key []byte) {
 	return key
 }
 
-func readHead(c *Codec) (head Head, flags uint64) {
+func readHead(c *Codec, head *Head) (flags uint64) {
 	c.Require(len(c.Buf) > 0 && c.Buf[0] <= allFlags) // one byte, as Key takes it to be
 	c.Uint(&flags)
 	c.Bytes(&head.Key)
@@ -97,30 +97,39 @@ func readHead(c *Codec) (head Head, flags uint64) {
 		c.Time(&head.EventTime)
 	}
 	head.NilPayload = flags&hasPayload == 0
-	return head, flags
+	return flags
 }
 
 // Message decodes the body into memory of its own.
-func (r Record) Message() (Message, error) {
-	c := Reader(r.Body)
-	head, flags := readHead(&c)
-	m := Message{EventTime: head.EventTime}
-	if flags&hasExtras == 0 {
+func (r Record) Message() (m Message, err error) {
+	err = Decode(r.Body, &m)
+	return m, err
+}
+
+// Decode is Record.Message into a zero Message, for the paths on which a copy of one counts.
+func Decode(body []byte, m *Message) error {
+	var head Head
+	c := Reader(body)
+	if flags := readHead(&c, &head); flags&hasExtras == 0 {
 		m.Key = string(head.Key)
 	} else {
-		readExtras(&c, head.Key, &m)
+		readExtras(&c, head.Key, m)
 	}
-	if head.NilPayload {
-		return m, c.Finish()
+	if m.EventTime = head.EventTime; head.NilPayload {
+		return c.Finish()
 	}
-	m.Payload = append([]byte{}, c.Buf...)
-	return m, c.Err()
+	rest := c.Buf
+	payload := make([]byte, len(rest))
+	copy(payload, rest)
+	m.Payload = payload
+	return c.Err()
 }
 
 // Check reports whether Message would succeed, without copying the payload.
 func (r Record) Check() error {
 	c := Reader(r.Body)
-	head, flags := readHead(&c)
+	var head Head
+	flags := readHead(&c, &head)
 	if flags&hasExtras != 0 {
 		readExtras(&c, nil, new(Message))
 	}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const pullWindow = 5000
+
+// jetStreamSystem is a server in this process that listens on nothing.
+type jetStreamSystem struct {
+	server *server.Server
+	conn   *nats.Conn
+	js     jetstream.JetStream
+	stream jetstream.Stream
+}
+
+func openJetStream(syncAlways bool) func(context.Context, string) (system, error) {
+	return func(ctx context.Context, dir string) (_ system, err error) {
+		j := new(jetStreamSystem)
+		j.server, err = server.NewServer(&server.Options{
+			DontListen: true, NoLog: true, NoSigs: true, MaxPayload: 2 << 20,
+			JetStream: true, StoreDir: dir, SyncAlways: syncAlways,
+		})
+		if err != nil {
+			return nil, err
+		}
+		if j.server.Start(); !j.server.ReadyForConnections(time.Minute) {
+			return nil, errors.New("the server did not start")
+		}
+		if j.conn, err = nats.Connect("", nats.InProcessServer(j.server)); err != nil {
+			return nil, err
+		}
+		if j.js, err = jetstream.New(j.conn, jetstream.WithDefaultTimeout(time.Minute)); err != nil {
+			return nil, err
+		}
+		j.stream, err = j.js.CreateStream(ctx, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
+		return j, err
+	}
+}
+
+func (j *jetStreamSystem) publish(ctx context.Context, payloads [][]byte) (err error) {
+	if len(payloads) == 1 {
+		_, err = j.js.Publish(ctx, "t", payloads[0])
+		return err
+	}
+	futures := make([]jetstream.PubAckFuture, len(payloads))
+	for i, payload := range payloads {
+		if futures[i], err = j.js.PublishAsync("t", payload); err != nil {
+			return err
+		}
+	}
+	for _, future := range futures {
+		select {
+		case <-future.Ok():
+		case err := <-future.Err():
+			return err
+		}
+	}
+	return nil
+}
+
+// subscribe keeps order with one worker only as long as nothing fails, which favours JetStream.
+func (j *jetStreamSystem) subscribe(ctx context.Context, name string, workers int) (consumer, error) {
+	c, err := j.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, AckWait: time.Minute})
+	return func(ctx context.Context, n int, handle func([]byte)) error {
+		var handled atomic.Int64
+		done := make(chan error, 1)
+		for range workers {
+			pull, err := c.Consume(func(m jetstream.Msg) {
+				if handle(m.Data()); handled.Add(1) == int64(n) {
+					done <- m.DoubleAck(ctx)
+				} else {
+					_ = m.Ack() // a lost ack would only spare JetStream work
+				}
+			}, jetstream.PullMaxMessages(pullWindow))
+			if err != nil {
+				return err
+			}
+			defer pull.Stop()
+		}
+		return <-done
+	}, err
+}
+
+func (j *jetStreamSystem) close() error {
+	j.conn.Close()
+	j.server.Shutdown()
+	j.server.WaitForShutdown()
+	return nil
+}
