@@ -5,8 +5,8 @@
 // and draining come with it.
 //
 // A Publish that returned nil survives a power cut, and delivery is at least
-// once. Every method is safe for concurrent use. The package never panics,
-// exits, prints or changes global state.
+// once. Everything but a [Delivery] is safe for concurrent use. The package never
+// panics, exits, prints or changes global state; its warnings go to a [log/slog.Logger].
 //
 // # Names
 //

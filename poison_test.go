@@ -103,16 +103,41 @@ func (s *store) crashedCopy() *store {
 	return copied
 }
 
+// crashTwice leaves as suspects the messages that a Run had within reach.
+func (s *store) crashTwice(cfg brock.SubscriptionConfig) *store {
+	for range 2 {
+		s.startRun(s.subscribe(cfg), untilCancelled)
+		time.Sleep(time.Second)
+		s = s.crashedCopy()
+	}
+	return s
+}
+
+func TestSlowSuspectsNeverOverlapAndTheirRetriesHoldNobodyBack(t *testing.T) {
+	inBubble(t, func(t bubble, s *store) {
+		cfg := billingConfig(brock.Shared)
+		cfg.Workers, cfg.AckTimeout, cfg.Retry.Backoff = 2, brock.Unlimited, time.Hour
+		s.publish("orders", "a", "a")
+		s = s.crashTwice(cfg)
+		r := s.startRun(s.subscribe(cfg), func(ctx context.Context, d *brock.Delivery) error {
+			if d.Attempt > 1 {
+				return untilCancelled(ctx, d)
+			}
+			time.Sleep(5 * time.Minute)
+			return errDeclined
+		})
+		time.Sleep(2 * time.Hour)
+		wantList(t, "calls", r.seen(), "a#1 at 0s", "a#1 at 5m0s", "a#2 at 1h5m0s", "a#2 at 1h10m0s")
+		check(t, r.stop())
+	})
+}
+
 func TestASuspectThatIsStoppedOrStuckCostsNoAttemptAndBlocksNobodyForLong(t *testing.T) {
 	inBubble(t, func(t bubble, s *store) {
 		cfg := billingConfig(brock.Shared)
 		cfg.AckTimeout, cfg.Retry.MaxAttempts = brock.Unlimited, 1
 		s.publish("orders", "slow")
-		for range 2 {
-			s.startRun(s.subscribe(cfg), untilCancelled)
-			time.Sleep(time.Second)
-			s = s.crashedCopy()
-		}
+		s = s.crashTwice(cfg)
 
 		sub := s.subscribe(cfg)
 		suspect := s.startRun(sub, untilCancelled)

@@ -549,13 +549,20 @@ func TestOneDistantRetryDoesNotExcuseAnAbandonedSharedSubscription(t *testing.T)
 
 func TestALoggerMayPublish(t *testing.T) {
 	t.Parallel()
+	publishFromLogger(t, false)
+	publishFromLogger(t, true)
+}
+
+func publishFromLogger(t *testing.T, noSync bool) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		var s *store
 		logger := slog.New(slog.NewTextHandler(writerFunc(func(line []byte) (int, error) {
 			s.publish("logs", string(line))
+			s.publish("audit", string(line))
 			return len(line), nil
 		}), nil))
-		s = openStore(t, brock.Options{NoSync: true, MaintenanceInterval: brock.Unlimited, Logger: logger})
+		s = openStore(t, brock.Options{NoSync: noSync, MaintenanceInterval: brock.Unlimited, Logger: logger})
 		must(s.ConfigureTopic(s.ctx, "orders", brock.TopicConfig{Retention: brock.Retention{MaxBacklog: 1}}))
 		check(t, s.subscribe(billingConfig(brock.Exclusive)).Close())
 		s.publish("orders", "lost", "kept")

@@ -134,8 +134,11 @@ func (t *Topic) Config() TopicConfig { return newTopicConfig(t.engine.Config()) 
 //
 // One call takes up to 100,000 messages and 32 MiB; past a limit it returns
 // [ErrTooLarge], and at the topic's cap [ErrBacklogFull]. While an exclusive
-// [Producer] is open it returns [ErrBusy]. If ctx ends or the disk fails, the messages may still have been
-// stored. Whatever it returns, the caller may then reuse its buffers.
+// [Producer] is open it returns [ErrBusy], and on a full disk [ErrDiskFull].
+//
+// If ctx ends or the disk fails, the messages may still have been stored. A ctx
+// with no deadline may not be heeded until the sync under way has ended. Whatever
+// Publish returns, the caller may then reuse its buffers.
 func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
 	return publish(ctx, t.engine, nil, msgs)
 }

@@ -188,7 +188,7 @@ func (bd binder) dictionary(n *schema.Node, t reflect.Type) (binding, error) {
 			for entry := v.MapRange(); entry.Next(); {
 				key.SetIterKey(entry)
 				item.SetIterValue(entry)
-				if entries[key.String()], err = s.nested(elem, item); err != nil {
+				if entries[s.text(key.String())], err = s.nested(elem, item); err != nil {
 					return nil, under("{}", err)
 				}
 			}

@@ -36,7 +36,9 @@ func bindScalar(n *schema.Node, t reflect.Type) (binding, error) {
 	case kind == reflect.Bool && n.Kind == schema.Boolean:
 		return bindPlain(reflect.Value.Bool, reflect.Value.SetBool), nil
 	case kind == reflect.String && n.Kind == schema.String:
-		return bindPlain(reflect.Value.String, reflect.Value.SetString), nil
+		b := bindPlain(reflect.Value.String, reflect.Value.SetString)
+		b.encode = func(s *scratch, v reflect.Value) (any, error) { return s.text(v.String()), nil }
+		return b, nil
 	case isUUID(t) && n.Kind == schema.String && n.Logical == "uuid":
 		return binding{encodeUUID, decodeUUID}, nil
 	case isBytes(t):

@@ -21,6 +21,7 @@ type Codec[T any] struct {
 	root    *binding
 	own     *schema.Resolver
 	writers writerCache
+	derived bool // so every value written comes from T, and none from a default
 }
 
 // Message is a [brock.Message] with a value in place of its payload.
@@ -40,7 +41,11 @@ func NewCodec[T any]() (*Codec[T], error) {
 	if err != nil {
 		return nil, mismatch[T]("deriving a schema from", err)
 	}
-	return ParseCodec[T](text)
+	c, err := ParseCodec[T](text)
+	if err == nil {
+		c.derived = true
+	}
+	return c, err
 }
 
 // ParseCodec binds T to the text of a schema. It returns [brock.ErrSchema] if the
@@ -113,6 +118,9 @@ func (c *Codec[T]) payload(v *T) ([]byte, error) {
 	native, err := c.root.encode(s, reflect.ValueOf(*v))
 	if err != nil {
 		return nil, err
+	}
+	if c.derived && !s.doubt {
+		return c.schema.EncodeChecked(native)
 	}
 	return c.schema.Encode(native)
 }

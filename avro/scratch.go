@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/brock/brock/internal/schema"
 )
@@ -11,9 +12,11 @@ import (
 // A scratch is the state of one encoding. It lends out the maps that goavro takes
 // records and unions in, since making them anew would cost more than the encoding.
 type scratch struct {
-	depth int
-	loans []loan
-	lent  int
+	depth   int
+	members int
+	doubt   bool // the value may be one that validation refuses
+	loans   []loan
+	lent    int
 }
 
 // A loan is left full between encodings, since overwriting keys is cheaper than
@@ -34,7 +37,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 func newScratch() *scratch { return scratches.Get().(*scratch) }
 
 func (s *scratch) release() {
-	s.depth, s.lent = 0, 0
+	s.depth, s.members, s.doubt, s.lent = 0, 0, false, 0
 	scratches.Put(s)
 }
 
@@ -63,7 +66,16 @@ func (s *scratch) nested(b *binding, v reflect.Value) (any, error) {
 		return nil, fmt.Errorf("the value is cyclic, or nested more than %d deep", schema.MaxDepth)
 	}
 	s.depth++
+	s.members++
+	// A member is at most two values, being perhaps a union, and may be one level deeper, being perhaps empty.
+	s.doubt = s.doubt || s.depth == schema.MaxDepth || 2*s.members+2 > schema.Budget(0)
 	native, err := b.encode(s, v)
 	s.depth--
 	return native, err
+}
+
+// text passes on a string that is to be encoded.
+func (s *scratch) text(text string) string {
+	s.doubt = s.doubt || !utf8.ValidString(text)
+	return text
 }

@@ -2,6 +2,7 @@ package streamx
 
 import (
 	"context"
+	"path"
 	"time"
 
 	"github.com/brock/brock"
@@ -35,13 +36,15 @@ func (s Service) Processing(topic string) brock.SubscriptionConfig {
 
 // Delivery is the config of a delivery service. Each replica gets the whole
 // compacted topic, in order and less what is outdated. It retries without limit,
-// since a replica that passed over a message would serve the wrong state.
+// since a replica that passed over a message would serve the wrong state. Only a
+// Permanent error is dead-lettered, to one topic for all of the service's replicas.
 func (s Service) Delivery(topic string) brock.SubscriptionConfig {
 	return brock.SubscriptionConfig{
 		Topic: topic, Name: s.instance,
 		Mode: brock.Exclusive, Start: brock.Earliest, ReadCompacted: true, SkipOutdated: true,
 		AckTimeout: ackTimeout,
 		Retry:      brock.Retry{MaxAttempts: brock.Unlimited},
+		DeadLetter: brock.DeadLetter{Topic: path.Base(topic) + "-" + s.id + "-DLQ"},
 	}
 }
 

@@ -153,3 +153,13 @@ func TestStoreReplicasAgreeAndRebuild(t *testing.T) {
 	log = open(t, dir)
 	wantContents(must(replica("site-1")))
 }
+
+func TestDeliveryReplicasShareOneDeadLetterTopic(t *testing.T) {
+	t.Parallel()
+	log := open(t, t.TempDir())
+	mesh := must(streamx.Setup(t.Context(), log, streamx.DefaultConfig()))
+	for i := range 3 {
+		must(log.Subscribe(t.Context(), mesh.Service("web", fmt.Sprint("web-", i)).Delivery(mesh.Topic(streamx.Outboxes, "pages"))))
+	}
+	want(t, "topics", len(log.Stats().Topics), 2)
+}

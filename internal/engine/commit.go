@@ -68,7 +68,7 @@ type pipeline struct {
 	kick    chan struct{}
 	syncDue bool // under NoSync
 	// quick says that the last sync was short and served one caller. The next caller
-	// then does its own, although it cannot heed its context meanwhile.
+	// then does its own, unless it has a deadline, which it could not heed meanwhile.
 	quick bool
 
 	linger, syncLater *alarm
@@ -172,12 +172,15 @@ func (e *Engine) hurry() {
 
 // commit releases the lock and waits until every entry written so far is durable.
 func (e *Engine) commit(ctx context.Context) error {
+	// The next frame may wait for this caller, so a logger that publishes has to come after it.
+	defer e.log(e.takeNotes())
 	f := e.open
+	_, hasDeadline := ctx.Deadline()
 	switch {
 	case e.err != nil:
 	case f.empty():
 		f = e.writing
-	case e.writing == nil && (e.opts.NoSync || e.quick && !f.urgent):
+	case e.writing == nil && (e.opts.NoSync || e.quick && !f.urgent && !hasDeadline):
 		// Handing over to the goroutine and back would cost a good part of the write.
 		if e.flush(); e.flushDue() {
 			nudge(e.kick)
@@ -247,16 +250,12 @@ func (e *Engine) flush() {
 		cp = e.cut()
 	}
 
-	// Notes must wait until the journal is free, or a logger that publishes would wait for itself.
-	notes := e.notes
-	e.notes = nil
 	e.unlock()
 	start := time.Since(e.opened)
 	err := e.writeFrame(f, durable, cp)
 	took := time.Since(e.opened) - start
 	e.mu.Lock()
 	e.quick = took < quickSync && f.crowd <= 1 && e.open.crowd == 0
-	e.notes = notes
 
 	e.writing = nil
 	if err != nil {

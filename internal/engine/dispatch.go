@@ -27,8 +27,9 @@ type subscription struct {
 	waiting      int  // takers, of all consumers
 	fetching     bool // one taker is reading from the store for all
 
-	emitting int       // workers that are trying to store their outputs
-	ackEntry state.Ack // reused, so that an ack allocates nothing
+	cleared  map[cursor.Pos]bool // suspects that are unacked, but have run without a crash
+	emitting int                 // workers that are trying to store their outputs
+	ackEntry state.Ack           // reused, so that an ack allocates nothing
 }
 
 // A lane is how far the cursor has been offered one log.

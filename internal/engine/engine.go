@@ -231,12 +231,22 @@ func (e *Engine) note(level slog.Level, text string, args ...any) {
 	e.notes = append(e.notes, note{level, text, args})
 }
 
-// unlock releases the lock and then logs the notes made under it.
-func (e *Engine) unlock() {
+func (e *Engine) takeNotes() []note {
 	notes := e.notes
 	e.notes = nil
-	e.mu.Unlock()
+	return notes
+}
+
+// log runs without the lock.
+func (e *Engine) log(notes []note) {
 	for _, n := range notes {
 		cmp.Or(e.opts.Logger, slog.Default()).Log(context.Background(), n.level, n.text, n.args...)
 	}
+}
+
+// unlock releases the lock and then logs the notes made under it.
+func (e *Engine) unlock() {
+	notes := e.takeNotes()
+	e.mu.Unlock()
+	e.log(notes)
 }

@@ -32,6 +32,7 @@ func (s *subscription) ack(pos cursor.Pos, now time.Time) {
 		s.Active = now
 	}
 	s.cursor.Ack(pos)
+	delete(s.cleared, pos)
 }
 
 func (s *subscription) writeAck(pos cursor.Pos, before uint64) {
@@ -95,7 +96,10 @@ func (s *subscription) fail(l *cursor.Lease, f failure, now time.Time) {
 func (s *subscription) expire() {
 	for s.cursor.Expired(time.Now()) != nil {
 		// Each may be a dead letter, and together they could overrun the journal.
-		if s.e.admit(context.Background()) != nil {
+		if err := s.e.admit(context.Background()); err != nil {
+			if s.e.err == nil && s.e.phase != closed {
+				s.alarm.after(spaceRetry)
+			}
 			return
 		}
 		now := time.Now()

@@ -7,11 +7,10 @@ package engine
 // was within reach at two crashes, and is still unacked, is a suspect.
 //
 // A suspect runs alone: its attempt is stored first, and no other handler of any
-// Run goes on meanwhile. If the process dies then, the attempt stands.
+// Run goes on meanwhile. If the process dies then, the attempt stands; if the
+// handler returns, the message is cleared while a consumer stays attached.
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -23,8 +22,6 @@ const (
 	minBlock, maxBlock = 16, 1 << 16
 	// killsToConvict is more than one, since a kill from outside can catch a healthy message running alone.
 	killsToConvict = 2
-	// gatePatience is how long the gate waits for a handler, which may be stuck, or waiting for one that is held back.
-	gatePatience = time.Minute
 )
 
 // reach is a lane's side of state.Lane.Reach.
@@ -59,43 +56,18 @@ func (s *subscription) inReach(pos cursor.Pos) bool {
 	return pos.Seq <= r.durable
 }
 
-// A gate lets any number of handlers run, or one suspect.
-type gate struct {
-	running int
-	alone   bool // a suspect is running
-	queued  int  // suspects that wait
-	round   int  // goes up when the gate gives up on those that are running
-	moved   signal
-}
-
-func (g *gate) admits(suspect bool) bool {
-	return !g.alone && (suspect && g.running == 0 || !suspect && g.queued == 0)
-}
-
-func (g *gate) enter(d *Delivery) {
-	g.running++
-	g.alone, d.round = d.suspect, g.round
-}
-
-func (g *gate) leave(d *Delivery) {
-	if d.round == g.round {
-		g.running--
-		g.alone = false
-		g.moved.broadcast()
-	}
-}
-
 // begin reports whether a delivery's handler may be called, which end must then follow. It may let go of the lock.
 func (r *run) begin(d *Delivery) bool {
 	s, e, l := r.c.s, r.c.s.e, &d.lease
 	reached := s.inReach(l.Pos)
-	if d.suspect = l.Pos.Seq <= s.Lanes[l.Pos.Lane].Suspect; reached && !d.suspect && e.gate.admits(false) {
+	d.suspect = l.Pos.Seq <= s.Lanes[l.Pos.Lane].Suspect && !s.cleared[l.Pos]
+	if reached && !d.suspect && e.gate.admits(d) {
 		e.gate.enter(d)
 		return true
 	}
 
 	s.cursor.Spare(l) // its timeout must not start before its handler does
-	if d.suspect && s.convict(l) {
+	if d.suspect && r.convict(l) {
 		return false
 	}
 	if !reached {
@@ -118,39 +90,20 @@ func (r *run) begin(d *Delivery) bool {
 	return true
 }
 
-// awaitGate enters the gate, unless the run stops first.
-func (r *run) awaitGate(d *Delivery) bool {
-	e := r.c.s.e
-	g := &e.gate
-	if d.suspect {
-		g.queued++
-		defer func() {
-			g.queued--
-			g.moved.broadcast()
-		}()
-	}
-	for !g.admits(d.suspect) && !r.stopping() {
-		patience, cancel := context.WithTimeout(r.taking, gatePatience)
-		round := g.round
-		if e.await(patience, &g.moved); errors.Is(patience.Err(), context.DeadlineExceeded) && !r.stopping() && g.round == round {
-			g.running, g.alone, g.round = 0, false, round+1
-			g.moved.broadcast()
-		}
-		cancel()
-	}
-	if r.stopping() {
-		return false
-	}
-	g.enter(d)
-	return true
-}
-
 // end follows a handler's return. It may let go of the lock.
 func (r *run) end(d *Delivery) {
 	if s := r.c.s; s.acquit(d) {
 		s.e.sync() // before any other handler gets the chance to crash
 	}
 	r.c.s.e.gate.leave(d)
+}
+
+// clear notes that a suspect's handler has returned, so that its retries hold nobody back.
+func (s *subscription) clear(pos cursor.Pos) {
+	if s.cleared == nil {
+		s.cleared = map[cursor.Pos]bool{}
+	}
+	s.cleared[pos] = true
 }
 
 // acquit takes back the attempt that was stored ahead of a suspect's handler, and reports whether there was one.
@@ -164,12 +117,13 @@ func (s *subscription) acquit(d *Delivery) bool {
 }
 
 // convict dead-letters a suspect that has used up its attempts by killing the process. It may let go of the lock.
-func (s *subscription) convict(l *cursor.Lease) bool {
+func (r *run) convict(l *cursor.Lease) bool {
+	s := r.c.s
 	before, limit := s.Attempts[l.Pos], s.Config.On(s.Topic).Retry.MaxAttempts
 	if before.Kills < killsToConvict || limit < 0 || before.Count < limit {
 		return false
 	}
-	if s.e.admit(context.Background()) == nil && l.Live() {
+	if r.admit() && l.Live() {
 		l.Attempt = before.Count
 		cause := fmt.Sprintf("the process died %d times while this message alone was being handled", before.Kills)
 		s.fail(l, failure{cause, cursor.Advice{Permanent: true}}, time.Now())

@@ -107,6 +107,9 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 	var now time.Time
 	if last != nil {
 		r.current[worker] = nil
+		if last.suspect {
+			c.s.clear(last.lease.Pos)
+		}
 		r.end(last)
 		now = r.settle(last, o)
 		c.s.cursor.Release(&last.lease)
@@ -172,10 +175,20 @@ func (r *run) settle(d *Delivery, o *outcome) (now time.Time) {
 	return now
 }
 
+// admit is Engine.admit, but it waits out a full disk until the run stops. It may let go of the lock.
+func (r *run) admit() bool {
+	e := r.c.s.e
+	err := e.admit(context.Background())
+	for ; errors.Is(err, fault.ErrDiskFull) && e.err == nil && r.taking.Err() == nil; err = e.admit(context.Background()) {
+		e.await(r.taking, &e.progress)
+	}
+	return err == nil
+}
+
 // fail may let go of the lock.
 func (r *run) fail(d *Delivery, f failure) {
 	s := r.c.s
-	if s.e.admit(context.Background()) != nil || !d.lease.Live() {
+	if !r.admit() || !d.lease.Live() {
 		return
 	}
 	now := time.Now()
@@ -193,7 +206,7 @@ func (r *run) emit(d *Delivery, o *outcome) error {
 	s.cursor.Spare(&d.lease) // the handler has done its part
 	s.emitting++
 	defer func() { s.emitting-- }()
-	for e.admit(context.Background()) == nil && s.awaitsAck(d) {
+	for r.admit() && s.awaitsAck(d) {
 		now := time.Now()
 		err := e.checkOutputs(s.Topic, outs, now)
 		if err == nil && o.diskFull {

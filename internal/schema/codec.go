@@ -64,17 +64,27 @@ func clipBytes(value any) any {
 
 // Encode is the reverse of Decode. The payload is never nil, which would make it a tombstone.
 // The value must not be cyclic, and must have every field of each record.
-func (s *Schema) Encode(value any) (payload []byte, err error) {
+func (s *Schema) Encode(value any) ([]byte, error) {
+	payload, err := s.EncodeChecked(value)
+	if err == nil {
+		err = s.Validate(payload)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return payload, nil
+}
+
+// EncodeChecked is Encode for a value whose strings are known to be UTF-8, and
+// which is known to be within MaxDepth and the least Budget.
+func (s *Schema) EncodeChecked(value any) (payload []byte, err error) {
 	codec, err := s.codec()
 	if err != nil {
 		return nil, err
 	}
 	defer contain(&err)
-	if payload, err = codec.BinaryFromNative(make([]byte, 0, 64), value); err != nil {
+	if payload, err = codec.BinaryFromNative(make([]byte, 0, 128), value); err != nil {
 		return nil, fmt.Errorf("%.300s", err.Error()) // goavro quotes the whole value
-	}
-	if err := s.Validate(payload); err != nil {
-		return nil, err
 	}
 	return payload, nil
 }

@@ -36,6 +36,19 @@ func (v *validator) value(n *Node, depth int) *pathError {
 	if v.budget--; v.budget < 0 {
 		return errBudget()
 	}
+	// Most numbers and lengths are one byte. Dealing with those here saves several calls for each.
+	if rest := v.rest; len(rest) > 0 && rest[0] < 0x80 {
+		size := int(rest[0] >> 1)
+		switch {
+		case n.Kind == Int || n.Kind == Long:
+			v.rest = rest[1:]
+			return nil
+		case rest[0]&1 != 0 || size >= len(rest):
+		case n.Kind == Bytes || n.Kind == String && utf8.Valid(rest[1:1+size]):
+			v.rest = rest[1+size:]
+			return nil
+		}
+	}
 	switch n.Kind {
 	case Null:
 		return nil
@@ -95,7 +108,9 @@ func (v *validator) blocks(n *Node, depth int) *pathError {
 		if err != nil {
 			return err
 		}
-		if count == 0 {
+		if count == 0 && len(keys) < 2 {
+			return nil
+		} else if count == 0 {
 			return checkDistinct(keys)
 		}
 		for range count {
@@ -145,6 +160,10 @@ func checkDistinct(keys [][]byte) *pathError {
 }
 
 func (v *validator) long() (int64, *pathError) {
+	if rest := v.rest; len(rest) > 0 && rest[0] < 0x80 {
+		v.rest = rest[1:]
+		return int64(rest[0]>>1) ^ -int64(rest[0]&1), nil
+	}
 	value, n := binary.Varint(v.rest)
 	if n == 0 {
 		return 0, errorf("the payload ends early")

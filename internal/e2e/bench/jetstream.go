@@ -67,26 +67,62 @@ func (j *jetStreamSystem) publish(ctx context.Context, payloads [][]byte) (err e
 }
 
 // subscribe keeps order with one worker only as long as nothing fails, which favours JetStream.
-func (j *jetStreamSystem) subscribe(ctx context.Context, name string, workers int) (consumer, error) {
-	c, err := j.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, AckWait: time.Minute})
+// Each backlog gets a new consumer, since a stopped one's open pulls would swallow part of the next.
+func (j *jetStreamSystem) subscribe(_ context.Context, name string, workers int) (consumer, error) {
+	next := uint64(1)
 	return func(ctx context.Context, n int, handle func([]byte)) error {
-		var handled atomic.Int64
-		done := make(chan error, 1)
-		for range workers {
-			pull, err := c.Consume(func(m jetstream.Msg) {
-				if handle(m.Data()); handled.Add(1) == int64(n) {
-					done <- m.DoubleAck(ctx)
-				} else {
-					_ = m.Ack() // a lost ack would only spare JetStream work
-				}
-			}, jetstream.PullMaxMessages(pullWindow))
-			if err != nil {
-				return err
-			}
-			defer pull.Stop()
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+		defer cancel()
+		c, err := j.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			Durable: name, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next,
+			AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, AckWait: time.Hour,
+		})
+		if err != nil {
+			return err
 		}
-		return <-done
-	}, err
+		next += uint64(n)
+		return errors.Join(drain(ctx, c, n, workers, handle), j.stream.DeleteConsumer(ctx, name))
+	}, nil
+}
+
+func drain(ctx context.Context, c jetstream.Consumer, n, workers int, handle func([]byte)) error {
+	var handled atomic.Int64
+	done := make(chan error, 1)
+	work := func(m jetstream.Msg) {
+		if handle(m.Data()); handled.Add(1) == int64(n) {
+			done <- m.DoubleAck(ctx)
+		} else {
+			_ = m.Ack() // a lost ack would only spare JetStream work
+		}
+	}
+	receive := work
+	if workers > 1 {
+		queue := make(chan jetstream.Msg, pullWindow)
+		receive = func(m jetstream.Msg) { queue <- m }
+		for range workers {
+			go func() {
+				for {
+					select {
+					case m := <-queue:
+						work(m)
+					case <-ctx.Done():
+						return
+					}
+				}
+			}()
+		}
+	}
+	pull, err := c.Consume(receive, jetstream.PullMaxMessages(pullWindow))
+	if err != nil {
+		return err
+	}
+	defer pull.Stop()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (j *jetStreamSystem) close() error {
