@@ -3,6 +3,7 @@ package brock_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -165,10 +166,14 @@ func BenchmarkValidation(b *testing.B) {
 	check(b, s.ConfigureNamespace(s.ctx, "default", brock.TopicConfig{Retention: brock.Retention{OrphanCap: brock.Unlimited}}))
 	plain, checked := s.topic("plain"), s.topic("checked")
 	must(checked.RegisterSchema(s.ctx, recordSchema(fields...)))
-	var without, with float64
+	// A fixed order would let the checkpoints, which come at fixed intervals, keep falling on one side.
+	topics, random := [2]*brock.Topic{plain, checked}, rand.New(rand.NewPCG(1, 2))
+	var seconds [2]float64
 	for b.Loop() {
-		without += timed(func() { must(plain.Publish(s.ctx, batch...)) })
-		with += timed(func() { must(checked.Publish(s.ctx, batch...)) })
+		first := random.IntN(2)
+		for _, i := range [2]int{first, 1 - first} {
+			seconds[i] += timed(func() { must(topics[i].Publish(s.ctx, batch...)) })
+		}
 	}
-	b.ReportMetric(100*(with/without-1), "%-added")
+	b.ReportMetric(100*(seconds[1]/seconds[0]-1), "%-added")
 }

@@ -53,8 +53,9 @@ func (s *subscription) take(t cursor.Taker, now time.Time) (d *Delivery, missing
 
 // reload finds a message that was offered earlier. It leaves m alone if the log no longer has it.
 func (s *subscription) reload(pos cursor.Pos, m *message) (missing place, err error) {
-	p, sp, ok := s.place(pos.Lane, pos.Seq), s.lanes[pos.Lane].span, true
+	p, sp := s.place(pos.Lane, pos.Seq), s.lanes[pos.Lane].span
 	if !sp.covers(pos.Seq) {
+		var ok bool
 		if sp, ok = s.e.find(p); !ok {
 			return p, nil
 		}

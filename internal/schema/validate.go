@@ -82,6 +82,11 @@ func (v *validator) value(n *Node, depth int) *pathError {
 		}
 		return v.value(n.Branches[i], depth)
 	}
+	return v.members(n, depth)
+}
+
+// members walks a record, an array or a map.
+func (v *validator) members(n *Node, depth int) *pathError {
 	if depth >= MaxDepth {
 		return errorf("the value is nested more than %d deep", MaxDepth)
 	}
