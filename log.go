@@ -125,7 +125,7 @@ func (l *Log) DeleteTopic(ctx context.Context, name string) error {
 type Stats struct {
 	// Topics is sorted by name, and includes dead-letter topics.
 	Topics []TopicStats
-	// DiskBytes is the space that the directory really takes.
+	// DiskBytes is the space that the directory really takes, or 0 after Close.
 	DiskBytes int64
 	// LastReap is when a pass last finished, or zero if none has since Open.
 	LastReap time.Time

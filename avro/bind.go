@@ -39,7 +39,12 @@ func (bd binder) bind(n *schema.Node, t reflect.Type) (_ *binding, err error) {
 		bd[bindKey{n, t}] = b
 		*b, err = bd.build(n, t)
 		if n.Logical == "" && nativeTypes[n.Kind] == t {
-			b.encode = func(_ *scratch, v reflect.Value) (any, error) { return v.Interface(), nil }
+			b.encode = func(s *scratch, v reflect.Value) (any, error) {
+				if n.Kind == schema.String {
+					s.text(v.String())
+				}
+				return v.Interface(), nil
+			}
 		}
 	}
 	return b, err

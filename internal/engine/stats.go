@@ -44,13 +44,19 @@ type SubscriptionStats struct {
 func (e *Engine) Stats() Stats {
 	e.mu.Lock()
 	stats := Stats{Err: e.err, LastReap: e.reaped}
-	if e.phase == closed {
+	open := e.phase != closed
+	if open {
+		e.readers.Add(1) // so that nothing is open in the directory once Close returns
+	} else {
 		stats.Err = cmp.Or(e.err, errClosed)
 	}
 	topics := slices.Collect(maps.Values(e.state.Topics))
 	e.unlock()
 
-	stats.DiskBytes = disk.Usage(e.dir.Path)
+	if open {
+		stats.DiskBytes = disk.Usage(e.dir.Path)
+		e.readers.Done()
+	}
 	// One topic at a time, so that a store with thousands does not hold up its publishers.
 	slices.SortFunc(topics, func(a, b *state.Topic) int { return cmp.Compare(a.Name, b.Name) })
 	for _, t := range topics {
