@@ -15,6 +15,8 @@ import (
 type binding struct {
 	encode func(*scratch, reflect.Value) (any, error)
 	decode func(any, reflect.Value) error
+	// fields is set for a record bound to a struct. It is in the record's order, and nil where the struct has no place.
+	fields []*boundField
 }
 
 // nativeTypes are the Go types that goavro takes as they are.
@@ -83,12 +85,25 @@ type boundField struct {
 	index []int
 }
 
+// decodeIn decodes the field into its struct.
+func (f *boundField) decodeIn(native any, v reflect.Value) error {
+	if f == nil {
+		return nil
+	}
+	if err := f.decode(native, v.FieldByIndex(f.index)); err != nil {
+		return under("."+f.name, err)
+	}
+	return nil
+}
+
 func (bd binder) record(n *schema.Node, t reflect.Type) (binding, error) {
 	fields, constants, err := bd.fields(n, t)
+	present := slices.DeleteFunc(slices.Clone(fields), func(f *boundField) bool { return f == nil })
 	return binding{
+		fields: fields,
 		encode: func(s *scratch, v reflect.Value) (any, error) {
 			record := s.borrow(n, len(n.Fields))
-			for _, f := range fields {
+			for _, f := range present {
 				native, err := s.nested(f.binding, v.FieldByIndex(f.index))
 				if err != nil {
 					return nil, under("."+f.name, err)
@@ -102,9 +117,9 @@ func (bd binder) record(n *schema.Node, t reflect.Type) (binding, error) {
 		},
 		decode: func(native any, v reflect.Value) error {
 			record, _ := native.(map[string]any)
-			for _, f := range fields {
-				if err := f.decode(record[f.name], v.FieldByIndex(f.index)); err != nil {
-					return under("."+f.name, err)
+			for _, f := range present {
+				if err := f.decodeIn(record[f.name], v); err != nil {
+					return err
 				}
 			}
 			return nil
@@ -113,7 +128,7 @@ func (bd binder) record(n *schema.Node, t reflect.Type) (binding, error) {
 }
 
 // fields binds a record's fields to a struct's, and returns the defaults of those that the struct lacks.
-func (bd binder) fields(n *schema.Node, t reflect.Type) (fields []boundField, constants map[string]any, err error) {
+func (bd binder) fields(n *schema.Node, t reflect.Type) (fields []*boundField, constants map[string]any, err error) {
 	members, err := membersOf(t)
 	if err != nil {
 		return nil, nil, err
@@ -123,13 +138,12 @@ func (bd binder) fields(n *schema.Node, t reflect.Type) (fields []boundField, co
 		names = append(names, f.Name)
 	}
 	paired := pairMembers(names, members)
-	constants = map[string]any{}
+	fields, constants = make([]*boundField, len(paired)), map[string]any{}
 	for i, j := range paired {
 		switch f := &n.Fields[i]; {
 		case j >= 0:
-			bound := boundField{name: f.Name, index: members[j].index}
-			bound.binding, err = bd.bind(f.Type, members[j].typ)
-			fields = append(fields, bound)
+			fields[i] = &boundField{name: f.Name, index: members[j].index}
+			fields[i].binding, err = bd.bind(f.Type, members[j].typ)
 		case f.Default != nil:
 			constants[f.Name], err = schema.DefaultOf(f)
 		default:

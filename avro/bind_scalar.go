@@ -40,7 +40,7 @@ func bindScalar(n *schema.Node, t reflect.Type) (binding, error) {
 		b.encode = func(s *scratch, v reflect.Value) (any, error) { return s.text(v.String()), nil }
 		return b, nil
 	case isUUID(t) && n.Kind == schema.String && n.Logical == "uuid":
-		return binding{encodeUUID, decodeUUID}, nil
+		return binding{encode: encodeUUID, decode: decodeUUID}, nil
 	case isBytes(t):
 		return bindBytes(n, t)
 	}

@@ -20,6 +20,7 @@ type Codec[T any] struct {
 	schema  *schema.Schema
 	root    *binding
 	own     *schema.Resolver
+	split   *schema.Splitter // a faster own, where it applies
 	writers writerCache
 	derived bool // so every value written comes from T, and none from a default
 }
@@ -78,7 +79,11 @@ func ParseCodec[T any](avsc string) (*Codec[T], error) {
 	if err != nil {
 		return nil, mismatch[T]("binding the schema to", err)
 	}
-	return &Codec[T]{schema: s, root: root, own: schema.NewResolver(s, s)}, nil
+	c := &Codec[T]{schema: s, root: root, own: schema.NewResolver(s, s)}
+	if root.fields != nil {
+		c.split = schema.NewSplitter(s)
+	}
+	return c, nil
 }
 
 // Schema returns the schema's text, as derived or as given.
@@ -135,29 +140,30 @@ func (c *Codec[T]) Decode(m brock.Message) (*T, error) {
 	if m.Payload == nil && m.Key != "" {
 		return nil, nil
 	}
-	native, err := c.native(m)
 	v := new(T)
-	if err == nil {
-		err = c.root.decode(native, reflect.ValueOf(v).Elem())
-	}
-	if err != nil {
+	if err := c.decode(&m, reflect.ValueOf(v).Elem()); err != nil {
 		return nil, mismatch[T]("decoding", err)
 	}
 	return v, nil
 }
 
-func (c *Codec[T]) native(m brock.Message) (any, error) {
-	if c.root == nil {
-		return nil, errZeroCodec
+func (c *Codec[T]) decode(m *brock.Message, v reflect.Value) (err error) {
+	resolver := c.own
+	switch {
+	case c.root == nil:
+		return errZeroCodec
+	case m.Schema != "" && m.Schema != c.schema.Text:
+		if resolver, err = c.writers.resolver(c.schema, m.Schema); err != nil {
+			return fmt.Errorf("the writer's schema: %w", err)
+		}
+	case c.split != nil:
+		return c.split.Split(m.Payload, func(i int, native any) error { return c.root.fields[i].decodeIn(native, v) })
 	}
-	if m.Schema == "" || m.Schema == c.schema.Text {
-		return c.own.Borrow(m.Payload)
-	}
-	resolver, err := c.writers.resolver(c.schema, m.Schema)
+	native, err := resolver.Borrow(m.Payload)
 	if err != nil {
-		return nil, fmt.Errorf("the writer's schema: %w", err)
+		return err
 	}
-	return resolver.Borrow(m.Payload)
+	return c.root.decode(native, v)
 }
 
 func mismatch[T any](doing string, err error) error {

@@ -107,12 +107,12 @@ func (c *Codec) Len(n int) int {
 
 // Bytes codes a length and that many bytes. What it reads aliases the input.
 func (c *Codec) Bytes(v *[]byte) {
-	n := c.Len(len(*v))
-	if c.reading {
-		*v, c.Buf = c.Buf[:n:n], c.Buf[n:]
-	} else {
-		c.Buf = append(c.Buf, *v...)
+	if !c.reading {
+		c.Buf = append(binary.AppendUvarint(c.Buf, uint64(len(*v))), *v...)
+		return
 	}
+	n := c.Len(0)
+	*v, c.Buf = c.Buf[:n:n], c.Buf[n:]
 }
 
 // Fixed codes exactly len(v) bytes.

@@ -37,22 +37,25 @@ func AppendBody(buf []byte, m *Message) []byte {
 	if m.ContentType != "" || m.Producer != "" || m.SchemaVersion != 0 || len(m.Properties) > 0 {
 		flags |= hasExtras
 	}
-	c := Codec{Buf: append(buf, flags)}
-	c.Text(&m.Key)
+	// This writes what a Codec would, without the calls, which count in a batch.
+	buf = appendText(append(buf, flags), m.Key)
 	if flags&hasEventTime != 0 {
-		c.Time(&m.EventTime)
+		buf = binary.AppendVarint(binary.AppendVarint(buf, m.EventTime.Unix()), int64(m.EventTime.Nanosecond()))
 	}
 	if flags&hasExtras != 0 {
-		Int(&c, &m.SchemaVersion)
-		c.Text(&m.ContentType)
-		c.Text(&m.Producer)
-		c.Len(len(m.Properties))
-		for key, value := range m.Properties {
-			c.Text(&key)
-			c.Text(&value)
+		buf = binary.AppendVarint(buf, int64(m.SchemaVersion))
+		buf = appendText(appendText(buf, m.ContentType), m.Producer)
+		if buf = binary.AppendUvarint(buf, uint64(len(m.Properties))); len(m.Properties) > 0 {
+			for key, value := range m.Properties {
+				buf = appendText(appendText(buf, key), value)
+			}
 		}
 	}
-	return append(c.Buf, m.Payload...)
+	return append(buf, m.Payload...)
+}
+
+func appendText(buf []byte, text string) []byte {
+	return append(binary.AppendUvarint(buf, uint64(len(text))), text...)
 }
 
 // Record is a numbered message, still encoded. Body is shared and never changes.

@@ -140,18 +140,17 @@ func (r *FileReader) Next() ([]byte, error) {
 
 func (r *FileReader) value() ([]byte, error) {
 	budget := Budget(len(r.rest))
-	v := validator{rest: r.rest, budget: budget}
-	problem := v.value(r.Schema.Root, 0)
-	size := len(r.rest) - len(v.rest)
+	v := validator{data: r.rest, budget: budget}
+	size := v.value(r.Schema.Root, 0, 0)
 	// The value's own budget is known only now that its size is.
-	if problem == nil && budget-v.budget > Budget(size) {
-		problem = errBudget()
+	if size != failed && budget-v.budget > Budget(size) {
+		size = v.overBudget()
 	}
-	if problem != nil {
-		return nil, fault.New(fault.ErrSchema, "%w", problem)
+	if size == failed {
+		return nil, fault.New(fault.ErrSchema, "%w", v.problem)
 	}
 	payload := append([]byte{}, r.rest[:size]...)
-	r.rest, r.left = v.rest, r.left-1
+	r.rest, r.left = r.rest[size:], r.left-1
 	if err := r.checkCount(); err != nil {
 		return nil, err
 	}

@@ -36,8 +36,8 @@ func (d *defaults) encodeAll() *pathError {
 		var ok bool
 		f.Default, ok = d.encode([]byte{}, f.Type, d.values[f], 0)
 		// A default is decoded as a payload is, so it has the same limits.
-		v := validator{rest: f.Default, budget: Budget(len(f.Default))}
-		if ok && v.value(f.Type, 0) == nil {
+		v := validator{data: f.Default, budget: Budget(len(f.Default))}
+		if ok && v.value(f.Type, 0, 0) != failed {
 			continue
 		}
 		err := errorf("its default is not a valid %s", f.Type)

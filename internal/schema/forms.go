@@ -49,7 +49,7 @@ func plainForm(root *Node) string {
 			printf(&b, "%q", n.Label)
 			return
 		}
-		seen[n] = true
+		seen[n] = n.Name != "" // a type with no name is met twice when it is the root and recurs
 		switch n.Kind {
 		case Record:
 			printf(&b, `{"type":"record","name":%q,"fields":`, n.Label)

@@ -15,7 +15,7 @@ func (s *Schema) ToJSON(payload []byte) ([]byte, error) {
 		return nil, err
 	}
 	p := jsonPrinter{
-		in:    validator{rest: payload, budget: Budget(len(payload))},
+		in:    validator{data: payload, budget: Budget(len(payload))},
 		out:   make([]byte, 0, 64+2*len(payload)),
 		limit: 16<<20 + 64*int64(len(payload)),
 	}
@@ -28,20 +28,20 @@ func (s *Schema) ToJSON(payload []byte) ([]byte, error) {
 // A jsonPrinter walks a valid payload, so its reads cannot fail.
 type jsonPrinter struct {
 	in  validator
+	at  int
 	out []byte
 	// limit is needed because names and symbols take next to no room in a payload, and any amount in JSON.
 	limit int64
 }
 
-func (p *jsonPrinter) long() int64 {
-	value, _ := p.in.long()
+func (p *jsonPrinter) long() (value int64) {
+	value, p.at = p.in.long(p.at)
 	return value
 }
 
 func (p *jsonPrinter) take(size int) []byte {
-	raw := p.in.rest[:size]
-	p.in.rest = p.in.rest[size:]
-	return raw
+	p.at += size
+	return p.in.data[p.at-size : p.at]
 }
 
 func (p *jsonPrinter) value(n *Node) *pathError {
@@ -109,8 +109,8 @@ func (p *jsonPrinter) blocks(n *Node) *pathError {
 	p.out = append(p.out, brackets[0])
 	start := len(p.out)
 	for {
-		count, _, _ := p.in.blockHeader()
-		if count == 0 {
+		var count int
+		if count, _, p.at = p.in.blockHeader(p.at); count == 0 {
 			p.out = append(p.out, brackets[1])
 			return nil
 		}

@@ -20,201 +20,236 @@ func (s *Schema) Validate(payload []byte) error {
 
 // Measure returns the size of the value at the start of data, which may hold up to budget values.
 func (s *Schema) Measure(data []byte, budget int) (size int, err error) {
-	v := validator{rest: data, budget: budget}
-	if err := v.value(s.Root, 0); err != nil {
-		return 0, err
+	v := validator{data: data, budget: budget}
+	if size = v.value(s.Root, 0, 0); size == failed {
+		return 0, v.problem
 	}
-	return len(data) - len(v.rest), nil
+	return size, nil
 }
 
+// A validator's methods take the offset of something in data, and return the offset
+// after it, or failed. That keeps it in a register, where a shrinking slice would be in memory.
 type validator struct {
-	rest   []byte
-	budget int
+	data    []byte
+	budget  int
+	problem *pathError
 }
 
-func (v *validator) value(n *Node, depth int) *pathError {
+const failed = -1
+
+func (v *validator) fail(format string, args ...any) int {
+	v.problem = errorf(format, args...)
+	return failed
+}
+
+func (v *validator) value(n *Node, at, depth int) int {
 	if v.budget--; v.budget < 0 {
-		return errBudget()
-	}
-	// Most numbers and lengths are one byte. Dealing with those here saves several calls for each.
-	if rest := v.rest; len(rest) > 0 && rest[0] < 0x80 {
-		size := int(rest[0] >> 1)
-		switch {
-		case n.Kind == Int || n.Kind == Long:
-			v.rest = rest[1:]
-			return nil
-		case rest[0]&1 != 0 || size >= len(rest):
-		case n.Kind == Bytes || n.Kind == String && utf8.Valid(rest[1:1+size]):
-			v.rest = rest[1+size:]
-			return nil
-		}
+		return v.overBudget()
 	}
 	switch n.Kind {
 	case Null:
-		return nil
+		return at
 	case Boolean:
-		if len(v.rest) > 0 && v.rest[0] > 1 {
-			return errorf("a boolean is %d", v.rest[0])
+		if at < len(v.data) && v.data[at] > 1 {
+			return v.fail("a boolean is %d", v.data[at])
 		}
-		return v.skip(1)
+		return v.skip(at, 1)
 	case Int:
-		_, err := v.int()
-		return err
+		_, at = v.int(at)
+		return at
 	case Long:
-		_, err := v.long()
-		return err
+		_, at = v.long(at)
+		return at
 	case Float:
-		return v.skip(4)
+		return v.skip(at, 4)
 	case Double:
-		return v.skip(8)
+		return v.skip(at, 8)
 	case Fixed:
-		return v.skip(int64(n.Size))
+		return v.skip(at, int64(n.Size))
 	case Bytes, String:
-		_, err := v.bytes(n.Kind == String)
-		return err
+		_, at = v.bytes(at, n.Kind == String)
+		return at
 	case Enum:
-		_, err := v.index(n, len(n.Symbols))
-		return err
+		_, at = v.index(n, at, len(n.Symbols))
+		return at
 	case Union:
-		i, err := v.index(n, len(n.Branches))
-		if err != nil {
-			return err
+		i, at := v.index(n, at, len(n.Branches))
+		if at == failed {
+			return failed
 		}
-		return v.value(n.Branches[i], depth)
+		return v.value(n.Branches[i], at, depth)
 	}
-	return v.members(n, depth)
+	return v.members(n, at, depth)
 }
 
 // members walks a record, an array or a map.
-func (v *validator) members(n *Node, depth int) *pathError {
+func (v *validator) members(n *Node, at, depth int) int {
 	if depth >= MaxDepth {
-		return errorf("the value is nested more than %d deep", MaxDepth)
+		return v.fail("the value is nested more than %d deep", MaxDepth)
 	}
 	if n.Kind != Record {
-		return v.blocks(n, depth+1).in(elemStep(n.Kind))
+		if at = v.blocks(n, at, depth+1); at == failed {
+			v.problem = v.problem.in(elemStep(n.Kind))
+		}
+		return at
 	}
+	data := v.data
 	for i := range n.Fields {
-		if err := v.value(n.Fields[i].Type, depth+1); err != nil {
-			return err.in("." + n.Fields[i].Name)
+		t := n.Fields[i].Type
+		// Most numbers and lengths are one byte, and most text is ASCII. Dealing with those here saves several calls for each.
+		if uint(at) < uint(len(data)) && data[at] < 0x80 && v.budget > 0 {
+			end := at + 1 + int(data[at]>>1)
+			if t.Kind == Int || t.Kind == Long || t.Kind == Boolean && data[at] <= 1 {
+				at, v.budget = at+1, v.budget-1
+				continue
+			}
+			if data[at]&1 == 0 && end <= len(data) && (t.Kind == Bytes || t.Kind == String && isASCII(data[at+1:end])) {
+				at, v.budget = end, v.budget-1
+				continue
+			}
+		}
+		if at = v.value(t, at, depth+1); at == failed {
+			v.problem = v.problem.in("." + n.Fields[i].Name)
+			break
 		}
 	}
-	return nil
+	return at
 }
 
-func errBudget() *pathError {
-	return errorf("the payload holds more values than its budget of 100,000 plus 4 per byte")
+func (v *validator) overBudget() int {
+	return v.fail("the payload holds more values than its budget of 100,000 plus 4 per byte")
 }
 
-func (v *validator) blocks(n *Node, depth int) *pathError {
-	var few [8][]byte
+func (v *validator) blocks(n *Node, at, depth int) int {
+	var few [fewKeys]span
 	keys := few[:0]
-	for {
-		count, end, err := v.blockHeader()
-		if err != nil {
-			return err
-		}
-		if count == 0 && len(keys) < 2 {
-			return nil
+	for at != failed {
+		var count, end int
+		if count, end, at = v.blockHeader(at); count == 0 && len(keys) < 2 {
+			return at
 		} else if count == 0 {
-			return checkDistinct(keys)
+			return v.checkDistinct(keys, at)
 		}
-		for range count {
+		for ; count > 0 && at != failed; count-- {
 			if n.Kind == Map {
-				key, err := v.bytes(true)
-				if err != nil {
-					return err
+				var start int
+				if start, at = v.bytes(at, true); at == failed {
+					return failed
 				}
-				keys = append(keys, key)
+				keys = append(keys, span{start, at})
 			}
-			if err := v.value(n.Elem, depth); err != nil {
-				return err
+			at = v.value(n.Elem, at, depth)
+		}
+		if at != failed && end >= 0 && end != at {
+			return v.fail("a block is not the size that it says")
+		}
+	}
+	return failed
+}
+
+// blockHeader returns a block's count, and where the block should end, or -1 if it does not say.
+func (v *validator) blockHeader(at int) (count, end, next int) {
+	if at < len(v.data) && v.data[at]&0x81 == 0 && int(v.data[at]>>1) <= v.budget {
+		return int(v.data[at] >> 1), -1, at + 1
+	}
+	signed, at := v.long(at)
+	switch {
+	case at == failed:
+		return 0, 0, failed
+	case signed > int64(v.budget) || signed < -int64(v.budget):
+		return 0, 0, v.overBudget()
+	case signed >= 0:
+		return int(signed), -1, at
+	}
+	size, at := v.long(at)
+	if at != failed && (size < 0 || size > int64(len(v.data)-at)) {
+		at = v.fail("a block of %d bytes does not fit in the payload", size)
+	}
+	return int(-signed), at + int(size), at
+}
+
+// A span is where a map's key is in the payload.
+type span struct{ start, end int }
+
+// fewKeys is how many are quicker to compare in pairs than to sort.
+const fewKeys = 4
+
+func (v *validator) checkDistinct(keys []span, at int) int {
+	text := func(key span) []byte { return v.data[key.start:key.end] }
+	if len(keys) > fewKeys {
+		slices.SortFunc(keys, func(a, b span) int { return bytes.Compare(text(a), text(b)) })
+	}
+	for i := 1; i < len(keys) && at != failed; i++ {
+		for _, earlier := range keys[max(i-fewKeys, 0):i] {
+			if bytes.Equal(text(earlier), text(keys[i])) {
+				return v.fail("a map has key %.100q twice", string(text(earlier)))
 			}
 		}
-		if end >= 0 && end != len(v.rest) {
-			return errorf("a block is not the size that it says")
+	}
+	return at
+}
+
+func (v *validator) long(at int) (value int64, next int) {
+	var zigzag uint64
+	for shift, data := 0, v.data; uint(at) < uint(len(data)); shift += 7 {
+		b := data[at]
+		if at++; shift == 63 && b > 1 {
+			return 0, v.fail("a number is wider than 64 bits")
+		}
+		if zigzag |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+			return int64(zigzag>>1) ^ -int64(zigzag&1), at
 		}
 	}
+	return 0, v.fail("the payload ends early")
 }
 
-// blockHeader returns a block's count, and how many bytes should follow the block, or -1 if it does not say.
-func (v *validator) blockHeader() (count int64, end int, err *pathError) {
-	if count, err = v.long(); err != nil {
-		return 0, 0, err
+func (v *validator) int(at int) (value int32, next int) {
+	wide, next := v.long(at)
+	if next != failed && (int64(int32(wide)) != wide || next-at > binary.MaxVarintLen32) {
+		return 0, v.fail("an int is wider than 32 bits")
 	}
-	if count > int64(v.budget) || count < -int64(v.budget) {
-		return 0, 0, errBudget()
-	}
-	if count >= 0 {
-		return count, -1, nil
-	}
-	size, err := v.long()
-	if err == nil && (size < 0 || size > int64(len(v.rest))) {
-		err = errorf("a block of %d bytes does not fit in the payload", size)
-	}
-	return -count, len(v.rest) - int(size), err
+	return int32(wide), next
 }
 
-func checkDistinct(keys [][]byte) *pathError {
-	slices.SortFunc(keys, bytes.Compare)
-	for i := 1; i < len(keys); i++ {
-		if bytes.Equal(keys[i-1], keys[i]) {
-			return errorf("a map has key %.100q twice", string(keys[i]))
-		}
+func (v *validator) index(n *Node, at, count int) (index, next int) {
+	i, at := v.int(at)
+	if at != failed && (i < 0 || int(i) >= count) {
+		return 0, v.fail("%s has no choice number %d", n, i)
 	}
-	return nil
+	return int(i), at
 }
 
-func (v *validator) long() (int64, *pathError) {
-	if rest := v.rest; len(rest) > 0 && rest[0] < 0x80 {
-		v.rest = rest[1:]
-		return int64(rest[0]>>1) ^ -int64(rest[0]&1), nil
+func (v *validator) skip(at int, size int64) int {
+	if uint64(size) > uint64(len(v.data)-at) {
+		return v.overrun(at, size)
 	}
-	value, n := binary.Varint(v.rest)
-	if n == 0 {
-		return 0, errorf("the payload ends early")
-	} else if n < 0 {
-		return 0, errorf("a number is wider than 64 bits")
-	}
-	v.rest = v.rest[n:]
-	return value, nil
+	return at + int(size)
 }
 
-func (v *validator) int() (int32, *pathError) {
-	before := len(v.rest)
-	value, err := v.long()
-	if err == nil && (int64(int32(value)) != value || before-len(v.rest) > binary.MaxVarintLen32) {
-		err = errorf("an int is wider than 32 bits")
-	}
-	return int32(value), err
+func (v *validator) overrun(at int, size int64) int {
+	return v.fail("a value of %d bytes does not fit in the %d that are left", size, len(v.data)-at)
 }
 
-func (v *validator) index(n *Node, count int) (int, *pathError) {
-	i, err := v.int()
-	if err == nil && (i < 0 || int(i) >= count) {
-		err = errorf("%s has no choice number %d", n, i)
+func (v *validator) bytes(at int, text bool) (start, next int) {
+	var size int64
+	if at < len(v.data) && v.data[at]&0x81 == 0 {
+		size, start = int64(v.data[at]>>1), at+1
+	} else if size, start = v.long(at); start == failed {
+		return 0, failed
 	}
-	return int(i), err
+	if next = v.skip(start, size); next != failed && text && !isASCII(v.data[start:next]) && !utf8.Valid(v.data[start:next]) {
+		return 0, v.fail("a string is not UTF-8")
+	}
+	return start, next
 }
 
-func (v *validator) skip(size int64) *pathError {
-	if size < 0 || size > int64(len(v.rest)) {
-		return errorf("a value of %d bytes does not fit in the %d that are left", size, len(v.rest))
+func isASCII(text []byte) bool {
+	var all uint64
+	for ; len(text) >= 8; text = text[8:] {
+		all |= binary.LittleEndian.Uint64(text)
 	}
-	v.rest = v.rest[size:]
-	return nil
-}
-
-func (v *validator) bytes(text bool) ([]byte, *pathError) {
-	size, err := v.long()
-	start := v.rest
-	if err == nil {
-		err = v.skip(size)
+	for _, b := range text {
+		all |= uint64(b)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if text && !utf8.Valid(start[:size]) {
-		return nil, errorf("a string is not UTF-8")
-	}
-	return start[:size], nil
+	return all&0x8080808080808080 == 0
 }
