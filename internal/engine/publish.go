@@ -104,8 +104,10 @@ func (e *Engine) writeBatch(t *state.Topic, b *batch, now time.Time) {
 				continue
 			}
 		}
-		body := b.buf[m.start:m.end]
-		l := t.Route(record.Record{Body: body}.Key())
+		body, l := b.buf[m.start:m.end], t.Partitions[0]
+		if len(t.Partitions) > 1 {
+			l = t.Route(record.Record{Body: body}.Key())
+		}
 		b.routed[l.Lane] = append(b.routed[l.Lane], body)
 		if m.id = (ID{l.Lane, l.Head + uint64(len(b.routed[l.Lane]))}); m.hasKey {
 			e.write(&state.UseKey{Topic: t.ID, Use: dedup.Use{Key: m.key, Time: now.UnixNano(), Partition: l.Lane, Seq: m.id.Seq}})
