@@ -79,6 +79,22 @@ func open(dir string, opts Options, hooks engine.Hooks) (*Log, error) {
 	return &Log{e}, nil
 }
 
+// Dir returns the absolute path of the store's directory.
+func (l *Log) Dir() string { return l.engine.Dir() }
+
+// Options returns those given to [Open], with the defaults filled in. Logger is nil if it was.
+func (l *Log) Options() Options {
+	o := l.engine.Options()
+	return Options{
+		Tenant:              o.Tenant,
+		NoSync:              o.NoSync,
+		NoAutoCreate:        o.NoAutoCreate,
+		MaxMessageBytes:     o.MaxMessageBytes,
+		MaintenanceInterval: o.MaintenanceInterval,
+		Logger:              o.Logger,
+	}
+}
+
 // Topic returns the named topic, and creates it unless [Options.NoAutoCreate] is set.
 // The handle needs no closing.
 func (l *Log) Topic(ctx context.Context, name string) (*Topic, error) {
@@ -129,15 +145,38 @@ type Stats struct {
 	DiskBytes int64
 	// LastReap is when a pass last finished, or zero if none has since Open.
 	LastReap time.Time
+	// Commits is how long the journal took to write and sync each group of commits since Open.
+	Commits Histogram
 	// Err is set once the log has stopped accepting writes: after Close, or
 	// after a failed write or sync. Reopening is the only way on.
 	Err error
 }
 
+// Histogram summarizes durations.
+type Histogram struct {
+	Count int64
+	Sum   time.Duration
+	// Buckets is in rising order. Count less the last bucket's is how many were longer still.
+	Buckets []Bucket
+}
+
+// Bucket counts all the durations of a [Histogram] up to a bound.
+type Bucket struct {
+	AtMost time.Duration
+	Count  int64
+}
+
 // Stats describes each topic as it is at some moment during the call.
 func (l *Log) Stats() Stats {
 	stats := l.engine.Stats()
-	return Stats{Topics: convert(stats.Topics, newTopicStats), DiskBytes: stats.DiskBytes, LastReap: stats.LastReap, Err: stats.Err}
+	buckets := convert(stats.Commits.Buckets(), func(b engine.Bucket) Bucket { return Bucket(b) })
+	return Stats{
+		Topics:    convert(stats.Topics, newTopicStats),
+		DiskBytes: stats.DiskBytes,
+		LastReap:  stats.LastReap,
+		Commits:   Histogram{stats.Commits.Count, stats.Commits.Sum, buckets},
+		Err:       stats.Err,
+	}
 }
 
 // Close drains every [Subscription.Run], accepting writes meanwhile, then stores

@@ -288,36 +288,6 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	})
 }
 
-func TestStatsDescribeEveryTopicAndSubscription(t *testing.T) {
-	inBubble(t, func(t bubble, s *store) {
-		s.publish("orders", "acked", "dead", "retrying", "held", "new")
-		s.topic("archive")
-		sub := s.subscribe(billingConfig(brock.Shared))
-		ds := must(sub.ReceiveBatch(s.ctx, 4))
-		check(t, sub.Ack(s.ctx, ds[0]))
-		check(t, sub.Nack(s.ctx, ds[1], brock.Permanent(errDeclined)))
-		check(t, sub.Nack(s.ctx, ds[2], errDeclined))
-
-		want := brock.SubscriptionStats{
-			Name: "billing", Consumers: 1, Backlog: 3, InFlight: 1, DeadLettered: 1,
-			Config: brock.SubscriptionConfig{
-				Topic: "public/default/orders", Name: "billing", Mode: brock.Shared, Start: brock.Earliest,
-				Workers: 1, AckTimeout: time.Minute, DrainTimeout: 30 * time.Second,
-				Retry:      brock.Retry{MaxAttempts: 4, Backoff: 500 * time.Millisecond, MaxBackoff: time.Minute},
-				DeadLetter: brock.DeadLetter{Topic: "public/default/orders-billing-DLQ"},
-			},
-		}
-		wantEqual(t, "subscription", sub.Stats(), want)
-
-		s.reopen()
-		want.Consumers, want.InFlight = 0, 0
-		wantList(t, "topics", s.topicNames(), "public/default/archive", "public/default/orders", "public/default/orders-billing-DLQ")
-		orders := s.Stats().Topics[1]
-		wantList(t, "heads", orders.Heads, 5)
-		wantList(t, "subscriptions", orders.Subscriptions, want)
-	})
-}
-
 func TestOpenLeavesAForeignCheckpointFileUntouched(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

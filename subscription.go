@@ -307,6 +307,23 @@ type SubscriptionStats struct {
 	DeadLettered int64
 	// Gap counts the messages that were trimmed before it had acked them.
 	Gap int64
+
+	// OldestUnacked is the publish time of the backlog's oldest message, or zero if there
+	// is none. A redriven message counts from when it was redriven.
+	OldestUnacked time.Time
+	// Failing counts the messages of the backlog that have failed an attempt.
+	Failing int64
+	// Blocked counts the handlers whose emits are waiting for room in their target.
+	Blocked int64
+	// Stalled says that the backstops of [Retention] now apply to it.
+	Stalled bool
+	// DeadLetters counts those on its dead-letter topic that [Topic.DeadLetters] would list.
+	DeadLetters int64
+
+	// Delivered counts the attempts handed out since Open, and Retries those that failed and got another.
+	Delivered, Retries int64
+	// LastFailure is the cause of the last failed attempt since Open.
+	LastFailure string
 }
 
 // Stats describes the subscription.
@@ -321,6 +338,15 @@ func newSubscriptionStats(s engine.SubscriptionStats) SubscriptionStats {
 		InFlight:     s.InFlight,
 		DeadLettered: s.DeadLettered,
 		Gap:          s.Gap,
+
+		OldestUnacked: s.OldestUnacked,
+		Failing:       s.Failing,
+		Blocked:       s.Blocked,
+		Stalled:       s.Stalled,
+		DeadLetters:   s.Listed,
+		Delivered:     s.Delivered,
+		Retries:       s.Retries,
+		LastFailure:   s.LastFailure,
 	}
 }
 

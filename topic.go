@@ -243,6 +243,11 @@ type TopicStats struct {
 	// RetainedBytes is the size of the messages held, survivors included.
 	RetainedBytes int64
 	Trimmed       Trimmed
+	// Room is how many more messages fit before [ErrBacklogFull], or [Unlimited].
+	Room           int64
+	SchemaVersions int
+	// HoldsDeadLetters says that some subscription has named this as its dead-letter topic.
+	HoldsDeadLetters bool
 
 	// Horizons is how far the last compaction went in each partition.
 	Horizons []uint64
@@ -265,6 +270,9 @@ func newTopicStats(s engine.TopicStats) TopicStats {
 		Retained:         s.Retained,
 		RetainedBytes:    s.RetainedBytes,
 		Trimmed:          newTrimmed(s.Trimmed),
+		Room:             s.Room,
+		SchemaVersions:   s.SchemaVersions,
+		HoldsDeadLetters: s.HoldsDeadLetters,
 		Horizons:         s.Horizons,
 		UncompactedBytes: s.UncompactedBytes,
 		LastCompaction:   s.LastCompaction,

@@ -69,7 +69,8 @@ type pipeline struct {
 	syncDue bool // under NoSync
 	// quick says that the last sync was short and served one caller. The next caller
 	// then does its own, unless it has a deadline, which it could not heed meanwhile.
-	quick bool
+	quick   bool
+	commits Latency
 
 	linger, syncLater *alarm
 }
@@ -256,6 +257,9 @@ func (e *Engine) flush() {
 	took := time.Since(e.opened) - start
 	e.mu.Lock()
 	e.quick = took < quickSync && f.crowd <= 1 && e.open.crowd == 0
+	if !f.empty() {
+		e.commits.add(took)
+	}
 
 	e.writing = nil
 	if err != nil {

@@ -250,3 +250,9 @@ func (e *Engine) unlock() {
 	e.mu.Unlock()
 	e.log(notes)
 }
+
+// Dir returns the absolute path of the store. It needs no lock.
+func (e *Engine) Dir() string { return e.dir.Path }
+
+// Options returns those in force. It needs no lock.
+func (e *Engine) Options() Options { return e.opts }

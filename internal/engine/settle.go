@@ -73,7 +73,7 @@ func (s *subscription) timedOut() failure {
 // fail ends a live attempt with a retry or a dead letter.
 func (s *subscription) fail(l *cursor.Lease, f failure, now time.Time) {
 	defer s.e.hurry()
-	s.Active = now
+	s.Active, s.LastFailure = now, f.cause
 	retry := s.Config.On(s.Topic).Retry
 	delay, again := retry.Next(l.Attempt, f.advice)
 	if !again {
@@ -85,6 +85,7 @@ func (s *subscription) fail(l *cursor.Lease, f failure, now time.Time) {
 			"topic", s.Topic.Name, "subscription", s.Name, "error", err)
 		delay = max(retry.MaxBackoff, retry.Backoff)
 	}
+	s.Retries++
 	attempts := cursor.Attempts{Count: l.Attempt, RetryAt: now.Add(delay)}
 	s.e.writeFor(&s.Config, &state.Fail{Sub: s.ID, Pos: l.Pos, Attempts: attempts})
 	s.cursor.Fail(l, attempts.RetryAt, now)

@@ -2,11 +2,14 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/retain"
 	"github.com/brock/brock/internal/state"
 )
@@ -17,6 +20,7 @@ type Stats struct {
 	Err       error
 	DiskBytes int64
 	LastReap  time.Time
+	Commits   Latency
 }
 
 // TopicStats is a snapshot of one topic.
@@ -29,6 +33,9 @@ type TopicStats struct {
 	Horizons         []uint64
 	UncompactedBytes int64
 	LastCompaction   time.Time
+	Room             int64
+	SchemaVersions   int
+	HoldsDeadLetters bool
 	Subscriptions    []SubscriptionStats
 }
 
@@ -38,12 +45,17 @@ type SubscriptionStats struct {
 	Config                               state.SubscriptionConfig
 	Consumers                            int
 	Backlog, InFlight, DeadLettered, Gap int64
+	Failing, Blocked, Listed             int64
+	Delivered, Retries                   int64
+	OldestUnacked                        time.Time
+	LastFailure                          string
+	Stalled                              bool
 }
 
 // Stats returns every topic, sorted by name.
 func (e *Engine) Stats() Stats {
 	e.mu.Lock()
-	stats := Stats{Err: e.err, LastReap: e.reaped}
+	stats := Stats{Err: e.err, LastReap: e.reaped, Commits: e.commits}
 	open := e.phase != closed
 	if open {
 		e.readers.Add(1) // so that nothing is open in the directory once Close returns
@@ -78,6 +90,10 @@ func (t Topic) Stats() TopicStats {
 	}
 	stats.Heads = e.heads(t.state)
 	stats.Trimmed, stats.LastCompaction = t.state.Trimmed, t.state.CompactedAt
+	stats.Room, stats.SchemaVersions, stats.HoldsDeadLetters = fault.Unlimited, len(t.state.Schemas()), t.state.HoldsDeadLetters
+	if limit := e.state.Rules(t.state).Cap; limit > 0 {
+		stats.Room = max(limit-t.state.Backlog(), 0)
+	}
 	if e.state.Config(t.state).Compaction.Enabled {
 		stats.UncompactedBytes = t.state.Uncompacted()
 	}
@@ -104,14 +120,55 @@ func (c *Consumer) Stats() SubscriptionStats {
 
 // subscriptionStats may let go of the lock.
 func (e *Engine) subscriptionStats(sub *state.Subscription) SubscriptionStats {
-	stats := SubscriptionStats{Topic: sub.Topic.Name, Name: sub.Name, Config: sub.Config.On(sub.Topic), DeadLettered: sub.DeadLettered, Gap: sub.Gap}
+	stats := SubscriptionStats{
+		Topic: sub.Topic.Name, Name: sub.Name, Config: sub.Config.On(sub.Topic), DeadLettered: sub.DeadLettered, Gap: sub.Gap,
+		Delivered: sub.Delivered, Retries: sub.Retries, LastFailure: sub.LastFailure, Failing: int64(len(sub.Attempts)),
+	}
 	for i := range sub.Lanes {
-		stats.Backlog += e.backlog(sub, i)
+		backlog := e.backlog(sub, i)
+		if stats.Backlog += backlog; backlog == 0 {
+			continue
+		}
+		if at := e.oldestUnacked(sub, i); !at.IsZero() && (stats.OldestUnacked.IsZero() || at.Before(stats.OldestUnacked)) {
+			stats.OldestUnacked = at
+		}
 	}
 	if s := e.live[sub]; s != nil {
-		stats.Consumers, stats.InFlight = len(s.consumers), int64(s.cursor.InFlight())
+		stats.Consumers, stats.InFlight, stats.Blocked = len(s.consumers), int64(s.cursor.InFlight()), int64(s.emitting)
+	}
+	if target := e.state.Topics[sub.Config.DeadLetter.Topic]; target != nil {
+		for _, l := range target.Partitions {
+			if listed := l.Letters[sub.Origin()]; listed != nil {
+				stats.Listed += int64(listed.Count(1, e.visible(l)))
+			}
+		}
+	}
+	if now := time.Now(); stats.Backlog > 0 && !sub.Config.NonDurable {
+		stats.Stalled = e.state.Rules(sub.Topic).Stalled(e.waitingSince(sub, now), now)
 	}
 	return stats
+}
+
+// oldestUnacked returns the publish time of a lane's first unacked message, or zero if it cannot
+// be read. It may let go of the lock, but reads nothing while that message stays the same.
+func (e *Engine) oldestUnacked(sub *state.Subscription, lane int) time.Time {
+	l := sub.Log(lane)
+	seq := sub.Lanes[lane].Acked.NextMissing(1)
+	if seq == l.Head {
+		return time.Unix(0, l.LastTime).UTC()
+	}
+	if known := sub.Oldest[lane]; known.Seq == seq {
+		return known.PublishTime()
+	}
+	r, ok, err := e.firstFrom(context.Background(), place{l, seq, sub.Config.ReadCompacted}, e.visible(l))
+	if err != nil || !ok {
+		return time.Time{}
+	}
+	if sub.Oldest == nil {
+		sub.Oldest = map[int]record.Record{}
+	}
+	sub.Oldest[lane] = record.Record{Seq: seq, Time: r.Time}
+	return r.PublishTime()
 }
 
 // backlog counts the messages of a lane that are unacked and still to be had. It may let go of the lock.

@@ -79,6 +79,7 @@ func (s *subscription) deliver(m *message, t cursor.Taker, now time.Time) *Deliv
 		d.lease.Record.Body = bytes.Clone(m.Body) // Receive's leases can be many and long
 	}
 	s.cursor.Take(&d.lease, m.pos, t, now)
+	s.Delivered++
 	s.reportGap()
 	return d
 }

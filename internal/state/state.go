@@ -131,6 +131,11 @@ type Session struct {
 	Active    time.Time     // when it last settled a message, or had none to settle
 	HandedOut compact.Marks // under SkipOutdated, until they are acked
 	IdleAt    time.Time
+
+	// The rest is for statistics.
+	Delivered, Retries int64
+	LastFailure        string
+	Oldest             map[int]record.Record // by lane, the first unacked message when last asked, without its body
 }
 
 // Lane is a subscription's progress through one Log.
