@@ -1,0 +1,249 @@
+package msgfile
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/avro"
+)
+
+// A field is a member of a line. The zero field was not given.
+type field struct {
+	name     string // as the line spells it
+	value    json.RawMessage
+	isBase64 bool
+}
+
+// fields has one place for each part of a message, whichever form it came in.
+type fields struct {
+	key, eventTime, contentType, properties, payload, payloadAvro field
+	// payloadIsJSON means that the payload came as "payload".
+	payloadIsJSON bool
+}
+
+var nameSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+func (f *fields) set(name string, value json.RawMessage) error {
+	var place *field
+	plain := nameSeparators.Replace(strings.ToLower(name))
+	switch plain {
+	case "key", "keybase64":
+		place = &f.key
+	case "eventtime":
+		place = &f.eventTime
+	case "contenttype", "contenttypebase64":
+		place = &f.contentType
+	case "properties", "propertiesbase64":
+		place = &f.properties
+	case "payload", "payloadtext", "payloadbase64":
+		place, f.payloadIsJSON = &f.payload, plain == "payload"
+	case "payloadavro":
+		place = &f.payloadAvro
+	default:
+		return invalid(`unknown field %.40q; a line has "payload", which holds the data, and may have "key", "eventTime", "contentType" and "properties"`, name)
+	}
+	if place.value != nil {
+		return invalid("a field is given twice, as %.40q and %.40q; keep one", place.name, name)
+	}
+	*place = field{name, value, strings.HasSuffix(plain, "base64") || plain == "payloadavro"}
+	return nil
+}
+
+func (f field) given() bool { return f.value != nil && !isNull(f.value) }
+
+// text returns the bytes that a string stands for.
+func (f field) text() (s string, err error) {
+	if f.value[0] != '"' || json.Unmarshal(f.value, &s) != nil {
+		return "", invalid("%.40q is %.40q, which is not a string; put it in double quotes", f.name, f.value)
+	}
+	return f.unwrap(s)
+}
+
+func (f field) unwrap(s string) (string, error) {
+	if !f.isBase64 {
+		return s, nil
+	}
+	b, err := base64.StdEncoding.DecodeString(s)
+	if err != nil {
+		return "", invalid("%.40q has %.40q, which is not standard base64 with padding", f.name, s)
+	}
+	return string(b), nil
+}
+
+// A decoder turns lines into messages.
+type decoder struct {
+	ReadOptions
+	schema *avro.Schema // nil if the topic has none
+}
+
+func (d *decoder) message(line []byte) (m brock.Message, err error) {
+	f, err := parseFields(line)
+	if err != nil {
+		return m, err
+	}
+	m = brock.Message{Key: d.Defaults.Key, EventTime: d.Defaults.EventTime, Schema: d.Schema}
+	if f.key.given() {
+		if m.Key, err = parseKey(f.key); err != nil {
+			return m, err
+		}
+	}
+	if f.eventTime.given() {
+		if m.EventTime, err = parseEventTime(f.eventTime, m.EventTime); err != nil {
+			return m, err
+		}
+	}
+	if f.properties.given() {
+		if m.Properties, err = parseProperties(f.properties); err != nil {
+			return m, err
+		}
+	}
+	if m.Payload, err = d.payload(f, m.Key); err != nil {
+		return m, err
+	}
+	m.ContentType = cmp.Or(d.Defaults.ContentType, impliedType(m.Payload, d.schema != nil, f.payloadIsJSON))
+	if f.contentType.given() {
+		if m.ContentType, err = f.contentType.text(); err != nil {
+			return m, err
+		}
+	}
+	return m, d.checkSize(m)
+}
+
+// impliedType is the content type of a line that names none.
+func impliedType(payload []byte, hasSchema, asJSON bool) string {
+	switch {
+	case payload == nil:
+		return ""
+	case hasSchema:
+		return avroType
+	case asJSON:
+		return jsonType
+	}
+	return ""
+}
+
+func parseFields(line []byte) (*fields, error) {
+	if line[0] == '[' {
+		return nil, invalid("an array, where each line must be one JSON object; `jq -c '.[]'` converts it")
+	} else if line[0] != '{' {
+		return nil, invalid(`%.40q is not a JSON object; each line must be like {"key":"a","payload":1}`, line)
+	} else if half := loneSurrogate(line); half != nil {
+		return nil, invalid("%s is half of a surrogate pair; add the other half, or give the bytes in base64", half)
+	}
+	f := new(fields)
+	return f, eachMember(line, f.set)
+}
+
+// parseKey takes whole numbers, as databases export IDs. Other numbers have too many spellings to name one key.
+func parseKey(f field) (string, error) {
+	if digits := strings.TrimPrefix(string(f.value), "-"); !f.isBase64 && isDigits(digits) {
+		return string(f.value), nil
+	}
+	return f.text()
+}
+
+func parseEventTime(f field, otherwise time.Time) (time.Time, error) {
+	text := string(f.value)
+	if text[0] == '"' {
+		var err error
+		if text, err = f.text(); err != nil || strings.TrimSpace(text) == "" {
+			return otherwise, err
+		}
+	}
+	t, err := ParseTime(text)
+	if err != nil {
+		return t, fmt.Errorf("%.40q: %w", f.name, err)
+	}
+	return t, nil
+}
+
+func parseProperties(f field) (properties map[string]string, err error) {
+	if f.value[0] != '{' {
+		return nil, invalid(`%.40q is %.40q; it must be an object of strings, like {"from":"cron"}`, f.name, f.value)
+	}
+	err = eachMember(f.value, func(spelled string, value json.RawMessage) error {
+		name, err := f.unwrap(spelled)
+		if err != nil {
+			return err
+		} else if _, repeated := properties[name]; repeated {
+			return invalid("property %.40q is given twice; keep one", name)
+		} else if properties == nil {
+			properties = map[string]string{}
+		}
+		properties[name], err = field{"property " + spelled, value, f.isBase64}.text()
+		return err
+	})
+	return properties, err
+}
+
+func (d *decoder) payload(f *fields, key string) ([]byte, error) {
+	var payload []byte
+	switch {
+	case f.payload.value == nil:
+		return nil, invalid(`there is no "payload"; to delete a key, write "payload":null`)
+	case f.payloadIsJSON && isNull(f.payload.value):
+		return nil, d.checkNil(f, key)
+	case f.payloadIsJSON:
+		var err error
+		if payload, err = compact(f.payload.value); err != nil {
+			return nil, syntaxError(err, f.payload.value)
+		}
+	default:
+		text, err := f.payload.text()
+		if err != nil {
+			return nil, err
+		}
+		payload = []byte(text)
+	}
+	if d.schema == nil {
+		return payload, nil
+	} else if f.payload.isBase64 {
+		return payload, d.validate(payload)
+	}
+	return d.convert(payload, f.payloadAvro)
+}
+
+func (d *decoder) checkNil(f *fields, key string) error {
+	switch {
+	case f.payloadAvro.given():
+		return invalid(`"payload":null deletes a key, but %.40q gives it a value; keep one`, f.payloadAvro.name)
+	case key != "":
+		return nil
+	case !f.key.given():
+		return invalid(`"payload":null deletes a key, but there is no "key"; for the JSON value null, write "payloadText":"null"`)
+	case d.schema != nil:
+		return d.validate(nil)
+	}
+	return nil
+}
+
+// convert returns the Avro for plain JSON: the exact bytes, if the line has them and they still say the same.
+func (d *decoder) convert(plain []byte, exact field) ([]byte, error) {
+	if exact.given() {
+		text, err := exact.text()
+		if err != nil {
+			return nil, err
+		}
+		payload := []byte(text)
+		if same, err := d.schema.ToJSON(brock.Message{Payload: payload}); err == nil && bytes.Equal(same, plain) {
+			return payload, nil
+		}
+	}
+	return d.schema.FromJSON(plain)
+}
+
+// validate checks Avro's binary form by writing it to nowhere, since ToJSON also refuses a valid payload whose JSON is huge.
+func (d *decoder) validate(payload []byte) error {
+	file, err := avro.NewFileWriter(io.Discard, d.schema, avro.Uncompressed)
+	if err != nil {
+		return err
+	}
+	return file.Write(brock.Message{Payload: payload})
+}
