@@ -1,0 +1,92 @@
+package trigger
+
+import (
+	"context"
+	"slices"
+
+	"github.com/brock/brock"
+)
+
+// Backend is a broker that triggers can use in place of the Log. Topics are named
+// "namespace/topic". Its methods are called concurrently.
+type Backend interface {
+	// Publisher returns a publisher that needs no closing.
+	Publisher(ctx context.Context, topic string) (brock.Publisher, error)
+	// Subscriber attaches a consumer, and creates its durable cursor if need be.
+	Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Subscriber, error)
+	// DeleteSubscription deletes a cursor. It may return [brock.ErrNotFound] if there
+	// is none, and [brock.ErrBusy] if another replica is attached to it.
+	DeleteSubscription(ctx context.Context, topic, name string) error
+}
+
+// brokers are the types that Create takes on trust, for another process to run.
+var brokers = []string{"kafka", "jetstream"}
+
+// local is the Log as a Backend.
+type local struct{ log *brock.Log }
+
+func (l local) Publisher(_ context.Context, topic string) (brock.Publisher, error) {
+	return localTopic{l.log, topic}, nil
+}
+
+func (l local) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Subscriber, error) {
+	sub, err := l.log.Subscribe(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return sub, nil
+}
+
+func (l local) DeleteSubscription(ctx context.Context, topic, name string) error {
+	t, err := l.log.LookupTopic(ctx, topic)
+	if err != nil {
+		return err
+	}
+	return t.DeleteSubscription(ctx, name)
+}
+
+// localTopic follows a name, where a handle would fail for good once its topic was deleted.
+type localTopic struct {
+	log  *brock.Log
+	name string
+}
+
+func (l localTopic) Publish(ctx context.Context, msgs ...brock.Message) ([]brock.ID, error) {
+	t, err := l.log.Topic(ctx, l.name)
+	if err != nil {
+		return nil, err
+	}
+	return t.Publish(ctx, msgs...)
+}
+
+// makeCursor creates a durable subscription and leaves no consumer on it.
+func makeCursor(ctx context.Context, backend Backend, cfg brock.SubscriptionConfig) error {
+	sub, err := backend.Subscriber(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	return sub.Close()
+}
+
+func hasSubscription(t *brock.Topic, name string) bool {
+	return slices.ContainsFunc(t.Stats().Subscriptions, func(s brock.SubscriptionStats) bool { return s.Name == name })
+}
+
+// maxPublishBytes is the most that one Publish takes, whatever the options.
+const maxPublishBytes = 32 << 20
+
+func messageLimit(log *brock.Log) int {
+	if limit := log.Options().MaxMessageBytes; limit > 0 {
+		return min(limit, maxPublishBytes)
+	}
+	return maxPublishBytes
+}
+
+// sizeOf counts a message as MaxMessageBytes does.
+func sizeOf(m brock.Message) int {
+	size := len(m.Key) + len(m.Payload)
+	for name, value := range m.Properties {
+		size += len(name) + len(value)
+	}
+	return size
+}

@@ -1,0 +1,83 @@
+package trigger
+
+import (
+	"encoding/base64"
+	"encoding/json"
+)
+
+const maxResultPayload = 64 << 10
+
+// Envelope is the result of an asynchronous call, as Fission publishes it. In JSON the payloads are base64.
+type Envelope struct {
+	// Version is "1.0".
+	Version        string         `json:"version"`
+	RequestContext RequestContext `json:"requestContext"`
+	// RequestPayload is whole or absent. It is left out if it is over 64 KiB, or if
+	// the envelope would otherwise pass the Log's MaxMessageBytes.
+	RequestPayload  []byte          `json:"requestPayload,omitempty"`
+	ResponseContext ResponseContext `json:"responseContext"`
+	// ResponsePayload is cut at 64 KiB, or where MaxMessageBytes requires. If the call
+	// failed with no answer, or in a [Func] that gave no payload, it is the error's text.
+	ResponsePayload []byte `json:"responsePayload,omitempty"`
+}
+
+// RequestContext says which call an [Envelope] is about, and how it ended.
+type RequestContext struct {
+	// InvocationID is what [Manager.Invoke] returned.
+	InvocationID string `json:"invocationId"`
+	// FunctionRef is "<namespace>/<name>" for a [Func], or the URL without its user and query.
+	FunctionRef string    `json:"functionRef"`
+	Condition   Condition `json:"condition"`
+	Attempts    int       `json:"attempts"`
+}
+
+// ResponseContext describes the answer to a call's last attempt.
+type ResponseContext struct {
+	// StatusCode is 0 if there was no answer. A [Func] gives 200 or 500.
+	StatusCode int `json:"statusCode"`
+	// Truncated says that ResponsePayload is only the start of the response.
+	Truncated bool `json:"truncated"`
+}
+
+// Condition says how an asynchronous call ended.
+type Condition string
+
+const (
+	// Success is a 2xx answer, or nil from a [Func].
+	Success Condition = "Success"
+	// RetriesExhausted is a failure with no attempt left, or a [brock.Permanent] one.
+	RetriesExhausted Condition = "RetriesExhausted"
+	// HTTP4xx is a 4xx answer other than 408 and 429, which is not retried.
+	HTTP4xx Condition = "Http4xx"
+)
+
+// encode gives up as much of the payloads as it must in order to fit in limit bytes.
+func (e Envelope) encode(limit int) []byte {
+	if len(e.RequestPayload) > maxResultPayload {
+		e.RequestPayload = nil
+	}
+	e.cutResponse(maxResultPayload)
+	if data := e.marshal(); len(data) <= limit {
+		return data
+	}
+	// A result needs its response most, and a failure the request, so that it can be made again.
+	bare := e
+	bare.ResponsePayload = nil
+	if e.RequestContext.Condition == Success || len(bare.marshal()) > limit {
+		e.RequestPayload, bare.RequestPayload = nil, nil
+	}
+	room := limit - len(bare.marshal()) - len(`,"responsePayload":""`)
+	e.cutResponse(base64.StdEncoding.DecodedLen(max(room, 0)))
+	return e.marshal()
+}
+
+func (e *Envelope) cutResponse(size int) {
+	if len(e.ResponsePayload) > size {
+		e.ResponsePayload, e.ResponseContext.Truncated = e.ResponsePayload[:size], true
+	}
+}
+
+func (e Envelope) marshal() []byte {
+	data, _ := json.Marshal(e) // strings, numbers and bytes always marshal
+	return data
+}
