@@ -32,12 +32,22 @@ func TestImportsRunOneWay(t *testing.T) {
 		"internal/engine":       {module},
 		"github.com/linkedin/":  {"internal/schema"},
 	}
+	// None of these reaches a Log other than through the public API.
+	mayImport := map[string][]string{
+		"avro":            {"schema"},
+		"admin":           {"api"},
+		"cmd/brock":       {"api", "msgfile"},
+		"kafka":           {"broker", "cursor", "fault", "name"},
+		"jetstream":       {"broker", "cursor", "fault", "name"},
+		"internal/broker": {"attempt", "cursor", "fault", "name", "record", "state"},
+	}
 	for pkg, imports := range goList(t, `{{join .Imports " "}}`, "./...") {
-		inner := strings.HasPrefix(pkg, "internal/")
+		// These serve the optional packages, and stand on the public API as those do.
+		inner := strings.HasPrefix(pkg, "internal/") && !slices.Contains([]string{"internal/api", "internal/broker", "internal/msgfile"}, pkg)
 		for _, imported := range imports {
 			internal := strings.HasPrefix(imported, "internal/")
 			bad := inner && imported == module ||
-				!inner && pkg != module && internal && (pkg != "avro" || imported != "internal/schema") ||
+				!inner && pkg != module && internal && !slices.Contains(mayImport[pkg], strings.TrimPrefix(imported, "internal/")) ||
 				slices.Contains(pure, pkg) && (slices.Contains(impure, imported) || internal && !slices.Contains(pure, imported) && imported != "internal/schema")
 			for prefix, importers := range onlyImporter {
 				bad = bad || strings.HasPrefix(imported, prefix) && !slices.Contains(importers, pkg)

@@ -1,0 +1,46 @@
+// Package admin lets an operator look into a running [brock.Log] and act on it:
+// a JSON API for all that the brock command does, a web page, and Prometheus metrics.
+//
+// [ServeSocket] is all that the command needs on the same machine. [NewHandler]
+// serves the same over TCP, behind a secret. docs/operations.md describes the routes.
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/trigger"
+)
+
+// Options configures [NewHandler] and [ServeSocket].
+type Options struct {
+	// Secret signs each request, and is what the page logs in with. [NewHandler] needs
+	// at least 16 bytes, which should be random. [ServeSocket] ignores it.
+	Secret string
+	// ReadOnly refuses every request that would change the store. Messages and backups can still be read.
+	ReadOnly bool
+	// Triggers, if set, lets the API list, create and delete triggers, and adds their metrics.
+	Triggers *trigger.Manager
+}
+
+// NewHandler returns the API, the page and /metrics. Mount it at any path that
+// ends in a slash, with or without [http.StripPrefix].
+//
+// Only the page's own files are served without the secret. A signature hides
+// nothing, so use TLS on a network that others can read. Tailing and backups
+// last as long as they need, and a server's WriteTimeout would cut them short.
+func NewHandler(log *brock.Log, opts Options) (http.Handler, error) {
+	if len(opts.Secret) < api.MinSecret {
+		return nil, fmt.Errorf("%w: admin needs a Secret of at least %d bytes to serve over TCP", brock.ErrInvalid, api.MinSecret)
+	}
+	return newServer(log, opts, &guard{secret: opts.Secret})
+}
+
+// Sign signs a request to a handler, and must be given the body that the request
+// will send. A signature is good for one use, within five minutes.
+func Sign(r *http.Request, body []byte, secret string) {
+	api.Sign(r, api.RouteOf(r), body, secret, time.Now())
+}

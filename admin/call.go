@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+)
+
+// progressEvery spares a client most of the reports of a fast disk.
+const progressEvery = 100 * time.Millisecond
+
+// A call is one request. Its handler either replies once, or streams frames.
+type call struct {
+	w     http.ResponseWriter
+	r     *http.Request
+	ctx   context.Context
+	query url.Values
+	body  []byte
+	bad   error // the first query parameter that made no sense
+
+	replied, streaming bool
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", brock.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// receive reads the query and the body.
+func (c *call) receive(limit int64) (err error) {
+	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+		return invalid("the query: %v", err)
+	}
+	tooLarge := c.r.ContentLength > limit
+	if !tooLarge && c.r.Body != nil {
+		c.body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+		_, tooLarge = errors.AsType[*http.MaxBytesError](err)
+	}
+	if tooLarge {
+		return fmt.Errorf("%w: the body is over the limit of %d MiB", brock.ErrTooLarge, limit>>20)
+	}
+	return err
+}
+
+// param returns a query parameter, or fallback if it is absent. Check c.bad before acting on it.
+func param[T any](c *call, name string, fallback T, parse func(string) (T, error)) T {
+	if !c.query.Has(name) {
+		return fallback
+	}
+	value, err := parse(c.query.Get(name))
+	if err != nil && c.bad == nil {
+		c.bad = invalid("the parameter %s cannot be %.40q", name, c.query.Get(name))
+	}
+	return value
+}
+
+func parseCount(text string) (int, error) {
+	n, err := strconv.ParseUint(text, 10, 31)
+	return int(n), err
+}
+
+// decode refuses unknown fields, so that a misspelt one is never taken for its default.
+func decode[T any](c *call) (body T, err error) {
+	d := json.NewDecoder(bytes.NewReader(c.body))
+	d.DisallowUnknownFields()
+	if err := d.Decode(&body); err != nil {
+		return body, invalid("the body is not the JSON that this route takes: %.200v", err)
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return body, invalid("the body goes on after its JSON value")
+	}
+	return body, nil
+}
+
+// reply answers with a result, unless err is set.
+func reply[T any](c *call, result T, err error) error {
+	if err != nil {
+		return err
+	}
+	var body bytes.Buffer
+	if err := api.NewEncoder(&body).Encode(result); err != nil {
+		return err
+	}
+	c.replied = true
+	c.w.Header().Set("Content-Type", "application/json")
+	_, err = body.WriteTo(c.w)
+	return err
+}
+
+func send[T any](c *call, frame api.Frame[T]) error {
+	c.beginStream()
+	return api.NewEncoder(c.w).Encode(frame)
+}
+
+func (c *call) beginStream() {
+	if !c.streaming {
+		c.streaming = true
+		c.w.Header().Set("Content-Type", "application/jsonl")
+	}
+}
+
+// flush is best effort: the next write meets a broken connection too.
+func (c *call) flush() {
+	c.beginStream()
+	_ = http.NewResponseController(c.w).Flush()
+}
+
+// withProgress returns a context that streams a long operation's reports.
+func (c *call) withProgress() context.Context {
+	var last time.Time
+	return brock.WithProgress(c.ctx, func(p brock.Progress) {
+		if time.Since(last) >= progressEvery || p.Done == p.Total {
+			last = time.Now()
+			_ = send(c, api.Frame[struct{}]{Progress: new(api.Progress(p))}) // if the client has gone, the context ends
+			c.flush()
+		}
+	})
+}
+
+// finish ends the response. A handler that has sent nothing is taken to have an empty result.
+func (c *call) finish(err error) {
+	if c.replied {
+		return
+	}
+	frame, status := api.Frame[struct{}]{Done: true}, http.StatusOK
+	if err != nil {
+		frame.Done = false
+		frame.Error, status = api.ErrorOf(err)
+	}
+	if !c.streaming {
+		if status == http.StatusUnauthorized {
+			c.w.Header().Set("WWW-Authenticate", "Brock")
+		}
+		c.w.Header().Set("Content-Type", "application/json")
+		c.w.WriteHeader(status)
+	}
+	_ = api.NewEncoder(c.w).Encode(frame) // there is nobody left to tell
+}
+
+func mapped[From, To any](from []From, f func(From) To) []To {
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = f(v)
+	}
+	return to
+}

@@ -1,0 +1,12 @@
+package admin
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/brock/brock/internal/api"
+)
+
+// Routes lists what a handler serves, so that a test of every route cannot miss a new one.
+func Routes(h http.Handler) []api.Route { return slices.Collect(maps.Keys(h.(*server).routes)) }

@@ -1,0 +1,179 @@
+package admin
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/trigger"
+)
+
+// A metric is read from a T. Those whose names end in _total are counters.
+type metric[T any] struct {
+	name, help string
+	value      func(*T) float64
+}
+
+var storeMetrics = []metric[brock.Stats]{
+	{"disk_bytes", "Space that the store takes.", func(s *brock.Stats) float64 { return float64(s.DiskBytes) }},
+	{"writable", "1 while the store accepts writes.", func(s *brock.Stats) float64 { return truth(s.Err == nil) }},
+}
+
+var topicMetrics = []metric[brock.TopicStats]{
+	{"published_total", "Messages stored.", func(t *brock.TopicStats) float64 { return float64(published(*t)) }},
+	{"retained_messages", "Messages held.", func(t *brock.TopicStats) float64 { return float64(t.Retained) }},
+	{"retained_bytes", "Size of the messages held.", func(t *brock.TopicStats) float64 { return float64(t.RetainedBytes) }},
+}
+
+type subscription = brock.SubscriptionStats
+
+var subscriptionMetrics = []metric[subscription]{
+	{"delivered_total", "Attempts handed to consumers.", func(s *subscription) float64 { return float64(s.Delivered) }},
+	{"retries_total", "Failed attempts that got another.", func(s *subscription) float64 { return float64(s.Retries) }},
+	{"dead_lettered_total", "Messages that used up their attempts.", func(s *subscription) float64 { return float64(s.DeadLettered) }},
+	{"gap_events_total", "Messages trimmed before they were acked.", func(s *subscription) float64 { return float64(s.Gap) }},
+	{"lag_messages", "Unacked messages.", func(s *subscription) float64 { return float64(s.Backlog) }},
+	{"in_flight_messages", "Messages that consumers hold.", func(s *subscription) float64 { return float64(s.InFlight) }},
+	{"dead_letters", "Dead letters that nobody has dealt with.", func(s *subscription) float64 { return float64(s.DeadLetters) }},
+	{"consumers", "Consumers attached.", func(s *subscription) float64 { return float64(s.Consumers) }},
+	{"stalled", "1 while the backstops apply to the subscription.", func(s *subscription) float64 { return truth(s.Stalled) }},
+	{"oldest_unacked_age_seconds", "Time since the oldest unacked message was published, or 0.", func(s *subscription) float64 {
+		if s.OldestUnacked.IsZero() {
+			return 0
+		}
+		return max(time.Since(s.OldestUnacked).Seconds(), 0)
+	}},
+}
+
+var triggerMetrics = []metric[trigger.Status]{
+	{"trigger_running", "1 while the trigger is consuming.", func(t *trigger.Status) float64 { return truth(t.Running) }},
+	{"trigger_delivered_total", "Events that the function accepted.", func(t *trigger.Status) float64 { return float64(t.Delivered) }},
+	{"trigger_retries_total", "Calls that were repeats.", func(t *trigger.Status) float64 { return float64(t.Retries) }},
+	{"trigger_error_topic_total", "Events that went to the error topic.", func(t *trigger.Status) float64 { return float64(t.Failed) }},
+	{"trigger_response_topic_total", "Responses published.", func(t *trigger.Status) float64 { return float64(t.Responses) }},
+	{"trigger_responses_dropped_total", "Responses too large or refused.", func(t *trigger.Status) float64 { return float64(t.ResponsesDropped) }},
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// A family is metrics that share their labels.
+type family[T any] struct {
+	metrics []metric[T]
+	descs   []*prometheus.Desc
+}
+
+func newFamily[T any](metrics []metric[T], labels ...string) family[T] {
+	return family[T]{metrics, mapped(metrics, func(m metric[T]) *prometheus.Desc {
+		return prometheus.NewDesc("brock_"+m.name, m.help, labels, nil)
+	})}
+}
+
+func (f family[T]) collect(out chan<- prometheus.Metric, from *T, labels ...string) {
+	for i, m := range f.metrics {
+		kind := prometheus.GaugeValue
+		if strings.HasSuffix(m.name, "_total") {
+			kind = prometheus.CounterValue
+		}
+		out <- sample(f.descs[i], kind, m.value(from), labels...)
+	}
+}
+
+func sample(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) prometheus.Metric {
+	m, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+	if err != nil {
+		return prometheus.NewInvalidMetric(desc, err)
+	}
+	return m
+}
+
+type collector struct {
+	log     *brock.Log
+	manager *trigger.Manager
+
+	store            family[brock.Stats]
+	topics           family[brock.TopicStats]
+	subscriptions    family[subscription]
+	triggers         family[trigger.Status]
+	trimmed, commits *prometheus.Desc
+}
+
+// NewCollector returns the metrics of /metrics, for a service's own registry. It
+// reads them at each scrape, and registers nothing itself. triggers may be nil.
+// Subscriptions that are not durable are left out, as their names come and go.
+func NewCollector(log *brock.Log, triggers *trigger.Manager) prometheus.Collector {
+	return &collector{
+		log: log, manager: triggers,
+		store:         newFamily(storeMetrics),
+		topics:        newFamily(topicMetrics, "topic"),
+		subscriptions: newFamily(subscriptionMetrics, "topic", "subscription"),
+		triggers:      newFamily(triggerMetrics, "namespace", "trigger", "mqtype"),
+		trimmed:       prometheus.NewDesc("brock_trimmed_total", "Messages let go.", []string{"topic", "reason"}, nil),
+		commits:       prometheus.NewDesc("brock_commit_seconds", "Time to write and sync each group of commits.", nil, nil),
+	}
+}
+
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range slices.Concat(c.store.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, []*prometheus.Desc{c.trimmed, c.commits}) {
+		out <- desc
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	if c.log == nil {
+		out <- prometheus.NewInvalidMetric(c.commits, invalid("the Log is nil"))
+		return
+	}
+	stats := c.log.Stats()
+	c.store.collect(out, &stats)
+	out <- c.histogram(stats.Commits)
+	for _, t := range stats.Topics {
+		c.topics.collect(out, &t, t.Name)
+		for reason, n := range map[string]int64{
+			"acked": t.Trimmed.Acked, "compacted": t.Trimmed.Compacted,
+			"max_age": t.Trimmed.MaxAge, "max_backlog": t.Trimmed.MaxBacklog, "orphan_max_age": t.Trimmed.OrphanMaxAge,
+		} {
+			out <- sample(c.trimmed, prometheus.CounterValue, float64(n), t.Name, reason)
+		}
+		for _, s := range t.Subscriptions {
+			if !s.Config.NonDurable {
+				c.subscriptions.collect(out, &s, t.Name, s.Name)
+			}
+		}
+	}
+	if c.manager != nil {
+		for _, t := range c.manager.List() {
+			c.triggers.collect(out, &t, t.Namespace, t.Name, t.MQType)
+		}
+	}
+}
+
+func (c *collector) histogram(h brock.Histogram) prometheus.Metric {
+	buckets := map[float64]uint64{}
+	for _, b := range h.Buckets {
+		buckets[b.AtMost.Seconds()] = uint64(b.Count)
+	}
+	m, err := prometheus.NewConstHistogram(c.commits, uint64(h.Count), h.Sum.Seconds(), buckets)
+	if err != nil {
+		return prometheus.NewInvalidMetric(c.commits, err)
+	}
+	return m
+}
+
+func metricsHandler(metrics prometheus.Collector) (func(*call) error, error) {
+	registry := prometheus.NewRegistry()
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return func(c *call) error {
+		c.replied = true
+		handler.ServeHTTP(c.w, c.r)
+		return nil
+	}, registry.Register(metrics)
+}

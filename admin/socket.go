@@ -1,0 +1,94 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+)
+
+// shutdownGrace lets short requests finish. A tail never would.
+const shutdownGrace = 2 * time.Second
+
+// ServeSocket serves what [NewHandler] does on admin.sock in the Log's directory,
+// where the brock command looks for it. Only the process's own user can connect,
+// and needs no secret. On Windows the directory's access list decides that.
+//
+// It blocks until ctx ends, gives requests two seconds to finish, removes the
+// socket and returns nil. If the socket is being served already, it returns [brock.ErrBusy].
+func ServeSocket(ctx context.Context, log *brock.Log, opts Options) error {
+	handler, err := newServer(log, opts, nil)
+	if err != nil {
+		return err
+	}
+	if err := log.Stats().Err; errors.Is(err, brock.ErrClosed) {
+		return err // the directory may be someone else's by now
+	}
+	path := filepath.Join(log.Dir(), api.SocketName)
+	if conn, err := api.DialSocket(ctx, log.Dir()); err == nil {
+		return errors.Join(fmt.Errorf("%w: %s is being served already", brock.ErrBusy, path), conn.Close())
+	}
+	listener, own, err := listen(ctx, path)
+	if err != nil {
+		return fmt.Errorf("brock: serving the admin socket: %w", err)
+	}
+
+	logger := cmp.Or(log.Options().Logger, slog.Default())
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelError)}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		defer func() { <-failed }()
+	}
+	// If the Log was closed first, the name may now be the next process's.
+	if now, statErr := os.Stat(path); statErr == nil && os.SameFile(own, now) {
+		err = errors.Join(err, os.Remove(path))
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		err = errors.Join(err, server.Close())
+	}
+	return err
+}
+
+// listen makes the socket in a private directory and then moves it to path, over
+// any that a crash has left. So it is never open to others, whatever the umask.
+func listen(ctx context.Context, path string) (listener net.Listener, file os.FileInfo, err error) {
+	private := filepath.Join(filepath.Dir(path), "admin.new")
+	draft := filepath.Join(private, "s")
+	if err := errors.Join(os.RemoveAll(private), os.Mkdir(private, 0o700)); err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = os.RemoveAll(private) }() // the next call tries again
+	if err := api.AtSocket(draft, func(address string) (err error) {
+		listener, err = new(net.ListenConfig).Listen(ctx, "unix", address)
+		return err
+	}); err != nil {
+		return nil, nil, err
+	}
+	if unix, ok := listener.(*net.UnixListener); ok {
+		unix.SetUnlinkOnClose(false) // the address that it was given will mean nothing by then
+	}
+	if err = os.Chmod(draft, 0o600); err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err == nil {
+		file, err = os.Stat(path)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, listener.Close())
+	}
+	return listener, file, nil
+}

@@ -1,0 +1,29 @@
+package admin
+
+import (
+	"encoding/json"
+
+	"github.com/brock/brock/internal/api"
+)
+
+func (s *server) reap(c *call) error {
+	result, err := s.log.Reap(c.ctx)
+	return reply(c, api.Reaped(result), err)
+}
+
+func (s *server) verify(c *call) error { return s.log.Verify(c.withProgress()) }
+
+// backup gives its result in a trailer, as the status has gone by the time that it is known.
+func (s *server) backup(c *call) error {
+	c.replied = true
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	c.w.Header().Set("Trailer", api.BackupTrailer)
+	result := []byte("ok")
+	if err := s.log.Backup(c.ctx, c.w); err != nil {
+		failure, _ := api.ErrorOf(err)
+		failure.Message = failure.Message[:min(len(failure.Message), 512)] // clients take only short trailers
+		result, _ = json.Marshal(failure)                                  // two strings cannot fail
+	}
+	c.w.Header().Set(api.BackupTrailer, string(result))
+	return nil
+}

@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"net/url"
+
+	"github.com/brock/brock/trigger"
+)
+
+func errNoTriggers() error {
+	return invalid("this service runs no triggers: its admin.Options has no Triggers")
+}
+
+func (s *server) triggers(c *call) error {
+	var list []trigger.Status
+	if s.opts.Triggers != nil {
+		list = s.opts.Triggers.List()
+	}
+	return reply(c, mapped(list, func(t trigger.Status) trigger.Status {
+		if u, err := url.Parse(t.Function); err == nil && u.User != nil {
+			t.Function = u.Redacted()
+		}
+		return t
+	}), nil)
+}
+
+func (s *server) createTrigger(c *call) error {
+	if s.opts.Triggers == nil {
+		return errNoTriggers()
+	}
+	t, err := decode[trigger.Trigger](c)
+	if err != nil {
+		return err
+	}
+	return s.opts.Triggers.Create(c.ctx, t)
+}
+
+func (s *server) deleteTrigger(c *call) error {
+	if s.opts.Triggers == nil {
+		return errNoTriggers()
+	}
+	return s.opts.Triggers.Delete(c.ctx, c.query.Get("namespace"), c.query.Get("name"))
+}

@@ -1,0 +1,62 @@
+package admin
+
+import (
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/avro"
+	"github.com/brock/brock/internal/api"
+)
+
+// A view turns the records of one request into their wire form.
+type view struct {
+	api.View
+	schemas map[string]*avro.Schema
+}
+
+func viewOf(c *call) *view {
+	return &view{
+		View:    api.View{JSON: param(c, "json", false, strconv.ParseBool), Cut: param(c, "cut", 0, parseCount)},
+		schemas: map[string]*avro.Schema{},
+	}
+}
+
+func (v *view) send(c *call, r brock.Record) error {
+	return send(c, api.Frame[api.Record]{Item: new(v.show(r))})
+}
+
+func (v *view) show(r brock.Record) api.Record {
+	out := api.Record{ID: api.ID(r.ID), PublishTime: r.PublishTime, Producer: r.Producer, SchemaVersion: r.SchemaVersion, Size: len(r.Payload)}
+	json := v.json(r.Message)
+	out.Cut = v.Cut > 0 && max(len(json), len(r.Payload)) > v.Cut
+	out.JSON, r.Payload = string(v.cut(json)), v.cut(r.Payload)
+	out.Message = api.MessageOf(r.Message)
+	return out
+}
+
+// json returns nil for a payload that does not fit its schema, as a dead letter may not. Its bytes are still shown.
+func (v *view) json(m brock.Message) []byte {
+	if !v.JSON || m.Schema == "" || m.Payload == nil {
+		return nil
+	}
+	schema, known := v.schemas[m.Schema]
+	if !known {
+		schema, _ = avro.ParseSchema(m.Schema)
+		v.schemas[m.Schema] = schema
+	}
+	json, _ := schema.ToJSON(m)
+	return json
+}
+
+// cut ends between characters, so that text stays text.
+func (v *view) cut(text []byte) []byte {
+	end := v.Cut
+	if end <= 0 || len(text) <= end {
+		return text
+	}
+	for end > max(v.Cut-utf8.UTFMax, 0) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}

@@ -1,0 +1,121 @@
+// Package api is the admin protocol: its routes, its JSON and its signatures, with
+// the client that the command uses. Package admin serves it, and docs/operations.md describes it.
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/brock/brock"
+)
+
+// SocketName is the admin socket's name in a store's directory.
+const SocketName = "admin.sock"
+
+const (
+	// MaxPublishBody leaves room for the 32 MiB of one Publish in base64. Text that JSON must escape may need smaller batches.
+	MaxPublishBody = 64 << 20
+	// MaxBody bounds every other request. It fits the largest schema.
+	MaxBody = 4 << 20
+	// MaxPeek bounds a peek, whose messages are all in memory at once.
+	MaxPeek = 1000
+)
+
+// A Route is a method and a path below the place where the handler is mounted.
+// Names go in the query, since a topic's has slashes.
+type Route struct{ Method, Path string }
+
+// The routes. Those that are not GET change something, except for Verify.
+var (
+	GetStats           = Route{http.MethodGet, "/api/stats"}
+	GetTopic           = Route{http.MethodGet, "/api/topic"}
+	ConfigureTopic     = Route{http.MethodPut, "/api/topic"}
+	DeleteTopic        = Route{http.MethodDelete, "/api/topic"}
+	Compact            = Route{http.MethodPost, "/api/compact"}
+	Publish            = Route{http.MethodPost, "/api/messages"}
+	Read               = Route{http.MethodGet, "/api/messages"}
+	Peek               = Route{http.MethodGet, "/api/peek"}
+	Tail               = Route{http.MethodGet, "/api/tail"}
+	Seek               = Route{http.MethodPost, "/api/seek"}
+	DeleteSubscription = Route{http.MethodDelete, "/api/subscription"}
+	DeadLetters        = Route{http.MethodGet, "/api/dead-letters"}
+	Redrive            = Route{http.MethodPost, "/api/redrive"}
+	Discard            = Route{http.MethodPost, "/api/discard"}
+	Schemas            = Route{http.MethodGet, "/api/schemas"}
+	RegisterSchema     = Route{http.MethodPost, "/api/schemas"}
+	Reap               = Route{http.MethodPost, "/api/reap"}
+	Verify             = Route{http.MethodGet, "/api/verify"}
+	Backup             = Route{http.MethodGet, "/api/backup"}
+	Triggers           = Route{http.MethodGet, "/api/triggers"}
+	CreateTrigger      = Route{http.MethodPost, "/api/triggers"}
+	DeleteTrigger      = Route{http.MethodDelete, "/api/triggers"}
+	Metrics            = Route{http.MethodGet, "/metrics"}
+)
+
+// BackupTrailer ends a backup with "ok", or with an [Error] as JSON.
+const BackupTrailer = "Brock-Result"
+
+// A Frame is one line of a streamed response. A stream ends with Done or Error, so a cut one shows.
+type Frame[T any] struct {
+	Item     *T        `json:"item,omitempty"`
+	Progress *Progress `json:"progress,omitempty"`
+	Error    *Error    `json:"error,omitempty"`
+	Done     bool      `json:"done,omitempty"`
+}
+
+// Progress is [brock.Progress].
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
+}
+
+// The errors that the protocol adds to brock's.
+var (
+	ErrUnauthorized = errors.New("unauthorized")
+	ErrForbidden    = errors.New("forbidden")
+)
+
+// Error is an error on the wire. It matches the sentinel that its Code stands for.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+var codes = []struct {
+	code   string
+	err    error
+	status int
+}{
+	{"unauthorized", ErrUnauthorized, http.StatusUnauthorized},
+	{"forbidden", ErrForbidden, http.StatusForbidden},
+	{"not-found", brock.ErrNotFound, http.StatusNotFound},
+	{"too-large", brock.ErrTooLarge, http.StatusRequestEntityTooLarge},
+	{"schema", brock.ErrSchema, http.StatusUnprocessableEntity},
+	{"invalid", brock.ErrInvalid, http.StatusBadRequest},
+	{"busy", brock.ErrBusy, http.StatusConflict},
+	{"backlog-full", brock.ErrBacklogFull, http.StatusTooManyRequests},
+	{"disk-full", brock.ErrDiskFull, http.StatusInsufficientStorage},
+	{"closed", brock.ErrClosed, http.StatusServiceUnavailable},
+	{"corrupt", brock.ErrCorrupt, http.StatusInternalServerError},
+}
+
+// ErrorOf returns the wire form of err, and its HTTP status.
+func ErrorOf(err error) (*Error, int) {
+	for _, c := range codes {
+		if errors.Is(err, c.err) {
+			return &Error{c.code, err.Error()}, c.status
+		}
+	}
+	return &Error{"internal", err.Error()}, http.StatusInternalServerError
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func (e *Error) Unwrap() error {
+	for _, c := range codes {
+		if c.code == e.Code {
+			return c.err
+		}
+	}
+	return nil
+}

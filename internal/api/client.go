@@ -1,0 +1,169 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/brock/brock/trigger"
+)
+
+func onTopic(topic string) url.Values { return url.Values{"topic": {topic}} }
+
+func onSubscription(topic, subscription string) url.Values {
+	return url.Values{"topic": {topic}, "subscription": {subscription}}
+}
+
+// in adds the view, and a limit unless that is negative.
+func (v View) in(query url.Values, limit int) url.Values {
+	if v.JSON {
+		query.Set("json", "true")
+	}
+	if v.Cut > 0 {
+		query.Set("cut", strconv.Itoa(v.Cut))
+	}
+	if limit >= 0 {
+		query.Set("limit", strconv.Itoa(limit))
+	}
+	return query
+}
+
+// Stats describes the store and every topic.
+func (c *Client) Stats(ctx context.Context) (Stats, error) {
+	return call[Stats](ctx, c, request{Route: GetStats})
+}
+
+// Topic describes a topic that exists.
+func (c *Client) Topic(ctx context.Context, topic string) (Topic, error) {
+	return call[Topic](ctx, c, request{GetTopic, onTopic(topic), nil})
+}
+
+// ConfigureTopic replaces all of a topic's config, and creates the topic if need be.
+func (c *Client) ConfigureTopic(ctx context.Context, topic string, cfg TopicConfig) (Topic, error) {
+	return call[Topic](ctx, c, request{ConfigureTopic, onTopic(topic), cfg})
+}
+
+// DeleteTopic deletes a topic.
+func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
+	return do(ctx, c, request{DeleteTopic, onTopic(topic), nil})
+}
+
+// Compact compacts a topic. report may be nil.
+func (c *Client) Compact(ctx context.Context, topic string, report func(Progress)) (Compacted, error) {
+	return outcome[Compacted](ctx, c, request{Compact, onTopic(topic), nil}, report)
+}
+
+// Publish stores a batch. Even an empty one creates the topic.
+func (c *Client) Publish(ctx context.Context, topic string, b Batch) (Published, error) {
+	return call[Published](ctx, c, request{Publish, onTopic(topic), b})
+}
+
+// Read yields the records from a position up to the head.
+func (c *Client) Read(ctx context.Context, topic string, from Position, compacted bool, v View) iter.Seq2[Record, error] {
+	query := v.in(onTopic(topic), -1)
+	query.Set("compacted", strconv.FormatBool(compacted))
+	query.Set("seq", strconv.FormatUint(from.Seq, 10))
+	if !from.Time.IsZero() {
+		query.Set("time", from.Time.Format(time.RFC3339Nano))
+	}
+	for _, p := range from.Partitions {
+		query.Add("partition", strconv.Itoa(p))
+	}
+	return stream[Record](ctx, c, request{Read, query, nil}, nil)
+}
+
+// Peek returns the last records, up to MaxPeek of them.
+func (c *Client) Peek(ctx context.Context, topic string, limit int, v View) (Peeked, error) {
+	return call[Peeked](ctx, c, request{Peek, v.in(onTopic(topic), limit), nil})
+}
+
+// Tail yields what Peek would, and then each new record until ctx ends or the server stops.
+func (c *Client) Tail(ctx context.Context, topic string, limit int, v View) iter.Seq2[Record, error] {
+	return stream[Record](ctx, c, request{Tail, v.in(onTopic(topic), limit), nil}, nil)
+}
+
+// Seek moves a subscription.
+func (c *Client) Seek(ctx context.Context, topic, subscription string, to Position) error {
+	return do(ctx, c, request{Seek, onSubscription(topic, subscription), to})
+}
+
+// DeleteSubscription deletes a subscription.
+func (c *Client) DeleteSubscription(ctx context.Context, topic, subscription string) error {
+	return do(ctx, c, request{DeleteSubscription, onSubscription(topic, subscription), nil})
+}
+
+// DeadLetters yields a subscription's oldest dead letters, or all if limit is negative.
+func (c *Client) DeadLetters(ctx context.Context, topic, subscription string, limit int, v View) iter.Seq2[DeadRecord, error] {
+	return stream[DeadRecord](ctx, c, request{DeadLetters, v.in(onSubscription(topic, subscription), limit), nil}, nil)
+}
+
+// Redrive gives dead letters back, and counts them.
+func (c *Client) Redrive(ctx context.Context, topic, subscription string, which Letters) (Count, error) {
+	return call[Count](ctx, c, request{Redrive, onSubscription(topic, subscription), which})
+}
+
+// Discard takes dead letters off the list, and counts them.
+func (c *Client) Discard(ctx context.Context, topic, subscription string, which Letters) (Count, error) {
+	return call[Count](ctx, c, request{Discard, onSubscription(topic, subscription), which})
+}
+
+// Schemas returns a topic's versions, oldest first.
+func (c *Client) Schemas(ctx context.Context, topic string) ([]Schema, error) {
+	return call[[]Schema](ctx, c, request{Schemas, onTopic(topic), nil})
+}
+
+// RegisterSchema adds a version, and creates the topic if need be.
+func (c *Client) RegisterSchema(ctx context.Context, topic, schema string) (Schema, error) {
+	return call[Schema](ctx, c, request{RegisterSchema, onTopic(topic), Schema{Schema: schema}})
+}
+
+// Reap applies retention once.
+func (c *Client) Reap(ctx context.Context) (Reaped, error) {
+	return call[Reaped](ctx, c, request{Route: Reap})
+}
+
+// Verify checks the whole store. report may be nil.
+func (c *Client) Verify(ctx context.Context, report func(Progress)) error {
+	_, err := outcome[struct{}](ctx, c, request{Route: Verify}, report)
+	return err
+}
+
+// Backup writes a backup to w, and returns nil only if it is whole.
+func (c *Client) Backup(ctx context.Context, w io.Writer) error {
+	resp, err := c.send(ctx, request{Route: Backup})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if _, err := io.Copy(w, resp.Body); err != nil {
+		return fmt.Errorf("copying the backup: %w", err)
+	}
+	result, failure := resp.Trailer.Get(BackupTrailer), new(Error)
+	switch {
+	case result == "ok":
+		return nil
+	case json.Unmarshal([]byte(result), failure) == nil:
+		return failure
+	}
+	return cutShort(ctx, fmt.Errorf("it has no %s trailer", BackupTrailer))
+}
+
+// Triggers lists the triggers.
+func (c *Client) Triggers(ctx context.Context) ([]trigger.Status, error) {
+	return call[[]trigger.Status](ctx, c, request{Route: Triggers})
+}
+
+// CreateTrigger stores a trigger.
+func (c *Client) CreateTrigger(ctx context.Context, t trigger.Trigger) error {
+	return do(ctx, c, request{CreateTrigger, nil, t})
+}
+
+// DeleteTrigger deletes a trigger and its cursor.
+func (c *Client) DeleteTrigger(ctx context.Context, namespace, name string) error {
+	return do(ctx, c, request{DeleteTrigger, url.Values{"namespace": {namespace}, "name": {name}}, nil})
+}
