@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -11,24 +10,6 @@ import (
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
-
-// deadLetterName returns the full name of a subscription's dead-letter topic, or "" if it drops. It needs no lock.
-func (e *Engine) deadLetterName(topic, subscription string, dl state.DeadLetter) (string, error) {
-	switch {
-	case dl.Drop:
-		return "", nil
-	case dl.Topic == "":
-		return name.DeadLetters(topic, subscription), nil
-	}
-	full, err := name.Topic(dl.Topic, e.opts.Tenant, topic)
-	if err != nil {
-		return "", fmt.Errorf("%w (in DeadLetter.Topic)", err)
-	}
-	if full == topic {
-		return "", fault.New(fault.ErrInvalid, "DeadLetter.Topic is %s, the subscription's own topic", full)
-	}
-	return full, nil
-}
 
 // checkDeadLetters refuses a target that could not keep dead letters.
 func (e *Engine) checkDeadLetters(dl state.DeadLetter) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
@@ -70,7 +71,7 @@ type Delivery struct {
 	seeks int
 
 	// The rest is for Run.
-	ctx     attemptContext
+	ctx     attempt.Context
 	suspect bool
 	round   int // of the gate
 }

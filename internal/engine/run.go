@@ -2,19 +2,17 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 )
 
 // Handler is the user's function, behind the root package's types.
 type Handler func(ctx context.Context, d *Delivery) ([]Emission, error)
-
-var errDrainTimeout = errors.New("brock: the handler outlasted DrainTimeout")
 
 // A run is one call of Run.
 type run struct {
@@ -65,7 +63,7 @@ func (c *Consumer) Run(ctx context.Context, h Handler) error {
 	}
 	r.stopTaking()
 	if !r.drain() {
-		cancelHandlers(errDrainTimeout)
+		cancelHandlers(attempt.ErrDrainTimeout)
 	}
 	close(r.drained)
 	select {

@@ -2,16 +2,13 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
-	"unicode/utf8"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/state"
 )
-
-const maxCauseBytes = 4 << 10
 
 // awaitsAck reports whether acking a delivery would change anything.
 func (s *subscription) awaitsAck(d *Delivery) bool {
@@ -56,18 +53,11 @@ func failureOf(err error) failure {
 	if err == nil {
 		return failure{cause: "nacked with no cause"}
 	}
-	cause := fmt.Sprint(err) // survives an Error method that panics
-	if end := maxCauseBytes; len(cause) > end {
-		for end > maxCauseBytes-utf8.UTFMax && !utf8.RuneStart(cause[end]) {
-			end--
-		}
-		cause = cause[:end]
-	}
-	return failure{cause, cursor.AdviceOf(err)}
+	return failure{attempt.Cause(err), cursor.AdviceOf(err)}
 }
 
 func (s *subscription) timedOut() failure {
-	return failure{cause: fmt.Sprintf("ack timeout: not acked within %v", s.Config.On(s.Topic).AckTimeout)}
+	return failure{cause: attempt.TimedOut(s.Config.On(s.Topic).AckTimeout)}
 }
 
 // fail ends a live attempt with a retry or a dead letter.

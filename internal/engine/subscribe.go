@@ -41,7 +41,7 @@ func (e *Engine) Subscribe(ctx context.Context, topic, subscription string, cfg 
 	if err = cmp.Or(err, name.Check("subscription Name", subscription), cfg.Check()); err != nil {
 		return nil, err
 	}
-	if cfg.DeadLetter.Topic, err = e.deadLetterName(full, subscription, cfg.DeadLetter); err != nil {
+	if cfg.DeadLetter.Topic, err = cfg.DeadLetter.Resolve(e.opts.Tenant, full, subscription); err != nil {
 		return nil, err
 	}
 

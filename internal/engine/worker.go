@@ -3,11 +3,10 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 )
@@ -44,9 +43,9 @@ func (r *run) work(worker int, d *Delivery, o outcome) {
 // call runs the handler, without the lock.
 func (r *run) call(d *Delivery) (o outcome) {
 	defer func() {
-		d.ctx.end()
+		d.ctx.End()
 		if p := recover(); p != nil {
-			o = r.failed(fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()))
+			o = r.failed(attempt.Panicked(p))
 			o.panicked = true
 		}
 	}()
@@ -127,7 +126,7 @@ func (r *run) exchange(worker int, last *Delivery, o *outcome) *Delivery {
 		}
 	}
 	if err == nil {
-		d.ctx.parent, d.ctx.deadline = r.handling, d.lease.Deadline
+		d.ctx.Begin(r.handling, d.lease.Deadline)
 		r.current[worker] = d
 		r.busy++
 		return d

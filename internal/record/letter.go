@@ -52,6 +52,9 @@ func (l Letter) Stamp(properties map[string]string) map[string]string {
 	return stamped
 }
 
+// IsLetter reports whether properties have been stamped.
+func IsLetter(properties map[string]string) bool { return properties[letterTopic] != "" }
+
 // Unstamp undoes Stamp.
 func Unstamp(stamped map[string]string) (l Letter, properties map[string]string, err error) {
 	l = Letter{Topic: stamped[letterTopic], Subscription: stamped[letterSubscription], Cause: stamped[letterCause]}

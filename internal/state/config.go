@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/brock/brock/internal/compact"
@@ -72,6 +73,24 @@ type DeadLetter struct {
 	Topic               string
 	InitialSubscription string
 	Drop                bool
+}
+
+// Resolve returns the full name of a subscription's dead-letter topic, or "" if it drops.
+func (dl DeadLetter) Resolve(tenant, topic, subscription string) (string, error) {
+	switch {
+	case dl.Drop:
+		return "", nil
+	case dl.Topic == "":
+		return name.DeadLetters(topic, subscription), nil
+	}
+	full, err := name.Topic(dl.Topic, tenant, topic)
+	if err != nil {
+		return "", fmt.Errorf("%w (in DeadLetter.Topic)", err)
+	}
+	if full == topic {
+		return "", fault.New(fault.ErrInvalid, "DeadLetter.Topic is %s, the subscription's own topic", full)
+	}
+	return full, nil
 }
 
 // SubscriptionConfig is stored as given, but for the full name of the dead-letter
