@@ -16,8 +16,9 @@ var errSubscriberStopped = errors.New("the subscriber stopped by itself")
 
 // A session is one call of Run.
 type session struct {
-	ctx   context.Context
-	tasks sync.WaitGroup
+	ctx      context.Context
+	tasks    sync.WaitGroup
+	draining bool // no more tasks may start; guarded by Manager.mu
 }
 
 // A task is a goroutine of a session. The zero task is one that never started.
@@ -39,11 +40,10 @@ func (m *Manager) Run(ctx context.Context) error {
 		return err
 	}
 	<-ctx.Done()
-	// A start that found ctx alive holds the lock until it has joined the group.
 	m.mu.Lock()
-	tasks := &s.tasks
+	s.draining = true
 	m.mu.Unlock()
-	tasks.Wait()
+	s.tasks.Wait()
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -98,7 +98,7 @@ func (m *Manager) startTrigger(b *binding) {
 // start calls work, with backoff, until it returns nil or is stopped. It needs the lock,
 // and does nothing unless Run is running.
 func (m *Manager) start(work func(context.Context) error, failed func(error)) task {
-	if m.session == nil || m.session.ctx.Err() != nil {
+	if m.session == nil || m.session.draining {
 		return task{}
 	}
 	ctx, stop := context.WithCancel(m.session.ctx)
