@@ -81,6 +81,20 @@ func (f field) unwrap(s string) (string, error) {
 type decoder struct {
 	ReadOptions
 	schema *avro.Schema // nil if the topic has none
+	// validator writes to nowhere. ToJSON would also refuse a valid payload whose JSON is huge.
+	validator *avro.FileWriter
+}
+
+func newDecoder(opts ReadOptions) (d *decoder, err error) {
+	d = &decoder{ReadOptions: opts}
+	if opts.Schema == "" {
+		return d, nil
+	}
+	if d.schema, err = avro.ParseSchema(opts.Schema); err != nil {
+		return nil, err
+	}
+	d.validator, err = avro.NewFileWriter(io.Discard, d.schema, avro.Uncompressed)
+	return d, err
 }
 
 func (d *decoder) message(line []byte) (m brock.Message, err error) {
@@ -239,11 +253,6 @@ func (d *decoder) convert(plain []byte, exact field) ([]byte, error) {
 	return d.schema.FromJSON(plain)
 }
 
-// validate checks Avro's binary form by writing it to nowhere, since ToJSON also refuses a valid payload whose JSON is huge.
 func (d *decoder) validate(payload []byte) error {
-	file, err := avro.NewFileWriter(io.Discard, d.schema, avro.Uncompressed)
-	if err != nil {
-		return err
-	}
-	return file.Write(brock.Message{Payload: payload})
+	return d.validator.Write(brock.Message{Payload: payload})
 }

@@ -78,12 +78,10 @@ func readAvro(r io.Reader, opts ReadOptions, yield func(brock.Message) bool) err
 	return nil
 }
 
-func readLines(lines *lines, opts ReadOptions, yield func(brock.Message) bool) (err error) {
-	d := decoder{ReadOptions: opts}
-	if opts.Schema != "" {
-		if d.schema, err = avro.ParseSchema(opts.Schema); err != nil {
-			return err
-		}
+func readLines(lines *lines, opts ReadOptions, yield func(brock.Message) bool) error {
+	d, err := newDecoder(opts)
+	if err != nil {
+		return err
 	}
 	for {
 		var m brock.Message
