@@ -1,0 +1,136 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/avro"
+	"github.com/brock/brock/trigger"
+)
+
+var (
+	screenshot = flag.String("screenshot", "", "stage some traffic, and write a picture of the page to this `file`")
+	gallery    = flag.String("gallery", "", "with -screenshot, also write the views in light, dark and narrow to this `directory`")
+)
+
+func TestScreenshot(t *testing.T) {
+	if *screenshot == "" {
+		t.Skip("it needs -screenshot")
+	}
+	s := newService(t, false)
+	b := newTab(t, s)
+	stageShop(s)
+	b.open(orders)
+	b.click("#letters li:nth-child(1) input")
+	b.click("#letters li:nth-child(3) input")
+	b.wait(`document.querySelector('.chart:last-child .series').getBBox().width > 900`) // of 1000: the chart is nearly full
+	b.capture(*screenshot, "light", 1280, 1080)
+	if *gallery == "" {
+		return
+	}
+
+	b.click("#letters summary")
+	b.click("#messages summary")
+	b.captureAll("topic")
+	b.click("#overview-link")
+	b.see("h1", "Overview")
+	b.captureAll("overview")
+	b.click("#log-out")
+	b.see("#login", "Admin secret")
+	b.captureAll("login")
+}
+
+func (b *tab) captureAll(view string) {
+	b.t.Helper()
+	b.capture(filepath.Join(*gallery, view+"-narrow.png"), "light", 390, 2200)
+	b.expect(`document.documentElement.scrollWidth <= innerWidth`)
+	for _, scheme := range []string{"light", "dark"} {
+		b.capture(filepath.Join(*gallery, view+"-"+scheme+".png"), scheme, 1280, 1400)
+	}
+}
+
+func (b *tab) capture(path, scheme string, width, height int64) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	check(b.t, err)
+	_, err = chromedp.Call(b.ctx, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true})
+	check(b.t, err)
+	b.do(chromedp.EmulateViewport(width, height))
+	run(b, chromedp.Evaluate[chromedp.Void](`scrollTo(0, 0)`))
+	check(b.t, os.WriteFile(path, run(b, chromedp.CaptureScreenshot()), 0o644))
+}
+
+type order struct {
+	Customer string `avro:"customer"`
+	Item     string `avro:"item"`
+	Cents    int    `avro:"cents"`
+}
+
+// stageShop runs a shop whose billing cannot keep up with its orders. It sleeps because the charts show real time.
+func stageShop(s *service) {
+	t := s.t
+	succeed := func(context.Context, *brock.Delivery) error { return nil }
+	causes := map[string]string{
+		"A-1003": "charge: card declined (insufficient funds)",
+		"A-1011": `charge: currency "XTS" is not supported`,
+		"A-1024": "charge: payment gateway: 502 Bad Gateway",
+	}
+	s.handle(brock.SubscriptionConfig{Topic: "orders", Name: "shipping"}, succeed)
+	s.handle(brock.SubscriptionConfig{Topic: "orders", Name: "billing", Mode: brock.Shared, Workers: 4, Retry: brock.Retry{Backoff: 20 * time.Millisecond}},
+		func(_ context.Context, d *brock.Delivery) error {
+			time.Sleep(100 * time.Millisecond)
+			if cause, ok := causes[d.Key]; ok {
+				return errors.New(cause)
+			}
+			if d.ID.Seq%50 == 0 && d.Attempt == 1 {
+				return brock.RetryAfter(errors.New("charge: payment gateway: 429 Too Many Requests"), 5*time.Second)
+			}
+			return nil
+		})
+	s.handle(brock.SubscriptionConfig{Topic: "site/clicks", Name: "analytics"}, succeed)
+	check(t, s.subscribe(brock.SubscriptionConfig{Topic: "site/pages", Name: "search"}).Close())
+	s.publish("site/pages", numbered(12)...)
+	s.topic("refunds")
+	s.topic("warehouse/stock")
+
+	function := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(function.Close)
+	check(t, s.triggers.Create(t.Context(), trigger.Trigger{
+		Name: "restock", Namespace: "warehouse", Topic: "picks", Function: function.URL + "/restock", MaxRetries: 3, ErrorTopic: "errors",
+	}))
+	s.background(s.triggers.Run)
+
+	codec, err := avro.NewCodec[order]()
+	check(t, err)
+	publisher, clicks, picks := codec.Publisher(s.topic("orders")), s.topic("site/clicks"), s.topic("warehouse/picks")
+	items := []string{"teapot", "green tea", "kettle", "strainer", "two cups"}
+	s.background(func(ctx context.Context) (err error) {
+		for n := 0; err == nil; n++ {
+			time.Sleep(time.Duration(float64(time.Second) / (62 + 24*math.Sin(float64(n)/110))))
+			value := order{Customer: fmt.Sprint("C-", 100+n*37%900), Item: items[n%len(items)], Cents: 450 + n*731%60*50}
+			_, err = publisher.Publish(ctx, avro.Message[order]{Key: fmt.Sprint("A-", 1001+n), Value: &value})
+			if err == nil {
+				_, err = clicks.Publish(ctx, numbered(4)...)
+			}
+			if err == nil && n%8 == 0 {
+				_, err = picks.Publish(ctx, numbered(1)...)
+			}
+		}
+		return err
+	})
+}
