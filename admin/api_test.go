@@ -208,7 +208,7 @@ func TestTriggersAreManagedAndMeasured(t *testing.T) {
 	s := startService(t, false)
 	function := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { must(io.WriteString(w, "ok")) }))
 	defer function.Close()
-	address := strings.Replace(function.URL, "//", "//user:password@", 1)
+	address := strings.Replace(function.URL, "//", "//user:password@", 1) + "?key=password"
 	wantError(t, s.CreateTrigger(s.ctx, trigger.Trigger{Name: "ship", Topic: "orders", Function: address, ResponseTopic: "shipped"}), nil, "")
 	if listed := must(s.Triggers(s.ctx)); len(listed) != 1 || strings.Contains(listed[0].Function, "password") {
 		t.Errorf("listed %+v", listed)
@@ -226,6 +226,10 @@ func TestTriggersAreManagedAndMeasured(t *testing.T) {
 		`brock_trigger_delivered_total{mqtype="statestore",namespace="default",trigger="ship"} 1`,
 		`brock_trigger_response_topic_total{mqtype="statestore",namespace="default",trigger="ship"} 1`,
 		`brock_trigger_error_topic_total{mqtype="statestore",namespace="default",trigger="ship"} 0`)
+
+	queued := must(s.Publish(s.ctx, "orders", api.Batch{MQType: "kafka", Messages: []api.Message{{Tombstone: true}}}))
+	want(t, "queue", queued.Topic, "brock-egress-kafka/default/orders")
+	wantMetrics(t, s, `brock_egress_sent_total{mqtype="kafka",topic="default/orders"} 0`, `brock_published_total{topic="brock-egress-kafka/default/orders"} 1`)
 
 	wantError(t, s.DeleteTrigger(s.ctx, "default", "ship"), nil, "")
 	wantError(t, s.DeleteTrigger(s.ctx, "default", "ship"), brock.ErrNotFound, "ship")

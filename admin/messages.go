@@ -23,12 +23,24 @@ func (s *server) publish(c *call) error {
 		msgs[i] = m.Brock()
 		msgs[i].Schema = batch.Schema
 	}
-	topic, err := s.log.Topic(c.ctx, c.query.Get("topic"))
+	topic, err := s.destination(c, batch.MQType)
 	if err != nil {
 		return err
 	}
 	ids, err := topic.Publish(c.ctx, msgs...)
 	return reply(c, api.Published{Topic: topic.Name(), IDs: mapped(ids, func(id brock.ID) api.ID { return api.ID(id) })}, err)
+}
+
+// destination returns the topic that the query names or, if that is a broker's, its egress queue.
+func (s *server) destination(c *call, mqType string) (*brock.Topic, error) {
+	topic := c.query.Get("topic")
+	switch {
+	case mqType == "" || mqType == "statestore":
+		return s.log.Topic(c.ctx, topic)
+	case s.opts.Triggers == nil:
+		return nil, errNoTriggers()
+	}
+	return s.opts.Triggers.Queue(c.ctx, mqType, topic)
 }
 
 func read(c *call, t *brock.Topic) error {

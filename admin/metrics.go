@@ -52,10 +52,15 @@ var subscriptionMetrics = []metric[subscription]{
 var triggerMetrics = []metric[trigger.Status]{
 	{"trigger_running", "1 while the trigger is consuming.", func(t *trigger.Status) float64 { return truth(t.Running) }},
 	{"trigger_delivered_total", "Events that the function accepted.", func(t *trigger.Status) float64 { return float64(t.Delivered) }},
-	{"trigger_retries_total", "Calls that were repeats.", func(t *trigger.Status) float64 { return float64(t.Retries) }},
+	{"trigger_retries_total", "Failed calls that got another.", func(t *trigger.Status) float64 { return float64(t.Retries) }},
 	{"trigger_error_topic_total", "Events that went to the error topic.", func(t *trigger.Status) float64 { return float64(t.Failed) }},
 	{"trigger_response_topic_total", "Responses published.", func(t *trigger.Status) float64 { return float64(t.Responses) }},
 	{"trigger_responses_dropped_total", "Responses too large or refused.", func(t *trigger.Status) float64 { return float64(t.ResponsesDropped) }},
+}
+
+var egressMetrics = []metric[trigger.EgressStatus]{
+	{"egress_sent_total", "Messages that the broker confirmed.", func(e *trigger.EgressStatus) float64 { return float64(e.Sent) }},
+	{"egress_failures_total", "Publishes to the broker that failed.", func(e *trigger.EgressStatus) float64 { return float64(e.Failures) }},
 }
 
 func truth(b bool) float64 {
@@ -103,6 +108,7 @@ type collector struct {
 	topics           family[brock.TopicStats]
 	subscriptions    family[subscription]
 	triggers         family[trigger.Status]
+	egress           family[trigger.EgressStatus]
 	trimmed, commits *prometheus.Desc
 }
 
@@ -116,13 +122,16 @@ func NewCollector(log *brock.Log, triggers *trigger.Manager) prometheus.Collecto
 		topics:        newFamily(topicMetrics, "topic"),
 		subscriptions: newFamily(subscriptionMetrics, "topic", "subscription"),
 		triggers:      newFamily(triggerMetrics, "namespace", "trigger", "mqtype"),
+		egress:        newFamily(egressMetrics, "topic", "mqtype"),
 		trimmed:       prometheus.NewDesc("brock_trimmed_total", "Messages let go.", []string{"topic", "reason"}, nil),
 		commits:       prometheus.NewDesc("brock_commit_seconds", "Time to write and sync each group of commits.", nil, nil),
 	}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range slices.Concat(c.store.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, []*prometheus.Desc{c.trimmed, c.commits}) {
+	out <- c.trimmed
+	out <- c.commits
+	for _, desc := range slices.Concat(c.store.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, c.egress.descs) {
 		out <- desc
 	}
 }
@@ -152,6 +161,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	if c.manager != nil {
 		for _, t := range c.manager.List() {
 			c.triggers.collect(out, &t, t.Namespace, t.Name, t.MQType)
+		}
+		for _, e := range c.manager.Egress() {
+			c.egress.collect(out, &e, e.Topic, e.MQType)
 		}
 	}
 }

@@ -16,11 +16,25 @@ func (s *server) triggers(c *call) error {
 		list = s.opts.Triggers.List()
 	}
 	return reply(c, mapped(list, func(t trigger.Status) trigger.Status {
-		if u, err := url.Parse(t.Function); err == nil && u.User != nil {
-			t.Function = u.Redacted()
-		}
+		t.Function = redacted(t.Function)
 		return t
 	}), nil)
+}
+
+// redacted hides the parts of a URL that may hold a credential.
+func redacted(function string) string {
+	const hidden = "xxxxx"
+	u, err := url.Parse(function)
+	if err != nil || u.Host == "" {
+		return function
+	}
+	if u.User != nil {
+		u.User = url.User(hidden)
+	}
+	if u.RawQuery != "" {
+		u.RawQuery = hidden
+	}
+	return u.String()
 }
 
 func (s *server) createTrigger(c *call) error {

@@ -26,7 +26,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Manager keeps a Log's triggers and its queue of asynchronous calls. Use one Manager for a
+// Manager keeps a Log's triggers, its asynchronous calls and its egress queues. Use one Manager for a
 // Log at a time, as it does not see another's changes. It is safe for concurrent use, and needs no closing.
 type Manager struct {
 	log       *brock.Log
@@ -39,7 +39,8 @@ type Manager struct {
 	triggers map[string]*binding        // by namespace/name
 	held     map[string]chan struct{}   // the names being changed; closed on release
 	stale    map[cursor]<-chan struct{} // the marked cursors; closed, or nil, once their consumer has drained
-	session  *session                   // nil unless Run is running
+	egress   map[route]*egress
+	session  *session // nil unless Run is running
 
 	queueOnce  sync.Once
 	queueReady chan struct{} // closed once the async queue has its subscription
@@ -64,12 +65,14 @@ func Open(ctx context.Context, log *brock.Log, opts Options) (*Manager, error) {
 		triggers:   map[string]*binding{},
 		held:       map[string]chan struct{}{},
 		stale:      map[cursor]<-chan struct{}{},
+		egress:     map[route]*egress{},
 		queueReady: make(chan struct{}),
 	}
 	maps.Copy(m.backends, opts.Backends)
 	if err := m.load(ctx); err != nil {
 		return nil, fmt.Errorf("loading triggers: %w", err)
 	}
+	m.loadEgress()
 	for c := range m.stale {
 		if c.mqType != statestore {
 			continue // a broker may be down, so it is left to Run
@@ -91,6 +94,9 @@ func (opts Options) check() error {
 		}
 	}
 	for name, backend := range opts.Backends {
+		if err := checkName("the Backends key", name); err != nil {
+			return err
+		}
 		switch {
 		case name == statestore:
 			return invalid("Backends has %q, which is always the Log", name)
@@ -179,9 +185,16 @@ func (m *Manager) Create(ctx context.Context, t Trigger) error {
 	return nil
 }
 
+func (m *Manager) checkType(mqType string) error {
+	if m.backends[mqType] == nil && !slices.Contains(brokers, mqType) {
+		return invalid("MQType %.80s is unknown; use statestore, kafka or jetstream", mqType)
+	}
+	return nil
+}
+
 func (m *Manager) checkNew(t Trigger) error {
-	if m.backends[t.MQType] == nil && !slices.Contains(brokers, t.MQType) {
-		return invalid("MQType %s is unknown; use statestore, kafka or jetstream", t.MQType)
+	if err := m.checkType(t.MQType); err != nil {
+		return err
 	}
 	if size, limit := sizeOf(t.record()), messageLimit(m.log); size > limit {
 		return fmt.Errorf("%w: the definition of trigger %s is %d bytes; MaxMessageBytes is %d", brock.ErrTooLarge, t.id(), size, limit)

@@ -243,6 +243,9 @@ func newBroker(w *world) (*broker, *world) {
 }
 
 func (b *broker) Publisher(ctx context.Context, topic string) (brock.Publisher, error) {
+	if b.down.Load() {
+		return nil, errDown
+	}
 	return b.log.Topic(ctx, topic)
 }
 

@@ -27,8 +27,8 @@ type task struct {
 	done <-chan struct{}
 }
 
-// Run delivers to every trigger, following Create and Delete, and makes the queued
-// asynchronous calls. A subscriber that fails is started again with backoff, shows in
+// Run delivers to every trigger, following Create and Delete, makes the queued asynchronous
+// calls, and forwards the egress queues. A subscriber that fails is started again with backoff, shows in
 // [Status.Error] meanwhile, and never stops the others.
 //
 // When ctx ends, Run takes no more, lets running calls finish for 30 s, cancels the rest, waits
@@ -63,6 +63,9 @@ func (m *Manager) begin(s *session) error {
 	}
 	for _, b := range m.triggers {
 		m.startTrigger(b)
+	}
+	for _, e := range m.egress {
+		m.startEgress(e)
 	}
 	m.start(m.runQueue, func(err error) { m.logger.Warn("trigger: the async queue failed, and will restart", "error", err) })
 	return nil

@@ -139,6 +139,8 @@ type DeadRecord struct {
 
 // Batch is the body of Publish. It is stored whole or not at all.
 type Batch struct {
+	// MQType, if it is a broker's, sends the batch through that topic's egress queue.
+	MQType string `json:"mqType,omitempty"`
 	// Schema is the one that the payloads were written with, or empty for the topic's latest.
 	Schema   string    `json:"schema,omitempty"`
 	Messages []Message `json:"messages"`
