@@ -1,0 +1,51 @@
+// Package broker is what the Kafka and JetStream back ends share: names, configs,
+// limits, and all that happens between taking a message and settling it. A back end
+// adds the wire format, and decides which message goes to a handler when.
+package broker
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/state"
+)
+
+// Config is a subscription's config as the Log would take it: checked, with full names and with defaults.
+type Config struct {
+	brock.SubscriptionConfig
+	// patient says that MaxAttempts was left out, so a message that is already a dead letter is retried without limit.
+	patient bool
+}
+
+// Resolve refuses what the Log would refuse.
+func Resolve(cfg brock.SubscriptionConfig, tenant string) (Config, error) {
+	checked := state.SubscriptionConfig{
+		Mode: cursor.Mode(cfg.Mode), Start: state.Start(cfg.Start), ReadCompacted: cfg.ReadCompacted,
+		Workers: cfg.Workers, AckTimeout: cfg.AckTimeout, DrainTimeout: cfg.DrainTimeout,
+		Retry: cursor.Retry(cfg.Retry), DeadLetter: state.DeadLetter(cfg.DeadLetter),
+	}
+	topic, err := name.Topic(cfg.Topic, tenant, "")
+	if err = cmp.Or(err, name.Check("subscription Name", cfg.Name), checked.Check()); err != nil {
+		return Config{}, err
+	}
+	if cfg.DeadLetter.Topic, err = checked.DeadLetter.Resolve(tenant, topic, cfg.Name); err != nil {
+		return Config{}, err
+	}
+	patient := cfg.Retry.MaxAttempts == 0
+	checked = checked.On(new(state.Topic))
+	cfg.Topic, cfg.Workers, cfg.AckTimeout, cfg.DrainTimeout = topic, checked.Workers, checked.AckTimeout, checked.DrainTimeout
+	cfg.Retry = brock.Retry(checked.Retry)
+	return Config{cfg, patient}, nil
+}
+
+// Unsupported returns the error for a field that a broker cannot honour.
+func Unsupported(broker, field, why string) error {
+	return fault.New(fault.ErrInvalid, "%s cannot be used with %s: %s", field, broker, why)
+}
+
+// String names the subscription for an error.
+func (c *Config) String() string { return fmt.Sprintf("subscription %s on topic %s", c.Name, c.Topic) }
