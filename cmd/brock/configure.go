@@ -1,0 +1,175 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/state"
+)
+
+// A setting is one field of a topic's config, as a flag and as a row.
+type setting struct {
+	name, usage string
+	isSwitch    bool
+	set         func(text string) error
+	show        func() string
+}
+
+// field returns a setting over *p. fallback describes what a zero stands for, unless that is plain.
+func field[T comparable](p *T, parse func(string) (T, error), format func(T) string, name, fallback, usage string) setting {
+	_, isSwitch := any(p).(*bool)
+	if fallback != "" {
+		usage += " (default: " + fallback + ")"
+	}
+	return setting{
+		name: name, usage: usage, isSwitch: isSwitch,
+		set: func(text string) (err error) {
+			*p, err = parse(text)
+			return err
+		},
+		show: func() string {
+			if *p == *new(T) && fallback != "" {
+				return fallback + " (default)"
+			}
+			return format(*p)
+		},
+	}
+}
+
+func settingsOf(c *api.TopicConfig) []setting {
+	duration := func(p *api.Duration, name, fallback, usage string) setting {
+		return field(p, parseDuration, exactDuration, name, fallback, usage)
+	}
+	return []setting{
+		field(&c.Partitions, parsePartitions, strconv.Itoa, "partitions", "", "the `number` of partitions, which is fixed when the topic is created"),
+		field(&c.Compaction, parseSwitch, strconv.FormatBool, "compaction", "", "keep the latest message of each key for ever"),
+		field(&c.CompactionThreshold, parseSize, exactSize, "compaction-threshold", "1GiB", "the uncompacted `size` that starts a run"),
+		duration(&c.TombstoneTTL, "tombstone-ttl", "7d", "the `duration` for which a tombstone keeps a late write out"),
+		duration(&c.KeepAckedFor, "keep-acked-for", "off", "keep acked messages for this `duration`"),
+		field(&c.KeepAckedBytes, parseSize, exactSize, "keep-acked-bytes", "off", "keep acked messages up to this `size`"),
+		duration(&c.MaxAge, "max-age", "7d", "a stalled subscription loses messages older than this `duration`"),
+		field(&c.MaxBacklog, parseCount, limitText, "max-backlog", "100000", "a stalled subscription loses messages beyond this `number`"),
+		duration(&c.StalledAfter, "stalled-after", "10m", "the `duration` without an ack after which a subscription is stalled"),
+		field(&c.RejectWhenFull, parseSwitch, strconv.FormatBool, "reject-when-full", "", "refuse publishes at --max-backlog, and never trim an unacked message"),
+		field(&c.OrphanCap, parseCount, limitText, "orphan-cap", "10000", "the `number` of messages that a topic with no subscription accepts"),
+		duration(&c.OrphanMaxAge, "orphan-max-age", "off", "a topic with no subscription loses messages older than this `duration`"),
+		duration(&c.SubscriptionExpiry, "subscription-expiry", "off", "delete a subscription that has had no consumer for this `duration`"),
+		duration(&c.DedupWindow, "dedup-window", "10m", "the `duration` for which a dedup key is remembered"),
+		field(&c.Compatibility, parseCompatibility, api.Compatibility.String, "compatibility", "full-transitive", "the `strategy` that new schemas must meet"),
+	}
+}
+
+func parseSwitch(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, errors.New("use true or false")
+	}
+	return on, nil
+}
+
+func parsePartitions(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > state.MaxPartitions {
+		return 0, fmt.Errorf("use a number from 1 to %d", state.MaxPartitions)
+	}
+	return n, nil
+}
+
+func parseCompatibility(text string) (c api.Compatibility, err error) {
+	if text != "default" {
+		err = c.UnmarshalText([]byte(text))
+	}
+	return c, err
+}
+
+func (a *app) topicConfigure() *cobra.Command {
+	// Each edit runs twice: as its flag is parsed, to check it, and then on the topic's real config.
+	var (
+		cfg   api.TopicConfig
+		edits []func() error
+	)
+	settings := settingsOf(&cfg)
+	show := func(t api.Topic, err error) error {
+		if err != nil {
+			return err
+		} else if cfg = t.Config; a.json {
+			return printJSON(cfg)
+		}
+		out := newTable("SETTING", "VALUE")
+		for _, s := range settings {
+			out.row(s.name, s.show())
+		}
+		return out.print()
+	}
+	look := a.onTopic(existing, func(ctx context.Context, s *session, topic string) error { return show(s.Topic(ctx, topic)) })
+	change := a.onTopic(creating, func(ctx context.Context, s *session, topic string) error {
+		t, err := topicOrProspect(ctx, s, topic)
+		if errors.Is(err, brock.ErrNotFound) {
+			note("the service creates topics only by configuring them, so this one starts from the defaults and not from its namespace's config")
+		} else if err != nil {
+			return err
+		}
+		cfg = t.Config
+		for _, edit := range edits {
+			if err := edit(); err != nil {
+				return err
+			}
+		}
+		return show(s.ConfigureTopic(ctx, topic, cfg))
+	})
+
+	cmd := command("configure", "Change the settings that are given, or with none, show them all", func(ctx context.Context) error {
+		if len(edits) == 0 {
+			return look(ctx)
+		}
+		return change(ctx)
+	})
+	cmd.Long = cmd.Short + `.
+
+Changing a setting creates the topic if need be, and gives it a config of its own,
+starting from its namespace's. A limit may be "unlimited", and "default" or 0 resets
+it. Turn a switch off with =false.`
+	cmd.Example = "  brock topic configure --topic pages --compaction --compaction-threshold 256MiB"
+	for _, s := range settings {
+		record := func(text string) error {
+			edits = append(edits, func() error { return s.set(text) })
+			return s.set(text)
+		}
+		if s.isSwitch {
+			cmd.Flags().BoolFunc(s.name, s.usage, record)
+		} else {
+			cmd.Flags().Func(s.name, s.usage, record)
+		}
+	}
+	completeWith(cmd, "compatibility", api.CompatibilityNames()...)
+	return a.topicFlags(cmd)
+}
+
+// topicOrProspect describes a topic, or without creating it, what it would be like.
+// It returns [brock.ErrNotFound] if the service creates no topic on first use.
+//
+// The API does not show a namespace's config, so a short-lived neighbour inherits it.
+// Creating the topic itself would fix its partitions, and leave it behind after a refusal.
+func topicOrProspect(ctx context.Context, s *session, topic string) (api.Topic, error) {
+	t, err := s.Topic(ctx, topic)
+	if !errors.Is(err, brock.ErrNotFound) {
+		return t, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	neighbour := name.NamespaceOf(topic) + "/probe-" + rand.Text()
+	if _, err := s.Publish(ctx, neighbour, api.Batch{}); errors.Is(err, brock.ErrNotFound) {
+		return s.Topic(ctx, topic) // for an error that names the real one
+	} else if err != nil {
+		return t, err
+	}
+	t, err = s.Topic(ctx, neighbour)
+	return t, errors.Join(err, s.DeleteTopic(ctx, neighbour))
+}

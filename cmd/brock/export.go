@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/msgfile"
+)
+
+const (
+	formatLines = "jsonl"
+	formatAvro  = "avro"
+)
+
+type exporter struct {
+	to             destination
+	format         string
+	from           api.Position
+	compacted, raw bool
+
+	count int64
+}
+
+func (a *app) topicExport() *cobra.Command {
+	var e exporter
+	export := a.onTopic(existing, func(ctx context.Context, s *session, topic string) error {
+		t, err := s.Topic(ctx, topic)
+		if err != nil {
+			return err
+		} else if e.compacted && !t.Config.Compaction {
+			return fmt.Errorf("%s is not a compacted topic; leave out --compacted", t.Name)
+		}
+		if err := e.to.write(func(w io.Writer) error { return e.export(ctx, s, t, w) }); err != nil || e.to.path == standard {
+			return err
+		}
+		result := struct {
+			Topic string `json:"topic"`
+			File  string `json:"file"`
+			Count int64  `json:"count"`
+		}{t.Name, e.to.path, e.count}
+		return a.report(result, "exported %s to %s", plural(e.count, "message"), e.to.path)
+	})
+	cmd := command("export", "Write a topic's messages as JSON Lines or .avro", func(ctx context.Context) error {
+		if err := e.chooseFormat(); err != nil {
+			return err
+		}
+		return export(ctx)
+	})
+	e.to.flags(cmd)
+	positionFlags(cmd, &e.from)
+	cmd.Flags().StringVar(&e.format, "format", "", "the `format`: jsonl or avro (default: avro for a file named *.avro, else jsonl)")
+	cmd.Flags().BoolVar(&e.compacted, "compacted", false, "the survivors of the last compaction and all since; the default on a compacted topic")
+	cmd.Flags().BoolVar(&e.raw, "raw", false, "every message that is still retained, superseded ones too")
+	cmd.MarkFlagsMutuallyExclusive("compacted", "raw")
+	completeWith(cmd, "format", formatLines, formatAvro)
+	return a.topicFlags(cmd)
+}
+
+func (e *exporter) chooseFormat() error {
+	if e.format == "" {
+		if e.format = formatLines; strings.EqualFold(filepath.Ext(e.to.path), ".avro") {
+			e.format = formatAvro
+		}
+	}
+	if e.format != formatLines && e.format != formatAvro {
+		return fmt.Errorf("--format is %.40q; use %s or %s", e.format, formatLines, formatAvro)
+	} else if e.format == formatAvro && e.to.isTerminal() {
+		return errors.New("an .avro file is not text; give --output, or redirect stdout")
+	}
+	return nil
+}
+
+func (e *exporter) export(ctx context.Context, s *session, t api.Topic, w io.Writer) error {
+	progress := newMeter("exporting messages")
+	defer progress.clear()
+	if e.to.isTerminal() {
+		w, progress.on = &jsonGuard{to: w}, false
+	}
+	file, err := e.newWriter(ctx, s, t.Name, w)
+	if err != nil {
+		return err
+	}
+	var schemas []api.Schema
+	for r, err := range s.Read(ctx, t.Name, e.from, t.Config.Compaction && !e.raw, api.View{}) {
+		// A version may be registered while this runs.
+		if err == nil && r.SchemaVersion > len(schemas) {
+			schemas, err = s.Schemas(ctx, t.Name)
+		}
+		if err != nil {
+			return err
+		}
+		record := brock.Record{Message: r.Brock(), Topic: t.Name, ID: brock.ID(r.ID), PublishTime: r.PublishTime, Producer: r.Producer, SchemaVersion: r.SchemaVersion}
+		if r.SchemaVersion > len(schemas) {
+			return fmt.Errorf("message %s has schema version %d, which the topic no longer has", idText(r.ID, false), r.SchemaVersion)
+		} else if r.SchemaVersion > 0 {
+			record.Schema = schemas[r.SchemaVersion-1].Schema
+		}
+		if err := file.Write(record); err != nil {
+			return err
+		}
+		e.count++
+		progress.count(e.count, 0)
+	}
+	return file.Close()
+}
+
+func (e *exporter) newWriter(ctx context.Context, s *session, topic string, w io.Writer) (msgfile.Writer, error) {
+	if e.format == formatLines {
+		return msgfile.NewJSONLines(w), nil
+	}
+	schema, err := latestSchema(ctx, s, topic)
+	if err != nil {
+		return nil, err
+	}
+	return msgfile.NewAvro(w, schema)
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brock/brock/internal/disk"
+)
+
+// standard is the file name that means stdin or stdout.
+const standard = "-"
+
+func openInput(path string) (*os.File, error) {
+	if path == standard {
+		return os.Stdin, nil
+	}
+	return os.Open(path)
+}
+
+// interruptible returns a reader that stops waiting for a pipe or a terminal when ctx ends.
+func interruptible(ctx context.Context, from io.Reader) io.Reader {
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(w, from)
+		w.CloseWithError(err)
+	}()
+	return r
+}
+
+func readAtMost(r io.Reader, limit int64) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err == nil && int64(len(text)) > limit {
+		err = fmt.Errorf("it is larger than %s", sizeText(limit))
+	}
+	return string(text), err
+}
+
+// withRereadable gives f all of an input in a form that can be read again. A pipe is copied to a temporary file.
+func withRereadable(ctx context.Context, path string, f func(*io.SectionReader) error) error {
+	in, err := openInput(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = in.Close() }()
+	if info, err := in.Stat(); err != nil {
+		return err
+	} else if info.Mode().IsRegular() && path != standard {
+		return f(io.NewSectionReader(in, 0, info.Size()))
+	}
+
+	spool, err := os.CreateTemp("", "brock-input-")
+	if err != nil {
+		return err
+	}
+	// Where an open file can be removed, not even a kill leaves it behind.
+	if os.Remove(spool.Name()) != nil {
+		defer func() { _ = os.Remove(spool.Name()) }()
+	}
+	defer func() { _ = spool.Close() }()
+	size, err := io.Copy(spool, interruptible(ctx, in))
+	if err != nil {
+		return err
+	}
+	return f(io.NewSectionReader(spool, 0, size))
+}
+
+// A destination is where --output and --force say to write.
+type destination struct {
+	path  string
+	force bool
+}
+
+func (d *destination) flags(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&d.path, "output", "o", standard, "the `file` to write, or - for stdout")
+	cmd.Flags().BoolVar(&d.force, "force", false, "replace the file if it exists")
+}
+
+func (d destination) isTerminal() bool { return d.path == standard && isTerminal(os.Stdout) }
+
+func (d destination) write(fill func(io.Writer) error) error {
+	if d.path == standard {
+		return fill(os.Stdout)
+	}
+	return writeFile(d.path, d.force, fill)
+}
+
+// writeFile makes an owner-only file that appears at path whole and synced, or not at all.
+func writeFile(path string, replace bool, fill func(io.Writer) error) error {
+	if err := checkFree(path, replace); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".brock-*.partial")
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("cannot write %s: %w", path, failure.Err) // the draft's name would mean nothing to the user
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }()
+	if err = fill(draft); err == nil {
+		err = draft.Sync()
+	}
+	if err = errors.Join(err, draft.Close()); err != nil {
+		return err
+	}
+	// A link cannot replace a file that has appeared meanwhile, but not every file system has links.
+	if replace || os.Link(draft.Name(), path) != nil {
+		if err := checkFree(path, replace); err != nil {
+			return err
+		} else if err := os.Rename(draft.Name(), path); err != nil {
+			return err
+		}
+	}
+	return disk.SyncDir(filepath.Dir(path))
+}
+
+func checkFree(path string, replace bool) error {
+	switch info, err := os.Lstat(path); {
+	case path == "":
+		return errors.New("the output file's name is empty")
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file; name one, or write to stdout with --output -", path)
+	case !replace:
+		return fmt.Errorf("%s exists; give --force to replace it", path)
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+// Brock publishes to a store, looks into it, repairs it, and runs its triggers.
+// It opens the store's directory, or goes through the process that has it open.
+// Run "brock help" for the commands; docs/command.md is the reference.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses. The last two are what a shell gives for SIGINT and SIGPIPE.
+const (
+	exitFailed      = 1
+	exitInterrupted = 130
+	exitBrokenPipe  = 141
+)
+
+// app holds the flags that several commands share. One process runs one command.
+type app struct {
+	dir, server, secretFile, tenant string
+	namespace, topic, subscription  string
+	json, yes                       bool
+}
+
+func main() {
+	// A closed pipe becomes an error from Write, so that the store is still closed.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx := untilSignal()
+	err := new(app).root().ExecuteContext(ctx)
+	if err == nil {
+		return
+	}
+	if write, ok := errors.AsType[*fs.PathError](err); ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE) {
+		os.Exit(exitBrokenPipe)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		note("%s", strings.ReplaceAll(oneLine(err), context.Canceled.Error(), "interrupted"))
+		os.Exit(exitInterrupted)
+	}
+	note("%s", oneLine(err))
+	os.Exit(exitFailed)
+}
+
+// untilSignal returns a context that the first signal ends. The second ends the process.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		<-signals
+		note("stopped at once by a second signal")
+		os.Exit(exitInterrupted)
+	}()
+	return ctx
+}
+
+func (a *app) root() *cobra.Command {
+	root := group("brock", "Durable topics, subscriptions and triggers in a directory",
+		group("topic", "Publish to topics, read them and configure them",
+			a.topicPublish(), a.topicPeek(), a.topicTail(), a.topicList(), a.topicExport(), a.topicConfigure(), a.topicCompact(), a.topicDelete()),
+		group("subscription", "See why a subscription is behind, move it or delete it", a.subscriptionList(), a.subscriptionSeek(), a.subscriptionDelete()),
+		group("dlq", "List, redrive and discard dead letters", a.dlqList(), a.dlqRedrive(), a.dlqDiscard()),
+		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),
+		group("mqtrigger", "Bind topics to HTTP functions", a.triggerCreate(), a.triggerList(), a.triggerDelete()),
+		a.serve(), a.reap(), a.verify(), a.backup(), a.restore(), a.salvage(),
+	)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Example = `  export BROCK_DIR=./data
+  brock topic publish --topic orders --data '{"orderId":"A-1042"}'
+  brock topic peek --topic orders`
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// The flags of a mistyped command are unknown too, and would hide the real mistake.
+		if args := cmd.Flags().Args(); len(args) > 0 {
+			return noArgs(cmd, args)
+		}
+		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
+	})
+
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.dir, "dir", "", "the store's `directory` (or BROCK_DIR)")
+	flags.StringVar(&a.server, "server", "", "the `URL` of a remote admin handler (or BROCK_SERVER)")
+	flags.StringVar(&a.secretFile, "secret-file", "", "a `file` that holds the admin secret (or set BROCK_SECRET to the secret)")
+	flags.StringVar(&a.tenant, "tenant", "", "the `tenant` of names that have none (default: the service's, or \"public\")")
+	flags.BoolVar(&a.json, "json", false, "print JSON")
+	must(root.MarkPersistentFlagDirname("dir"))
+
+	// Cobra's own two commands would answer an unknown word with their usage, and succeed.
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			refuseUnknown(cmd)
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				found, rest, err := root.Find(args)
+				if err != nil {
+					return err
+				}
+				return noArgs(found, rest)
+			}
+		}
+	}
+	return root
+}
+
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short}
+	cmd.AddCommand(commands...)
+	refuseUnknown(cmd)
+	return cmd
+}
+
+// refuseUnknown makes a group runnable, without which cobra would not check its arguments.
+func refuseUnknown(cmd *cobra.Command) {
+	cmd.Args, cmd.SuggestionsMinimumDistance = noArgs, 2
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+}
+
+func command(use, short string, run func(ctx context.Context) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: noArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a script must not fall back to another store or subscription.
+			for _, name := range []string{"dir", "server", "secret-file", "namespace", "subscription", "file"} {
+				if f := cmd.Flag(name); f != nil && f.Changed && f.Value.String() == "" {
+					return fmt.Errorf("--%s is empty", name)
+				}
+			}
+			return run(cmd.Context())
+		},
+	}
+}
+
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	help := cmd.CommandPath() + " --help"
+	if !cmd.HasSubCommands() {
+		return fmt.Errorf("unexpected argument %.80q: values go after flags; see %q", args[0], help)
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %.80q; did you mean %q?", args[0], cmd.CommandPath()+" "+near[0])
+	}
+	return fmt.Errorf("unknown command %.80q; see %q", args[0], help)
+}
+
+// must is for mistakes in wiring up flags, which any run of any command would meet.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

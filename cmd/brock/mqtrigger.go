@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/trigger"
+)
+
+func (a *app) triggerCreate() *cobra.Command {
+	var (
+		t    trigger.Trigger
+		kind string
+	)
+	cmd := command("create", "Call a function with each event that is published from now on", func(ctx context.Context) error {
+		t.Namespace, t.Topic = cmp.Or(a.namespace, "default"), a.topic
+		if err := checkTrigger(t, kind); err != nil {
+			return err
+		}
+		// Anything but a URL names a Go function, which only a running service has.
+		how := existing
+		if _, ok := httpURL(t.Function); ok {
+			how = creating
+		}
+		err := a.with(ctx, how, func(s *session) error {
+			if err := a.checkTriggerTenant(ctx, s); err != nil {
+				return err
+			} else if err := s.CreateTrigger(ctx, t); err != nil {
+				return err
+			}
+			if s.local != nil && !a.json {
+				note(`events wait for it until "brock serve" runs`)
+			}
+			return nil
+		})
+		if errors.Is(err, errNoStore) {
+			return errors.New("--function must be an http or https URL")
+		} else if err != nil {
+			return err
+		}
+		return a.report(affected{Namespace: t.Namespace, Trigger: t.Name}, "trigger %q created", t.Name)
+	})
+	cmd.Example = `  brock mqtrigger create --name order-consumer --topic orders \
+    --function http://127.0.0.1:8080/process-order --maxretries 3 --errortopic orders-errors`
+
+	flags := cmd.Flags()
+	flags.StringVar(&t.Name, "name", "", "the trigger's `name`, which is also its subscription's")
+	flags.StringVar(&t.Function, "function", "", "the `URL` to POST each event to, or the name of one of the service's Go functions")
+	flags.IntVar(&t.MaxRetries, "maxretries", 0, "the `number` of further calls that a failing event gets, 500 ms apart")
+	flags.StringVar(&t.ErrorTopic, "errortopic", "", "the `topic` for events that keep failing (default: <topic>-<name>-DLQ)")
+	flags.StringVar(&t.ResponseTopic, "resptopic", "", "the `topic` for the function's responses")
+	flags.StringVar(&t.ContentType, "contenttype", "", "the content `type` of events that have none (default: application/octet-stream)")
+	flags.DurationVar(&t.Timeout, "timeout", time.Minute, "the limit on one call")
+	flags.StringVar(&t.MQType, "mqtype", "statestore", "the `type` of queue that holds the topics")
+	flags.StringVar(&kind, "mqtkind", "fission", "accepted for Fission's scripts: fission or keda, which is the same `kind` here")
+	flags.Uint("pollinginterval", 0, "accepted for Fission's scripts; delivery is pushed, so the `seconds` are ignored")
+	must(cmd.MarkFlagRequired("name"))
+	must(cmd.MarkFlagRequired("function"))
+	a.topicFlags(cmd)
+	cmd.Flag("topic").Usage = "the `topic`, by its bare name"
+	cmd.Flag("namespace").Usage = "the `namespace` of the trigger and all its topics (default: \"default\")"
+	completeWith(cmd, "mqtype", "statestore")
+	a.complete(cmd, "errortopic", a.topicNames)
+	a.complete(cmd, "resptopic", a.topicNames)
+	return cmd
+}
+
+// checkTrigger catches the likely slips before a store is created for them. The manager checks the rest.
+func checkTrigger(t trigger.Trigger, kind string) error {
+	if kind != "fission" && kind != "keda" {
+		return fmt.Errorf("--mqtkind is %.40q; use fission or keda", kind)
+	}
+	return cmp.Or(
+		name.Check("--name", t.Name),
+		name.Check("--namespace", t.Namespace),
+		name.Check("--topic", t.Topic),
+		name.Check("--errortopic", cmp.Or(t.ErrorTopic, t.Topic)),
+		name.Check("--resptopic", cmp.Or(t.ResponseTopic, t.Topic)),
+	)
+}
+
+// checkTriggerTenant refuses a --tenant that would be ignored: a service runs the triggers of its own tenant only.
+func (a *app) checkTriggerTenant(ctx context.Context, s *session) error {
+	if a.tenant == "" {
+		return nil
+	}
+	stats, err := s.Stats(ctx)
+	if err == nil && stats.Tenant != a.tenant {
+		return fmt.Errorf("the service's triggers are in tenant %q, not %q", stats.Tenant, a.tenant)
+	}
+	return err
+}
+
+func (a *app) chosenTriggers(ctx context.Context, s *session) ([]trigger.Status, error) {
+	if err := a.checkTriggerTenant(ctx, s); err != nil {
+		return nil, err
+	}
+	all, err := s.Triggers(ctx)
+	return slices.DeleteFunc(all, func(t trigger.Status) bool { return a.namespace != "" && t.Namespace != a.namespace }), err
+}
+
+func (a *app) triggerList() *cobra.Command {
+	cmd := command("list", "List the triggers, with their counts since the service started", func(ctx context.Context) error {
+		return a.with(ctx, existing, func(s *session) error {
+			triggers, err := a.chosenTriggers(ctx, s)
+			if err != nil {
+				return err
+			} else if a.json {
+				return printJSON(triggers)
+			}
+			out := newTable("NAMESPACE", "NAME", "TOPIC", "FUNCTION", "MQTYPE", "MAXRETRIES", "ERRORTOPIC", "RESPTOPIC", "DELIVERED", "FAILED", "STATE")
+			for _, t := range triggers {
+				state := "stopped"
+				if t.Error != "" {
+					state += ": " + t.Error
+				} else if t.Running {
+					state = "running"
+				}
+				out.row(t.Namespace, t.Name, t.Topic, t.Function, t.MQType, number(t.MaxRetries), t.ErrorTopic, t.ResponseTopic,
+					number(t.Delivered), number(t.Failed), state)
+			}
+			return out.print()
+		})
+	})
+	a.namespaceFlag(cmd, "all")
+	cmd.Flag("namespace").Usage = "only those of this `namespace`"
+	return cmd
+}
+
+func (a *app) triggerDelete() *cobra.Command {
+	var wanted string
+	cmd := command("delete", "Delete a trigger and its cursor; its dead letters stay on their topic", func(ctx context.Context) error {
+		a.namespace = cmp.Or(a.namespace, "default")
+		return a.with(ctx, existing, func(s *session) error {
+			triggers, err := a.chosenTriggers(ctx, s)
+			if err != nil {
+				return err
+			} else if !slices.ContainsFunc(triggers, func(t trigger.Status) bool { return t.Name == wanted }) {
+				return fmt.Errorf("there is no trigger %.80q in namespace %.80q", wanted, a.namespace)
+			}
+			if err := a.confirm(ctx, "delete trigger %s/%s and forget the events that it has yet to deliver", a.namespace, wanted); err != nil {
+				return err
+			} else if err := s.DeleteTrigger(ctx, a.namespace, wanted); err != nil {
+				return err
+			}
+			return a.report(affected{Namespace: a.namespace, Trigger: wanted}, "trigger %q deleted", wanted)
+		})
+	})
+	cmd.Flags().StringVar(&wanted, "name", "", "the trigger's `name`")
+	must(cmd.MarkFlagRequired("name"))
+	a.complete(cmd, "name", a.triggerNames)
+	a.namespaceFlag(cmd, "")
+	cmd.Flag("namespace").Usage = "the trigger's `namespace` (default: \"default\")"
+	return a.yesFlag(cmd)
+}

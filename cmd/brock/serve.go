@@ -1,0 +1,210 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/admin"
+	"github.com/brock/brock/trigger"
+)
+
+const (
+	defaultListen = "127.0.0.1:8771"
+	// shutdownGrace lets short requests finish. A tail never would.
+	shutdownGrace = 2 * time.Second
+)
+
+// A service is what "brock serve" runs.
+type service struct {
+	*app
+	address, certFile, keyFile string
+	readOnly                   bool
+}
+
+// A job runs until its context ends, and then winds down.
+type job func(context.Context) error
+
+func (a *app) serve() *cobra.Command {
+	s := &service{app: a}
+	cmd := command("serve", "Run the triggers, and serve the admin API, the web page and metrics", s.run)
+	cmd.Long = cmd.Short + `.
+
+Other brock commands on this machine reach it through the socket in --dir. Over TCP
+it needs a secret: BROCK_SECRET, --secret-file, or else one that it keeps in
+` + secretName + ` in --dir. The first SIGTERM or interrupt lets running deliveries
+finish; a second ends it at once.`
+	flags := cmd.Flags()
+	flags.StringVar(&s.address, "listen", defaultListen, "the `address` to listen on; port 0 picks a free one")
+	flags.BoolVar(&s.readOnly, "read-only", false, "refuse every request that would change the store; triggers and retention still run")
+	flags.StringVar(&s.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
+	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `file` with the certificate's key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	return cmd
+}
+
+func (s *service) run(ctx context.Context) (err error) {
+	// What can be refused comes before the store, so that a mistake creates nothing.
+	dir, err := s.directory()
+	if err != nil {
+		return err
+	}
+	secret, err := s.givenSecret()
+	if err != nil {
+		return err
+	}
+	listener, url, err := s.listen(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+
+	logger := newLogger(slog.LevelInfo)
+	log, err := openUnlessServed(ctx, dir, brock.Options{Tenant: s.tenant, Logger: logger})
+	if err != nil {
+		return err
+	} else if log == nil {
+		return fmt.Errorf("another process is serving %s already", dir)
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+
+	started := started{Dir: log.Dir(), URL: url}
+	if secret == "" {
+		started.SecretFile = filepath.Join(log.Dir(), secretName)
+		if secret, err = storedSecret(started.SecretFile); err != nil {
+			return err
+		}
+	}
+	triggers, err := trigger.Open(ctx, log, trigger.Options{Logger: logger})
+	if err != nil {
+		return err
+	}
+	opts := admin.Options{Secret: secret, ReadOnly: s.readOnly, Triggers: triggers}
+	handler, err := admin.NewHandler(log, opts)
+	if err != nil {
+		return err
+	}
+	// There is no WriteTimeout, which would cut tails and backups short.
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+
+	defer context.AfterFunc(ctx, func() { logger.Info("draining; a second signal stops at once") })()
+	workers := []job{
+		triggers.Run,
+		func(ctx context.Context) error { return s.announce(ctx, started) },
+	}
+	servers := []job{
+		func(ctx context.Context) error { return admin.ServeSocket(ctx, log, opts) },
+		func(ctx context.Context) error { return serveHTTP(ctx, server, listener, shutdownGrace) },
+	}
+	return supervise(ctx, workers, servers)
+}
+
+func (s *service) listen(ctx context.Context) (_ net.Listener, url string, _ error) {
+	if s.address == "" {
+		return nil, "", errors.New("--listen is empty") // which would mean every interface
+	}
+	var secure *tls.Config
+	if s.certFile != "" || s.keyFile != "" {
+		cert, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
+		if err != nil {
+			return nil, "", fmt.Errorf("loading the certificate: %w", err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{cert}}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.address)
+	if err != nil {
+		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	if secure != nil {
+		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
+	}
+	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
+		note("without --tls-cert, anyone on the network can read what %s sends", tcp)
+	}
+	return listener, "http://" + listener.Addr().String(), nil
+}
+
+type started struct {
+	Dir        string `json:"dir"`
+	URL        string `json:"url"`
+	SecretFile string `json:"secretFile,omitempty"`
+}
+
+// announce waits for the socket, so that a script may go on as soon as it has read the address.
+func (s *service) announce(ctx context.Context, what started) error {
+	for !socketAnswers(ctx, what.Dir) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(lockPoll):
+		}
+	}
+	if s.json {
+		return printJSONLine(what)
+	} else if what.SecretFile != "" {
+		if err := say("the admin secret is in %s", what.SecretFile); err != nil {
+			return err
+		}
+	}
+	return say("serving %s on %s", what.Dir, what.URL)
+}
+
+// supervise runs every job until ctx ends or one fails. The servers stop only
+// once the workers have drained, since a function that is being called may still publish.
+func supervise(ctx context.Context, workers, servers []job) error {
+	working, drain := context.WithCancel(ctx)
+	defer drain()
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	start := func(ctx context.Context, jobs []job) *errgroup.Group {
+		group := new(errgroup.Group)
+		for _, run := range jobs {
+			group.Go(func() error {
+				err := run(ctx)
+				if err != nil {
+					drain()
+				}
+				return err
+			})
+		}
+		return group
+	}
+	served, worked := start(serving, servers), start(working, workers)
+	<-working.Done()
+	err := worked.Wait()
+	stop()
+	return errors.Join(err, served.Wait())
+}
+
+// serveHTTP serves until ctx ends, and then gives requests the grace before it cuts them off.
+func serveHTTP(ctx context.Context, server *http.Server, listener net.Listener, grace time.Duration) error {
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(listener) }()
+	select {
+	case err := <-ended:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	var err error
+	if server.Shutdown(ctx) != nil {
+		err = server.Close()
+	}
+	if last := <-ended; !errors.Is(last, http.ErrServerClosed) {
+		err = errors.Join(err, last)
+	}
+	return err
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brock/brock/internal/api"
+)
+
+func (a *app) subscriptionList() *cobra.Command {
+	cmd := command("list", "List subscriptions, with how far behind each is and why", func(ctx context.Context) error {
+		return a.with(ctx, existing, func(s *session) error {
+			stats, err := s.Stats(ctx)
+			if err != nil {
+				return err
+			}
+			topics, err := a.chosenTopics(stats)
+			if err == nil && a.topic != "" {
+				topics, err = a.namedTopic(ctx, s)
+			}
+			if err != nil {
+				return err
+			}
+			return a.printSubscriptions(topics, stats.Time)
+		})
+	})
+	cmd.Flags().StringVarP(&a.topic, "topic", "t", "", "only those of this `topic`")
+	a.complete(cmd, "topic", a.topicNames)
+	a.namespaceFlag(cmd, "all")
+	return cmd
+}
+
+func (a *app) namedTopic(ctx context.Context, s *session) ([]api.Topic, error) {
+	topic, err := a.topicName()
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.Topic(ctx, topic)
+	return []api.Topic{t}, err
+}
+
+func (a *app) printSubscriptions(topics []api.Topic, now time.Time) error {
+	type item struct {
+		Topic string `json:"topic"`
+		api.Subscription
+	}
+	items := []item{}
+	for _, t := range topics {
+		for _, sub := range t.Subscriptions {
+			items = append(items, item{t.Name, sub})
+		}
+	}
+	if a.json {
+		return printJSON(items)
+	}
+	out := newTable("TOPIC", "SUBSCRIPTION", "MODE", "BACKLOG", "OLDEST", "GAP", "DEAD", "STATE", "WHY")
+	for _, s := range items {
+		if s.Failing > 0 && s.LastFailure != "" {
+			s.Why += " Last failure: " + shorten(string(s.LastFailure), cutBytes)
+		}
+		out.row(s.Topic, s.Name, s.Mode, number(s.Backlog), age(s.OldestUnacked, now), number(s.Gap), number(s.DeadLetters), s.State, s.Why)
+	}
+	return out.print()
+}
+
+func (a *app) subscriptionSeek() *cobra.Command {
+	var (
+		to     api.Position
+		latest bool
+	)
+	cmd := a.destroysSubscription("seek", "Move a subscription, to replay messages or to skip them",
+		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
+			place := "the oldest message"
+			switch {
+			case latest:
+				place, to.Seq = "the end", math.MaxUint64
+			case to.Seq > 0:
+				place = "sequence " + number(to.Seq)
+			case !to.Time.IsZero():
+				place = to.Time.Format(time.RFC3339Nano)
+			}
+			if to.Partitions != nil {
+				place += fmt.Sprint(" in partitions ", to.Partitions)
+			}
+			if err := a.confirm(ctx, "move subscription %s of %s, which has a backlog of %d, to %s", sub.Name, topic, sub.Backlog, place); err != nil {
+				return err
+			} else if err := s.Seek(ctx, topic, sub.Name, to); err != nil {
+				return err
+			}
+			return a.report(affected{Topic: topic, Subscription: sub.Name}, "moved subscription %q to %s", sub.Name, place)
+		})
+	positionFlags(cmd, &to)
+	cmd.Flags().Bool("earliest", false, "start at the oldest message that is retained")
+	cmd.Flags().BoolVar(&latest, "latest", false, "skip all that has been published")
+	exactlyOne(cmd, "earliest", "latest", "seq", "time")
+	return cmd
+}
+
+func (a *app) subscriptionDelete() *cobra.Command {
+	return a.destroysSubscription("delete", "Delete a subscription; its dead letters stay on their topic",
+		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
+			if err := a.confirm(ctx, "delete subscription %s of %s, which has a backlog of %d", sub.Name, topic, sub.Backlog); err != nil {
+				return err
+			} else if err := s.DeleteSubscription(ctx, topic, sub.Name); err != nil {
+				return err
+			}
+			return a.report(affected{Topic: topic, Subscription: sub.Name}, "deleted subscription %q of %s", sub.Name, describe(topic))
+		})
+}
+
+// A subscriptionAction gets a subscription that exists, and its topic's full name.
+type subscriptionAction func(ctx context.Context, s *session, topic string, sub api.Subscription) error
+
+func (a *app) destroysSubscription(use, short string, act subscriptionAction) *cobra.Command {
+	cmd := a.yesFlag(a.topicFlags(command(use, short, a.onSubscription(act))))
+	a.subscriptionFlag(cmd, "the subscription's `name`")
+	must(cmd.MarkFlagRequired("subscription"))
+	return cmd
+}
+
+// onSubscription finds the one that --subscription names, or without that flag, the topic's only one.
+func (a *app) onSubscription(act subscriptionAction) func(context.Context) error {
+	return a.onTopic(existing, func(ctx context.Context, s *session, topic string) error {
+		t, err := s.Topic(ctx, topic)
+		if err != nil {
+			return err
+		}
+		wanted, names := a.subscription, durableNames(t)
+		if wanted == "" && len(names) == 1 {
+			wanted = names[0]
+		}
+		if i := slices.IndexFunc(t.Subscriptions, func(sub api.Subscription) bool { return sub.Name == wanted }); i >= 0 {
+			return act(ctx, s, t.Name, t.Subscriptions[i])
+		}
+		switch choice := shorten(strings.Join(names, ", "), 300); {
+		case len(names) == 0:
+			return fmt.Errorf("%s has no subscriptions", t.Name)
+		case wanted == "":
+			return fmt.Errorf("%s has several subscriptions; give --subscription with one of %s", t.Name, choice)
+		default:
+			return fmt.Errorf("%s has no subscription %.80q; it has %s", t.Name, wanted, choice)
+		}
+	})
+}
+
+func durableNames(t api.Topic) (names []string) {
+	for _, sub := range t.Subscriptions {
+		if sub.Durable {
+			names = append(names, sub.Name)
+		}
+	}
+	return names
+}

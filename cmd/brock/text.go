@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// visible returns text as one line that a terminal shows and does not obey: controls,
+// bidi and other format characters, and bytes that are not UTF-8 become Go's escapes.
+func visible(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		char := text[:size]
+		if !unicode.IsGraphic(r) || r == utf8.RuneError && size == 1 {
+			char = strings.Trim(strconv.QuoteToASCII(char), `"`)
+		}
+		out.WriteString(char)
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// shorten cuts text to at most limit characters.
+func shorten(text string, limit int) string {
+	if utf8.RuneCountInString(text) <= limit {
+		return text
+	}
+	end := 0
+	for range limit - 1 {
+		_, size := utf8.DecodeRuneInString(text[end:])
+		end += size
+	}
+	return text[:end] + "…"
+}
+
+// oneLine puts the parts of a joined error side by side, without the library's own prefix.
+func oneLine(err error) string {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return strings.ReplaceAll(strings.TrimPrefix(err.Error(), "brock: "), ": brock: ", ": ")
+	}
+	var parts []string
+	for _, part := range joined.Unwrap() {
+		parts = append(parts, oneLine(part))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// A jsonGuard passes JSON on with the same meaning, but escapes what visible would
+// and JSON need not: DEL, the C1 controls and the format characters.
+type jsonGuard struct {
+	to      io.Writer
+	partial []byte // the start of a character that the last write split
+}
+
+func (g *jsonGuard) Write(p []byte) (int, error) {
+	in := append(g.partial, p...) //nolint:gocritic // what is left of in goes back to g.partial
+	out := make([]byte, 0, len(in))
+	for utf8.FullRune(in) {
+		r, size := utf8.DecodeRune(in)
+		if r == '\n' || unicode.IsGraphic(r) {
+			out = utf8.AppendRune(out, r)
+		} else {
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
+		}
+		in = in[size:]
+	}
+	g.partial = append([]byte(nil), in...)
+	if _, err := g.to.Write(out); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
