@@ -11,9 +11,10 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
-	"github.com/brock/brock/internal/name"
-	"github.com/brock/brock/internal/state"
 )
+
+// maxPartitions is the limit on [brock.TopicConfig.Partitions].
+const maxPartitions = 256
 
 // A setting is one field of a topic's config, as a flag and as a row.
 type setting struct {
@@ -77,8 +78,8 @@ func parseSwitch(text string) (bool, error) {
 
 func parsePartitions(text string) (int, error) {
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > state.MaxPartitions {
-		return 0, fmt.Errorf("use a number from 1 to %d", state.MaxPartitions)
+	if err != nil || n < 1 || n > maxPartitions {
+		return 0, fmt.Errorf("use a number from 1 to %d", maxPartitions)
 	}
 	return n, nil
 }
@@ -164,7 +165,7 @@ func topicOrProspect(ctx context.Context, s *session, topic string) (api.Topic, 
 		return t, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	neighbour := name.NamespaceOf(topic) + "/probe-" + rand.Text()
+	neighbour := namespaceOf(topic) + "/probe-" + rand.Text()
 	if _, err := s.Publish(ctx, neighbour, api.Batch{}); errors.Is(err, brock.ErrNotFound) {
 		return s.Topic(ctx, topic) // for an error that names the real one
 	} else if err != nil {

@@ -61,7 +61,10 @@ func TestMistakesAreOneLineAndCreateNothing(t *testing.T) {
 		"topic publish -t a":                                 "exactly one of --data, --file or --delete",
 		"topic publish -t a --delete=false":                  "exactly one of",
 		"topic publish -t a --delete":                        "needs the --key",
-		"topic publish -t a* --data 1":                       "holds '*'",
+		"topic publish -t a* --data 1":                       `"a*" is not a name`,
+		"topic publish -t a/b/c/d --data 1":                  "has 4 parts",
+		"topic publish -t persistent://a/b --data 1":         "has 2 parts",
+		"topic publish -t a -n .. --data 1":                  "--namespace",
 		"topic publish -t x/a -n y --data 1":                 "not in namespace",
 		"topic publish -t a --data 1 --event-time 1/2/2024":  "event-time",
 		"topic publish -t a --file missing":                  "missing",
@@ -116,6 +119,9 @@ func TestAServiceIsReachedThroughItsSocket(t *testing.T) {
 	u.ok("topic configure -t a --max-age 1h")
 	u.ok("topic configure -t a --max-age 1h --tenant other")
 	u.mentions(`"topic": "acme/default/a"`, "topic publish -t a --data 1 --json")
+	for _, name := range []string{"-t persistent://other/default/a", "-t a -n other/default", "-t default/a --tenant other", "-t other/default/a -n default"} {
+		u.mentions(`"topic": "other/default/a"`, "topic peek --json "+name)
+	}
 	if got := u.ok("topic list --tenant other"); !strings.Contains(got, "other/default/a") || strings.Contains(got, "acme") {
 		t.Fatalf("listed\n%s", got)
 	}

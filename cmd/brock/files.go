@@ -8,10 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/spf13/cobra"
-
-	"github.com/brock/brock/internal/disk"
 )
 
 // standard is the file name that means stdin or stdout.
@@ -118,7 +117,19 @@ func writeFile(path string, replace bool, fill func(io.Writer) error) error {
 			return err
 		}
 	}
-	return disk.SyncDir(filepath.Dir(path))
+	return syncDir(filepath.Dir(path))
+}
+
+// syncDir makes a new name durable. Windows has no such call and needs none.
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func checkFree(path string, replace bool) error {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brock/brock/internal/name"
 	"github.com/brock/brock/trigger"
 )
 
@@ -78,11 +77,11 @@ func checkTrigger(t trigger.Trigger, kind string) error {
 		return fmt.Errorf("--mqtkind is %.40q; use fission or keda", kind)
 	}
 	return cmp.Or(
-		name.Check("--name", t.Name),
-		name.Check("--namespace", t.Namespace),
-		name.Check("--topic", t.Topic),
-		name.Check("--errortopic", cmp.Or(t.ErrorTopic, t.Topic)),
-		name.Check("--resptopic", cmp.Or(t.ResponseTopic, t.Topic)),
+		checkName("--name", t.Name),
+		checkName("--namespace", t.Namespace),
+		checkName("--topic", t.Topic),
+		checkName("--errortopic", cmp.Or(t.ErrorTopic, t.Topic)),
+		checkName("--resptopic", cmp.Or(t.ResponseTopic, t.Topic)),
 	)
 }
 

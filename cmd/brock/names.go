@@ -3,12 +3,12 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/brock/brock/internal/api"
-	"github.com/brock/brock/internal/name"
 )
 
 // anyTenant stands in for the store's tenant, which is not known before connecting. No real one has a space.
@@ -35,11 +35,36 @@ func (a *app) subscriptionFlag(cmd *cobra.Command, usage string) {
 
 func (a *app) fullNamespace(storeTenant string) (string, error) {
 	if a.tenant != "" {
-		if err := name.Check("tenant", a.tenant); err != nil {
+		if err := checkName("--tenant", a.tenant); err != nil {
 			return "", err
 		}
 	}
-	return name.Namespace(cmp.Or(a.namespace, "default"), cmp.Or(a.tenant, storeTenant))
+	return completeName("--namespace", cmp.Or(a.namespace, "default"), cmp.Or(a.tenant, storeTenant))
+}
+
+var namePart = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+func checkName(flag, part string) error {
+	if !namePart.MatchString(part) || part == "." || part == ".." {
+		return fmt.Errorf("%s: %.80q is not a name; use 1 to 249 of a-z A-Z 0-9 . _ -", flag, part)
+	}
+	return nil
+}
+
+// completeName checks a name, and takes the leading parts that it lacks from within.
+func completeName(flag, name, within string) (string, error) {
+	rest, hasScheme := strings.CutPrefix(name, "persistent://")
+	parts, leading := strings.Split(rest, "/"), strings.Split(within, "/")
+	missing := len(leading) + 1 - len(parts)
+	if missing < 0 || hasScheme && missing > 0 {
+		return "", fmt.Errorf("%s: %.80q has %s, and a full name has %d", flag, name, plural(len(parts), "part"), len(leading)+1)
+	}
+	for _, part := range parts {
+		if err := checkName(flag, part); err != nil {
+			return "", err
+		}
+	}
+	return strings.Join(append(leading[:missing], parts...), "/"), nil
 }
 
 // topicName joins --tenant, --namespace and --topic. It checks them, so that a bad name creates no store.
@@ -49,11 +74,11 @@ func (a *app) topicName() (string, error) {
 		return "", err
 	}
 	tenant, _, _ := strings.Cut(namespace, "/")
-	full, err := name.Topic(a.topic, tenant, namespace+"/")
+	full, err := completeName("--topic", a.topic, namespace)
 	if err != nil {
 		return "", err
 	}
-	if got := name.NamespaceOf(full); a.namespace != "" && got != namespace && (tenant != anyTenant || lastPart(got) != lastPart(namespace)) {
+	if got := namespaceOf(full); a.namespace != "" && got != namespace && (tenant != anyTenant || lastPart(got) != lastPart(namespace)) {
 		return "", fmt.Errorf("topic %q is not in namespace %q; name the namespace once", a.topic, a.namespace)
 	}
 	return strings.TrimPrefix(full, anyTenant+"/"), nil
@@ -74,9 +99,11 @@ func (a *app) chosenTopics(stats api.Stats) ([]api.Topic, error) {
 	return chosen, err
 }
 
+func namespaceOf(topic string) string { return topic[:max(strings.LastIndexByte(topic, '/'), 0)] }
+
 func lastPart(full string) string { return full[strings.LastIndexByte(full, '/')+1:] }
 
 // describe names a topic as Fission does.
 func describe(topic string) string {
-	return fmt.Sprintf("topic %q in namespace %q", lastPart(topic), lastPart(name.NamespaceOf(topic)))
+	return fmt.Sprintf("topic %q in namespace %q", lastPart(topic), lastPart(namespaceOf(topic)))
 }
