@@ -35,7 +35,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	// None of these reaches a Log other than through the public API.
 	mayImport := map[string][]string{
 		"avro":            {"schema"},
-		"admin":           {"api"},
+		"admin":           {"api", "name", "retain"},
 		"cmd/brock":       {"api", "msgfile"},
 		"kafka":           {"broker", "cursor", "fault", "name"},
 		"jetstream":       {"broker", "cursor", "fault", "name"},

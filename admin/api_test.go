@@ -17,6 +17,7 @@ import (
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/golden"
 	"github.com/brock/brock/trigger"
 )
 
@@ -165,6 +166,29 @@ func TestEveryConfigFieldCrossesTheWire(t *testing.T) {
 	}
 	want(t, "answer", must(s.ConfigureTopic(s.ctx, "t", api.TopicConfigOf(cfg))).Config.Brock(), cfg)
 	want(t, "stored", must(s.log.Topic(s.ctx, "t")).Config(), cfg)
+}
+
+func TestAProspectIsWhatTheTopicWouldBe(t *testing.T) {
+	t.Parallel()
+	s := startService(t, false)
+	for namespace, cfg := range map[string]brock.TopicConfig{
+		"plain": {}, "capped": {Partitions: 3, Retention: brock.Retention{OrphanCap: 7}}, "compacted": {Compaction: brock.Compaction{Enabled: true}},
+	} {
+		must(0, s.log.ConfigureNamespace(s.ctx, namespace, cfg))
+		prospect := must(s.Prospect(s.ctx, namespace+"/t"))
+		wantError(t, errorOf(s.Topic(s.ctx, namespace+"/t")), brock.ErrNotFound, "")
+		s.publish(namespace + "/t")
+		want(t, namespace, prospect, must(s.Topic(s.ctx, namespace+"/t")))
+	}
+}
+
+func TestRoutesMatchTheirListing(t *testing.T) {
+	t.Parallel()
+	var lines []string
+	for _, route := range admin.Routes(startService(t, false).handler) {
+		lines = append(lines, route.Method+" "+route.Path)
+	}
+	golden.Listing(t, "../api/routes.txt", lines)
 }
 
 func TestUpkeepAndBackup(t *testing.T) {

@@ -26,7 +26,7 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 	}
 	s.routes = map[api.Route]func(*call) error{
 		api.GetStats:           s.stats,
-		api.GetTopic:           s.onTopic(describeTopic),
+		api.GetTopic:           s.topic,
 		api.ConfigureTopic:     s.configureTopic,
 		api.DeleteTopic:        s.deleteTopic,
 		api.Compact:            s.onTopic(compact),

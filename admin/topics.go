@@ -1,11 +1,15 @@
 package admin
 
 import (
+	"errors"
+	"strconv"
 	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/avro"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/retain"
 )
 
 func (s *server) stats(c *call) error {
@@ -40,6 +44,28 @@ func published(t brock.TopicStats) (sum uint64) {
 		sum += head
 	}
 	return sum
+}
+
+func (s *server) topic(c *call) error {
+	prospect := param(c, "prospect", false, strconv.ParseBool)
+	if c.bad != nil {
+		return c.bad
+	}
+	err := s.onTopic(describeTopic)(c)
+	if !prospect || !errors.Is(err, brock.ErrNotFound) {
+		return err
+	}
+	full, err := name.Topic(c.query.Get("topic"), s.log.Options().Tenant, "")
+	cfg, kind := s.log.Namespaces()[name.NamespaceOf(full)], retain.Plain
+	if cfg.Compaction.Enabled {
+		kind = retain.Compacted
+	}
+	stats := brock.TopicStats{Name: full, Heads: make([]uint64, max(cfg.Partitions, 1)), Room: brock.Unlimited}
+	if limit := retain.Policy(cfg.Retention).For(kind, false).Cap; limit > 0 {
+		stats.Room = limit
+	}
+	cfg.Partitions = len(stats.Heads)
+	return reply(c, topicOf(stats, cfg), err)
 }
 
 func describeTopic(c *call, t *brock.Topic) error {

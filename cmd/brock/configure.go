@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
@@ -112,10 +110,8 @@ func (a *app) topicConfigure() *cobra.Command {
 	}
 	look := a.onTopic(existing, func(ctx context.Context, s *session, topic string) error { return show(s.Topic(ctx, topic)) })
 	change := a.onTopic(creating, func(ctx context.Context, s *session, topic string) error {
-		t, err := topicOrProspect(ctx, s, topic)
-		if errors.Is(err, brock.ErrNotFound) {
-			note("the service creates topics only by configuring them, so this one starts from the defaults and not from its namespace's config")
-		} else if err != nil {
+		t, err := s.Prospect(ctx, topic)
+		if err != nil {
 			return err
 		}
 		cfg = t.Config
@@ -152,25 +148,4 @@ it. Turn a switch off with =false.`
 	}
 	completeWith(cmd, "compatibility", api.CompatibilityNames()...)
 	return a.topicFlags(cmd)
-}
-
-// topicOrProspect describes a topic, or without creating it, what it would be like.
-// It returns [brock.ErrNotFound] if the service creates no topic on first use.
-//
-// The API does not show a namespace's config, so a short-lived neighbour inherits it.
-// Creating the topic itself would fix its partitions, and leave it behind after a refusal.
-func topicOrProspect(ctx context.Context, s *session, topic string) (api.Topic, error) {
-	t, err := s.Topic(ctx, topic)
-	if !errors.Is(err, brock.ErrNotFound) {
-		return t, err
-	}
-	ctx = context.WithoutCancel(ctx)
-	neighbour := namespaceOf(topic) + "/probe-" + rand.Text()
-	if _, err := s.Publish(ctx, neighbour, api.Batch{}); errors.Is(err, brock.ErrNotFound) {
-		return s.Topic(ctx, topic) // for an error that names the real one
-	} else if err != nil {
-		return t, err
-	}
-	t, err = s.Topic(ctx, neighbour)
-	return t, errors.Join(err, s.DeleteTopic(ctx, neighbour))
 }

@@ -25,18 +25,19 @@ const (
 
 // An importer reads a file twice: once to check and count it, and once to publish it.
 type importer struct {
-	name  string
-	file  *io.SectionReader
-	topic string
-	opts  msgfile.ReadOptions
+	name string
+	file *io.SectionReader
+	target
+	opts msgfile.ReadOptions
 
 	total, published int64
+	stored           string // the full name of the topic that took them
 }
 
-func (a *app) publishFile(ctx context.Context, topic, path string, defaults brock.Message) error {
+func (a *app) publishFile(ctx context.Context, to target, path string, defaults brock.Message) error {
 	// A pipe is read to its end first, since the command that fills it may hold the store.
 	return withRereadable(ctx, path, func(file *io.SectionReader) error {
-		im := &importer{name: path, file: file, topic: topic, opts: msgfile.ReadOptions{Defaults: defaults}}
+		im := &importer{name: path, file: file, target: to, opts: msgfile.ReadOptions{Defaults: defaults}}
 		if path == standard {
 			im.name = "stdin"
 		}
@@ -59,8 +60,8 @@ func (a *app) publishFile(ctx context.Context, topic, path string, defaults broc
 		result := struct {
 			Topic string `json:"topic"`
 			Count int64  `json:"count"`
-		}{im.topic, im.published}
-		return a.report(result, "published %s to %s (statestore)", plural(im.published, "message"), describe(im.topic))
+		}{cmp.Or(im.stored, im.topic), im.published}
+		return a.report(result, "published %s to %s", plural(im.published, "message"), to)
 	})
 }
 
@@ -73,7 +74,7 @@ func (im *importer) learn(ctx context.Context, s *session) error {
 		return errors.New("the admin handler is read-only")
 	}
 	im.opts.MaxMessageBytes = stats.MaxMessageBytes
-	im.opts.Schema, err = latestSchema(ctx, s, im.topic)
+	im.opts.Schema, err = im.schema(ctx, s)
 	return err
 }
 
@@ -119,18 +120,25 @@ func (im *importer) publish(ctx context.Context, s *session) error {
 	if im.total == 0 {
 		return nil
 	}
-	t, err := topicOrProspect(ctx, s, im.topic)
-	if err != nil {
+	if err := im.checkRoom(ctx, s); err != nil {
 		return err
-	}
-	if t.Room != brock.Unlimited && t.Room < im.total {
-		return fmt.Errorf("topic backlog cap reached: %s has room for %d and %s holds %s; nothing was published. %s",
-			describe(im.topic), t.Room, im.name, plural(im.total, "message"), makeRoom(t))
 	}
 	if err := im.sendAll(ctx, s); err != nil {
 		return fmt.Errorf("published the first %d of %s, and then: %w", im.published, plural(im.total, "message"), err)
 	}
 	return nil
+}
+
+func (im *importer) checkRoom(ctx context.Context, s *session) error {
+	if im.mqType != statestore {
+		return nil // an egress queue has no cap
+	}
+	t, err := s.Prospect(ctx, im.topic)
+	if err == nil && t.Room != brock.Unlimited && t.Room < im.total {
+		return fmt.Errorf("topic backlog cap reached: %s has room for %d and %s holds %s; nothing was published. %s",
+			describe(im.topic), t.Room, im.name, plural(im.total, "message"), makeRoom(t))
+	}
+	return err
 }
 
 func makeRoom(t api.Topic) string {
@@ -143,7 +151,7 @@ func makeRoom(t api.Topic) string {
 func (im *importer) sendAll(ctx context.Context, s *session) error {
 	progress := newMeter("publishing messages")
 	defer progress.clear()
-	var batch api.Batch
+	batch := api.Batch{MQType: im.mqType}
 	held := 0
 	for m, err := range im.messages() {
 		if err != nil {
@@ -176,7 +184,7 @@ func (im *importer) send(ctx context.Context, s *session, batch api.Batch) error
 	} else if err != nil {
 		return fmt.Errorf("%w; the next %d may or may not have been stored", err, len(batch.Messages))
 	}
-	im.topic = published.Topic
+	im.stored = published.Topic
 	im.published += int64(len(batch.Messages))
 	return nil
 }

@@ -115,3 +115,15 @@ func TestAFailureHalfWaySaysHowManyWerePublished(t *testing.T) {
 		}
 	})
 }
+
+func TestPublishingForABrokerFillsItsEgressQueue(t *testing.T) {
+	t.Parallel()
+	u := newUser(t).withEnv("BROCK_DIR=data")
+	u.fails("statestore, kafka, jetstream", "topic publish --topic orders --data x --mqtype rabbit")
+	u.fails("tenant", "topic publish --topic acme/shop/orders --data x --mqtype kafka")
+	u.hasNothingAt("data")
+	u.prints(`published to topic "orders" in namespace "shop" (kafka)`, "topic publish --topic orders --namespace shop --data one --mqtype kafka")
+	u.typing(`{"payload":"two"}`).prints(`published 1 message to topic "orders" in namespace "shop" (kafka)`, "topic publish --topic shop/orders --file - --mqtype kafka")
+	u.mentions("head: 2", "topic peek --topic brock-egress-kafka/shop/orders")
+	u.fails("no topic", "topic peek --topic shop/orders")
+}

@@ -57,7 +57,7 @@ func (a *app) triggerCreate() *cobra.Command {
 	flags.StringVar(&t.ResponseTopic, "resptopic", "", "the `topic` for the function's responses")
 	flags.StringVar(&t.ContentType, "contenttype", "", "the content `type` of events that have none (default: application/octet-stream)")
 	flags.DurationVar(&t.Timeout, "timeout", time.Minute, "the limit on one call")
-	flags.StringVar(&t.MQType, "mqtype", "statestore", "the `type` of queue that holds the topics")
+	mqTypeFlag(cmd, &t.MQType)
 	flags.StringVar(&kind, "mqtkind", "fission", "accepted for Fission's scripts: fission or keda, which is the same `kind` here")
 	flags.Uint("pollinginterval", 0, "accepted for Fission's scripts; delivery is pushed, so the `seconds` are ignored")
 	must(cmd.MarkFlagRequired("name"))
@@ -65,7 +65,6 @@ func (a *app) triggerCreate() *cobra.Command {
 	a.topicFlags(cmd)
 	cmd.Flag("topic").Usage = "the `topic`, by its bare name"
 	cmd.Flag("namespace").Usage = "the `namespace` of the trigger and all its topics (default: \"default\")"
-	completeWith(cmd, "mqtype", "statestore")
 	a.complete(cmd, "errortopic", a.topicNames)
 	a.complete(cmd, "resptopic", a.topicNames)
 	return cmd

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,30 +17,31 @@ import (
 
 func (a *app) topicPublish() *cobra.Command {
 	var (
-		m          brock.Message
-		data, file string
-		tombstone  bool
-		cmd        *cobra.Command
+		m                  brock.Message
+		data, file, mqType string
+		tombstone          bool
+		cmd                *cobra.Command
 	)
 	cmd = command("publish", "Publish one message, or a file of them", func(ctx context.Context) error {
-		topic, err := a.topicName()
+		to, err := a.target(mqType)
 		switch {
 		case err != nil:
 			return err
 		case cmd.Flags().Changed("file"):
-			return a.publishFile(ctx, topic, file, m)
+			return a.publishFile(ctx, to, file, m)
 		case tombstone && m.Key == "":
 			return errors.New("--delete needs the --key to delete")
 		case !tombstone:
 			m.Payload = append([]byte{}, data...)
 		}
-		return a.with(ctx, creating, func(s *session) error { return a.publishOne(ctx, s, topic, m) })
+		return a.with(ctx, creating, func(s *session) error { return a.publishOne(ctx, s, to, m) })
 	})
 	cmd.Long = cmd.Short + `.
 
 All of a file is checked before any of it is published. There, --key, --content-type
 and --event-time apply to the messages that give none. On a topic with a schema,
---data is JSON and is stored as Avro.`
+--data is JSON and is stored as Avro. With --mqtype kafka or jetstream, messages wait
+in an egress queue in the store until "brock serve" has relayed them to the broker.`
 	cmd.Example = `  brock topic publish --topic orders --data '{"orderId":"A-1042"}'
   brock topic publish --topic pages --key /old.html --delete
   brock topic publish --topic pages --file pages.jsonl`
@@ -50,6 +52,7 @@ and --event-time apply to the messages that give none. On a topic with a schema,
 	flags.BoolVar(&tombstone, "delete", false, "publish a tombstone, which deletes --key from a compacted topic")
 	flags.StringVar(&m.Key, "key", "", "the `key`")
 	flags.StringVar(&m.ContentType, "content-type", "", "the content `type` (default: application/json if --data is JSON, else text/plain)")
+	mqTypeFlag(cmd, &mqType)
 	timeFlag(cmd, &m.EventTime, "event-time", "the `time` at which it happened, which is UTC unless it has a zone")
 	flags.Func("property", "a property, as `name=value`; may be repeated", func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
@@ -66,19 +69,53 @@ and --event-time apply to the messages that give none. On a topic with a schema,
 	return a.topicFlags(cmd)
 }
 
-func (a *app) publishOne(ctx context.Context, s *session, topic string, m brock.Message) (err error) {
+const statestore = "statestore"
+
+var mqTypes = []string{statestore, "kafka", "jetstream"}
+
+func mqTypeFlag(cmd *cobra.Command, mqType *string) {
+	cmd.Flags().StringVar(mqType, "mqtype", statestore, "the `type` of queue that holds the topic: "+strings.Join(mqTypes, ", "))
+	completeWith(cmd, "mqtype", mqTypes...)
+}
+
+// A target is a topic of the store, or of a broker.
+type target struct{ mqType, topic string }
+
+func (a *app) target(mqType string) (target, error) {
+	topic, err := a.topicName()
+	switch {
+	case err != nil || mqType == statestore:
+	case !slices.Contains(mqTypes, mqType):
+		err = fmt.Errorf("--mqtype is %.40q; use one of %s", mqType, strings.Join(mqTypes, ", "))
+	case strings.Count(topic, "/") > 1:
+		err = errors.New("a broker's topic is in the service's tenant, so name only its namespace")
+	}
+	return target{mqType, topic}, err
+}
+
+func (d target) String() string { return fmt.Sprintf("%s (%s)", describe(d.topic), d.mqType) }
+
+// schema returns "" for a broker's topic, which has none.
+func (d target) schema(ctx context.Context, s *session) (string, error) {
+	if d.mqType != statestore {
+		return "", nil
+	}
+	return latestSchema(ctx, s, d.topic)
+}
+
+func (a *app) publishOne(ctx context.Context, s *session, to target, m brock.Message) (err error) {
 	if m.Payload != nil {
-		if m.Schema, err = latestSchema(ctx, s, topic); err != nil {
+		if m.Schema, err = to.schema(ctx, s); err != nil {
 			return err
 		} else if m, err = typed(m); err != nil {
 			return fmt.Errorf("--data does not fit the topic's schema: %w", err)
 		}
 	}
-	published, err := s.Publish(ctx, topic, api.Batch{Schema: m.Schema, Messages: []api.Message{api.MessageOf(m)}})
+	published, err := s.Publish(ctx, to.topic, api.Batch{MQType: to.mqType, Schema: m.Schema, Messages: []api.Message{api.MessageOf(m)}})
 	if err != nil {
 		return err
 	}
-	return a.report(published, "published to %s (statestore)", describe(published.Topic))
+	return a.report(published, "published to %s", to)
 }
 
 // typed converts a payload to the message's schema, if it has one, and fills in the content type.

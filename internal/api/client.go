@@ -43,6 +43,11 @@ func (c *Client) Topic(ctx context.Context, topic string) (Topic, error) {
 	return call[Topic](ctx, c, request{GetTopic, onTopic(topic), nil})
 }
 
+// Prospect describes a topic as it is, or as it would be if it were created now.
+func (c *Client) Prospect(ctx context.Context, topic string) (Topic, error) {
+	return call[Topic](ctx, c, request{GetTopic, url.Values{"topic": {topic}, "prospect": {"true"}}, nil})
+}
+
 // ConfigureTopic replaces all of a topic's config, and creates the topic if need be.
 func (c *Client) ConfigureTopic(ctx context.Context, topic string, cfg TopicConfig) (Topic, error) {
 	return call[Topic](ctx, c, request{ConfigureTopic, onTopic(topic), cfg})
