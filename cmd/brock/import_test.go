@@ -117,7 +117,6 @@ func TestAFailureHalfWaySaysHowManyWerePublished(t *testing.T) {
 }
 
 func TestPublishingForABrokerFillsItsEgressQueue(t *testing.T) {
-	t.Parallel()
 	u := newUser(t).withEnv("BROCK_DIR=data")
 	u.fails("statestore, kafka, jetstream", "topic publish --topic orders --data x --mqtype rabbit")
 	u.fails("tenant", "topic publish --topic acme/shop/orders --data x --mqtype kafka")
