@@ -1,0 +1,261 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/broker"
+	"github.com/brock/brock/internal/fault"
+)
+
+const (
+	// heartbeat is how often the server is told that held messages are in progress.
+	heartbeat = time.Second
+	// maxQueuedBytes is where prefetching stops, so at most one pull more is ever queued.
+	maxQueuedBytes = 16 << 20
+)
+
+// A held message is queued, or with a handler. Only the loop changes it.
+type held struct {
+	packet
+	seq         uint64
+	published   time.Time
+	redelivered bool
+	ackSubject  string // of its latest delivery
+	aged        bool   // it was here at the last heartbeat
+}
+
+type outcome struct {
+	*held
+	verdict broker.Verdict
+	delay   time.Duration
+}
+
+// A loop is one Run. One goroutine owns it, and starts another for each attempt. That one
+// goroutine sends all that is said of a message, so no heartbeat can follow a nak and undo its delay.
+type loop struct {
+	*broker.Run
+	sub    *subscriber
+	puller *puller
+	acker  acker
+
+	held        map[uint64]*held
+	queue       []*held
+	queuedBytes int
+	workers     int
+	running     int
+	// finished counts attempts since the last heartbeat, and pace in the period before.
+	finished, pace int
+
+	outcomes chan outcome
+	deleted  chan bool     // nil unless the server is being asked
+	cutting  chan struct{} // closed when nothing more can arrive, and then nil
+	stopping bool
+	helpers  sync.WaitGroup
+	err      error
+}
+
+func (s *subscriber) run(r *broker.Run) error {
+	p, err := s.newPuller()
+	if err != nil {
+		return err
+	}
+	l := &loop{Run: r, sub: s, puller: p, acker: acker{client: s.client}, held: map[uint64]*held{}, workers: r.Workers}
+	if s.ordered() {
+		l.workers = 1
+	}
+	l.outcomes = make(chan outcome, min(l.workers, maxPull))
+	l.turn()
+	l.helpers.Wait()
+	if l.err == nil {
+		if err := l.acker.confirm(); err != nil {
+			r.Logger.Warn("brock: a subscription's last acks are unconfirmed, so those messages may repeat", "topic", r.Topic, "subscription", r.Name, "reason", err)
+		}
+	}
+	return l.err
+}
+
+// turn handles events until the Run has stopped and holds nothing.
+func (l *loop) turn() {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	taking, ended := l.Taking.Done(), l.sub.client.ended
+	for l.advance(); !l.stopping || l.running > 0 || l.cutting != nil || len(l.puller.arrivals) > 0; l.advance() {
+		select {
+		case m := <-l.puller.arrivals:
+			l.receive(m)
+			for range len(l.puller.arrivals) {
+				l.receive(<-l.puller.arrivals)
+			}
+		case o := <-l.outcomes:
+			l.settle(o)
+		case <-ticker.C:
+			l.beat()
+		case <-l.puller.due.C:
+			l.puller.expire()
+		case deleted := <-l.deleted:
+			if l.deleted = nil; deleted {
+				l.abort(fault.New(fault.ErrNotFound, "it has been deleted"))
+			}
+		case <-l.cutting:
+			l.cutting = nil
+		case <-taking:
+			taking = nil
+		case <-ended:
+			ended = nil
+			l.abort(l.sub.client.closed())
+		}
+	}
+}
+
+func (l *loop) abort(err error) {
+	if l.err == nil {
+		l.err = err
+	}
+	l.Stop()
+}
+
+// advance starts handlers and asks for more, or hands back the queue if the Run is stopping.
+func (l *loop) advance() {
+	if l.heedStop(); l.stopping {
+		for len(l.queue) > 0 {
+			l.release(outcome{held: l.dequeue(), verdict: broker.Unfinished})
+		}
+		return
+	}
+	for ; len(l.queue) > 0 && l.running < l.workers; l.running++ {
+		go l.attempt(l.dequeue())
+	}
+	if !l.puller.idle() || l.queuedBytes >= maxQueuedBytes {
+		return
+	}
+	switch room := l.workers + l.prefetch() - len(l.held); {
+	case l.sub.ordered() && len(l.queue) < maxPull:
+		l.puller.pull(maxPull) // the server sends one at a time
+	case room > l.prefetch()/4:
+		l.puller.pull(min(room, maxPull))
+	}
+}
+
+// prefetch is about a second's work, so that a slow consumer does not keep messages from the others.
+func (l *loop) prefetch() int { return min(max(l.finished, l.pace), maxPull) }
+
+func (l *loop) heedStop() {
+	if l.stopping || l.Taking.Err() == nil {
+		return
+	}
+	finish, done := l.puller.cut(), make(chan struct{})
+	l.stopping, l.cutting = true, done
+	l.helpers.Go(func() {
+		defer close(done)
+		finish()
+	})
+}
+
+func (l *loop) dequeue() *held {
+	h := l.queue[0]
+	l.queue[0], l.queue, l.queuedBytes = nil, l.queue[1:], l.queuedBytes-h.size()
+	return h
+}
+
+func (l *loop) receive(m *nats.Msg) {
+	if m.Reply == "" { // a stored message may have a Status header too, but it has a subject for its ack
+		if err := l.puller.status(m); err != nil {
+			l.abort(err)
+		}
+		return
+	}
+	meta, err := m.Metadata()
+	if err != nil {
+		return // not from the consumer
+	}
+	l.puller.delivered(m)
+	if h := l.held[meta.Sequence.Stream]; h != nil { // the server missed our heartbeats
+		h.ackSubject = m.Reply
+		return
+	}
+	h := &held{packet: packet{m.Header, m.Data}, seq: meta.Sequence.Stream, published: meta.Timestamp.UTC(), redelivered: meta.NumDelivered > 1, ackSubject: m.Reply}
+	l.held[h.seq], l.queue, l.queuedBytes = h, append(l.queue, h), l.queuedBytes+h.size()
+}
+
+func (l *loop) settle(o outcome) {
+	l.heedStop() // before the ack, or the server would answer it with another message
+	l.running, l.finished = l.running-1, l.finished+1
+	l.release(o)
+}
+
+func (l *loop) release(o outcome) {
+	delete(l.held, o.seq)
+	if o.verdict == broker.Done {
+		l.acker.ack(o.ackSubject)
+	} else {
+		l.acker.nak(o.ackSubject, o.delay)
+	}
+}
+
+func (l *loop) beat() {
+	l.finished, l.pace = 0, l.finished
+	// The handlers have slowed down, and another consumer may be free.
+	for !l.sub.ordered() && len(l.queue) > l.prefetch() && l.queue[0].aged {
+		l.release(outcome{held: l.dequeue(), verdict: broker.Unfinished})
+	}
+	l.acker.resend()
+	for _, h := range l.held {
+		if h.aged {
+			l.acker.inProgress(h.ackSubject)
+		}
+		h.aged = true
+	}
+	// A consumer that was deleted between two pulls looks like one whose server is down.
+	if l.puller.failures > 0 && l.deleted == nil && !l.stopping {
+		answer := make(chan bool, 1)
+		l.deleted = answer
+		l.helpers.Go(func() { answer <- l.sub.deleted(l.Taking) })
+	}
+}
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+// attempt runs on a goroutine of its own, and reads only what the loop does not change.
+func (l *loop) attempt(h *held) {
+	stored := func() brock.Record {
+		return brock.Record{Message: decode(h.packet), Topic: l.Topic, ID: brock.ID{Seq: h.seq}, PublishTime: h.published}
+	}
+	o, number, count := outcome{held: h, verdict: broker.Unfinished}, 1, count{sub: l.sub, of: h}
+	if h.redelivered {
+		failures, err := count.load(l.Taking)
+		number += failures
+		l.warnUncounted(l.Taking, err)
+	}
+	if l.Taking.Err() != nil {
+		l.outcomes <- o
+		return
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			o.verdict, o.delay = l.Fail(stored(), number, errGoexit)
+		}
+		switch o.verdict {
+		case broker.Retry:
+			l.warnUncounted(l.Handling, count.save(l.Handling, number))
+		case broker.Done:
+			count.forget(l.Handling)
+		}
+		l.outcomes <- o
+	}()
+	o.verdict, o.delay = l.Attempt(&brock.Delivery{Record: stored(), Attempt: number}, stored)
+	returned = true
+}
+
+// warnUncounted is all that follows from a count that cannot be kept, since an attempt too many loses nothing.
+func (l *loop) warnUncounted(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		l.Logger.Warn("brock: cannot count a message's attempts, so it may get more than MaxAttempts", "topic", l.Topic, "subscription", l.Name, "error", err)
+	}
+}

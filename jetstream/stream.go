@@ -1,0 +1,98 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	js "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brock/brock/internal/broker"
+)
+
+// dedupWindow is the Log's default.
+const dedupWindow = 10 * time.Minute
+
+// A place names a stream, and says whether it may be created.
+type place struct {
+	stream, subject string
+	create          bool
+}
+
+// placeOf takes a topic's full name.
+func placeOf(topic string, create bool) place {
+	// A subject cannot have the empty token that comes before a hash, and "_" occurs nowhere else in it.
+	return place{broker.Name("_", topic), "brock." + strings.ReplaceAll(broker.Name(".", topic), "..", "._"), create}
+}
+
+// A stream is what was last learnt of one. Its info is not refreshed.
+type stream struct {
+	js.Stream
+	// writing keeps batches from overlapping, as the server allows only so many to be open.
+	writing sync.Mutex
+}
+
+// stream asks the server only the first time.
+func (c *Client) stream(ctx context.Context, p place) (*stream, error) {
+	if err := c.usable(ctx); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	s := c.streams[p.stream]
+	c.mu.Unlock()
+	if s != nil {
+		return s, nil
+	}
+	return c.freshStream(ctx, p)
+}
+
+func (c *Client) freshStream(ctx context.Context, p place) (s *stream, err error) {
+	err = c.retry(ctx, func() (err error) {
+		s, err = c.lookUp(ctx, p)
+		return err
+	})
+	return s, err
+}
+
+// lookUp is one try at finding a stream, or creating it.
+func (c *Client) lookUp(ctx context.Context, p place) (*stream, error) {
+	s := new(stream)
+	err := within(ctx, askTimeout, func(ctx context.Context) (err error) {
+		if s.Stream, err = c.api.Stream(ctx, p.stream); !p.create || !errors.Is(err, js.ErrStreamNotFound) {
+			return err
+		}
+		cfg := c.streamConfig(p)
+		if s.Stream, err = c.api.CreateStream(ctx, cfg); c.opts.Replicas == 0 && codeOf(err) == codeNotClustered {
+			cfg.Replicas = 1
+			s.Stream, err = c.api.CreateStream(ctx, cfg)
+		}
+		return err
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(err, js.ErrStreamNotFound) {
+		delete(c.streams, p.stream)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.streams[p.stream] = s
+	return s, nil
+}
+
+func (c *Client) streamConfig(p place) js.StreamConfig {
+	cfg := js.StreamConfig{Name: p.stream, Subjects: []string{p.subject}, Storage: js.FileStorage, Replicas: cmp.Or(c.opts.Replicas, 3)}
+	if p == attemptsPlace {
+		cfg.MaxMsgsPerSubject = 1
+		return cfg
+	}
+	// If someone adds a size limit, it refuses new messages and loses no old ones.
+	cfg.Discard, cfg.Duplicates, cfg.AllowAtomicPublish = js.DiscardNew, dedupWindow, true
+	if age := c.opts.MaxAge; age > 0 {
+		cfg.MaxAge, cfg.Duplicates = age, min(age, dedupWindow)
+	}
+	return cfg
+}
