@@ -1,0 +1,213 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/broker"
+)
+
+const (
+	// readAhead is how many unread bytes make a lane full.
+	readAhead = 1 << 20
+	// maxHeld is shared out among the lanes, so that none can take another's room.
+	maxHeld = 64 << 20
+	// taskBytes is roughly what a waiting task takes beside its message.
+	taskBytes = 400
+)
+
+// A task is a message that has been started, or parked behind its key, and is not finished.
+type task struct {
+	lane     *lane
+	record   *kgo.Record
+	failures int
+	place    int         // in lane.open
+	held     int         // its part of lane.held
+	follower *task       // the next of its key
+	timer    *time.Timer // of its retry
+}
+
+// A lane is one partition, for as long as this consumer owns it. It decides which
+// message is next, and how far the offset may move. The subscriber's lock guards it.
+type lane struct {
+	partition int32
+	mode      brock.Mode
+
+	unread      [][]*kgo.Record // as fetched; none is empty
+	unreadBytes int
+	end         kgo.EpochOffset // after the last record fetched; negative until known
+	committed   int64
+	paused      bool // kgo does not fetch it
+	slow        bool // it has been paused since it last ran dry
+
+	open    []*task
+	due     []*task          // the open tasks that may start
+	keys    map[string]*task // each key's last open task, in KeyShared
+	held    int              // the bytes of open tasks that have had to wait
+	running int
+	spare   *task
+	dueLast bool // the last task taken was a due one
+
+	queued bool
+	next   *lane // in the laneQueue
+
+	// run is the subscriber's Run, with a Handling that also ends when the partition moves.
+	run            *broker.Run
+	cancelHandlers context.CancelCauseFunc
+	stopped, lost  bool
+	idle           chan struct{} // closed when it has stopped and no handler is running
+}
+
+func newLane(partition int32, mode brock.Mode) *lane {
+	l := &lane{partition: partition, mode: mode, end: kgo.EpochOffset{Offset: -1}, committed: -1, idle: make(chan struct{})}
+	if mode == brock.KeyShared {
+		l.keys = map[string]*task{}
+	}
+	return l
+}
+
+func (l *lane) add(records []*kgo.Record, size int) {
+	last := records[len(records)-1]
+	l.unread, l.unreadBytes = append(l.unread, records), l.unreadBytes+size
+	l.end = kgo.EpochOffset{Epoch: last.LeaderEpoch, Offset: last.Offset + 1}
+}
+
+func (l *lane) full() bool { return l.unreadBytes >= readAhead }
+
+// mayRead reports whether the next unread record may be started. room limits held.
+func (l *lane) mayRead(room int) bool {
+	ordered := l.mode == brock.Exclusive || l.mode == brock.Failover
+	return len(l.unread) > 0 && l.held < room && (!ordered || len(l.open) == 0)
+}
+
+func (l *lane) hasWork(room int) bool { return !l.stopped && (len(l.due) > 0 || l.mayRead(room)) }
+
+// take returns a task to run, or nil. Due and unread messages take turns, so that neither starves.
+func (l *lane) take(room int) (t *task) {
+	for t == nil && l.hasWork(room) {
+		if l.dueLast = len(l.due) > 0 && (!l.dueLast || !l.mayRead(room)); l.dueLast {
+			t, l.due[0], l.due = l.due[0], nil, l.due[1:]
+		} else {
+			t = l.read()
+		}
+	}
+	if t != nil {
+		l.running++
+	}
+	return t
+}
+
+// read opens the next record, and returns nil if it is no message or has to wait for its key.
+func (l *lane) read() *task {
+	r := l.unread[0][0]
+	if l.unread[0] = l.unread[0][1:]; len(l.unread[0]) == 0 {
+		l.unread[0], l.unread = nil, l.unread[1:]
+		l.slow = l.slow && len(l.unread) > 0
+	}
+	if l.unreadBytes -= sizeOf(r); r.Attrs.IsControl() {
+		return nil
+	}
+	t := l.spare
+	if l.spare = nil; t == nil {
+		t = new(task)
+	}
+	t.lane, t.record, t.place = l, r, len(l.open)
+	l.open = append(l.open, t)
+	if l.keys == nil || len(r.Key) == 0 {
+		return t
+	}
+	ahead := l.keys[string(r.Key)]
+	if l.keys[string(r.Key)] = t; ahead == nil {
+		return t
+	}
+	ahead.follower = t
+	l.hold(t)
+	return nil
+}
+
+// hold accounts for a task that has to wait.
+func (l *lane) hold(t *task) {
+	if t.held == 0 {
+		t.record, t.held = detached(t.record), sizeOf(t.record)+taskBytes
+		l.held += t.held
+	}
+}
+
+// finish forgets a task, and lets the next of its key start.
+func (l *lane) finish(t *task) {
+	last := len(l.open) - 1
+	l.open[last].place, l.open[t.place] = t.place, l.open[last]
+	l.open[last], l.open = nil, l.open[:last]
+	if l.held -= t.held; t.follower != nil {
+		l.due = append(l.due, t.follower)
+	} else if l.keys != nil {
+		delete(l.keys, string(t.record.Key))
+	}
+	*t, l.spare = task{}, t
+}
+
+// returned notes that a handler has.
+func (l *lane) returned() {
+	if l.running--; l.stopped && l.running == 0 {
+		close(l.idle)
+	}
+}
+
+// stop starts no more handlers.
+func (l *lane) stop(lost bool) {
+	if l.stopped, l.lost = true, lost; l.running == 0 {
+		close(l.idle)
+	}
+}
+
+// discard frees a lane that has stopped.
+func (l *lane) discard() {
+	for _, t := range l.open {
+		if t.timer != nil {
+			t.timer.Stop()
+		}
+	}
+	if l.run != nil {
+		l.cancelHandlers(errPartitionMoved)
+	}
+	l.unread, l.unreadBytes = nil, 0
+}
+
+// floor returns the offset of the first unfinished message. It assumes nothing
+// of their sequence, which has gaps, and goes back if Kafka loses data.
+func (l *lane) floor() kgo.EpochOffset {
+	floor := l.end
+	lower := func(r *kgo.Record) {
+		if r.Offset < floor.Offset {
+			floor = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}
+		}
+	}
+	for _, t := range l.open {
+		lower(t.record)
+	}
+	for _, records := range l.unread {
+		lower(records[0])
+	}
+	return floor
+}
+
+// A laneQueue has the lanes with work take turns.
+type laneQueue struct{ first, last *lane }
+
+func (q *laneQueue) push(l *lane) {
+	if l.queued = true; q.first == nil {
+		q.first = l
+	} else {
+		q.last.next = l
+	}
+	q.last = l
+}
+
+func (q *laneQueue) pop() *lane {
+	l := q.first
+	q.first, l.next, l.queued = l.next, nil, false
+	return l
+}

@@ -1,0 +1,151 @@
+package kafka
+
+// The package comment describes this format. It is stored, so it can only be added to.
+
+import (
+	"bytes"
+	"encoding/hex"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/brock/brock"
+)
+
+const (
+	headerContentType = "content-type"
+	headerPrefix      = "brock-"
+	headerEventTime   = headerPrefix + "event-time"
+	headerSchema      = headerPrefix + "schema"
+	headerEscape      = headerPrefix + "hex-"
+)
+
+// encode copies the messages, since kgo may hold on to records after Publish has returned.
+func encode(topic string, msgs []brock.Message) []*kgo.Record {
+	size := 0
+	for i := range msgs {
+		size += len(msgs[i].Key) + len(msgs[i].Payload)
+	}
+	buf, now := make([]byte, 0, size), time.Now()
+	slab, records := make([]kgo.Record, len(msgs)), make([]*kgo.Record, len(msgs))
+	var schema []byte // mostly the same throughout
+	for i := range msgs {
+		m, r := &msgs[i], &slab[i]
+		r.Topic, r.Timestamp, records[i] = topic, now, r
+		if m.Key != "" {
+			buf = append(buf, m.Key...)
+			r.Key = buf[len(buf)-len(m.Key) : len(buf) : len(buf)]
+		}
+		if m.Payload != nil {
+			buf = append(buf, m.Payload...)
+			r.Value = buf[len(buf)-len(m.Payload) : len(buf) : len(buf)]
+		}
+		if string(schema) != m.Schema {
+			schema = []byte(m.Schema)
+		}
+		r.Headers = headersOf(m, schema)
+	}
+	return records
+}
+
+func headersOf(m *brock.Message, schema []byte) (headers []kgo.RecordHeader) {
+	if m.ContentType != "" {
+		headers = append(headers, kgo.RecordHeader{Key: headerContentType, Value: []byte(m.ContentType)})
+	}
+	if !m.EventTime.IsZero() {
+		value := append(strconv.AppendInt(make([]byte, 0, 24), m.EventTime.Unix(), 10), ',')
+		headers = append(headers, kgo.RecordHeader{Key: headerEventTime, Value: strconv.AppendInt(value, int64(m.EventTime.Nanosecond()), 10)})
+	}
+	if len(schema) > 0 {
+		headers = append(headers, kgo.RecordHeader{Key: headerSchema, Value: schema})
+	}
+	for name, value := range m.Properties {
+		if needsEscape(name) {
+			name = headerEscape + hex.EncodeToString([]byte(name))
+		}
+		headers = append(headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
+	}
+	return headers
+}
+
+func needsEscape(name string) bool {
+	return name == headerContentType || strings.HasPrefix(name, headerPrefix) || !utf8.ValidString(name)
+}
+
+// sizeOf is at least the size of a batch that holds only r, and about what r takes in memory.
+func sizeOf(r *kgo.Record) int {
+	const batchFraming, headerFraming = 128, 10
+	size := batchFraming + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += headerFraming + len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+func idOf(r *kgo.Record) brock.ID {
+	return brock.ID{Partition: int(r.Partition), Seq: uint64(r.Offset + 1)}
+}
+
+// decode fills in a zero Record, which shares no memory with r.
+func decode(into *brock.Record, topic string, r *kgo.Record) {
+	into.Topic, into.ID, into.PublishTime, into.Key = topic, idOf(r), r.Timestamp.UTC(), string(r.Key)
+	if r.Value != nil {
+		payload := make([]byte, len(r.Value))
+		copy(payload, r.Value)
+		into.Payload = payload
+	}
+	for _, h := range r.Headers {
+		if decodeField(&into.Message, h) {
+			continue
+		}
+		if into.Properties == nil {
+			into.Properties = make(map[string]string, len(r.Headers))
+		}
+		into.Properties[propertyName(h.Key)] = string(h.Value)
+	}
+}
+
+// decodeField reports whether a header is one of Message's own fields.
+func decodeField(m *brock.Message, h kgo.RecordHeader) bool {
+	switch h.Key {
+	case headerContentType:
+		m.ContentType = string(h.Value)
+	case headerSchema:
+		m.Schema = string(h.Value)
+	case headerEventTime:
+		before, after, _ := bytes.Cut(h.Value, []byte{','})
+		seconds, err1 := strconv.ParseInt(string(before), 10, 64)
+		nanoseconds, err2 := strconv.ParseUint(string(after), 10, 64)
+		if err1 != nil || err2 != nil || nanoseconds >= 1e9 {
+			return false
+		}
+		m.EventTime = time.Unix(seconds, int64(nanoseconds)).UTC()
+	default:
+		return false
+	}
+	return true
+}
+
+func propertyName(header string) string {
+	if escaped, ok := strings.CutPrefix(header, headerEscape); ok {
+		if name, err := hex.DecodeString(escaped); err == nil && needsEscape(string(name)) {
+			return string(name)
+		}
+	}
+	return strings.Clone(header)
+}
+
+// detached copies a record out of its fetch, all of which it would otherwise keep in memory.
+func detached(r *kgo.Record) *kgo.Record {
+	c := &kgo.Record{
+		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: r.Timestamp,
+		Partition: r.Partition, Offset: r.Offset, LeaderEpoch: r.LeaderEpoch,
+	}
+	for _, h := range r.Headers {
+		c.Headers = append(c.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	return c
+}
