@@ -140,3 +140,9 @@ func TestMesh(t *testing.T) {
 		"web-2 serves /about: <h1>Our story</h1>\nweb-2 serves /home: <h1>Welcome back</h1>\n== both serve the same pages: true",
 	)
 }
+
+// internal/e2e runs it on the brokers.
+func TestOutgrow(t *testing.T) {
+	t.Parallel()
+	wantInOrder(t, run(t, build(t, "./outgrow")), "A-1 charged on attempt 1\nA-2 charged on attempt 2\nA-3 refused: card declined")
+}

@@ -28,6 +28,7 @@ const (
 // A service is what "brock serve" runs.
 type service struct {
 	*app
+	brokers                    brokers
 	address, certFile, keyFile string
 	readOnly                   bool
 }
@@ -49,6 +50,7 @@ finish; a second ends it at once.`
 	flags.BoolVar(&s.readOnly, "read-only", false, "refuse every request that would change the store; triggers and retention still run")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
 	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `file` with the certificate's key")
+	s.brokers.addFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -70,6 +72,11 @@ func (s *service) run(ctx context.Context) (err error) {
 	defer func() { _ = listener.Close() }()
 
 	logger := newLogger(slog.LevelInfo)
+	defer func() { err = errors.Join(err, s.brokers.close()) }()
+	backends, err := s.brokers.open(s.tenant, logger)
+	if err != nil {
+		return err
+	}
 	log, err := openUnlessServed(ctx, dir, brock.Options{Tenant: s.tenant, Logger: logger})
 	if err != nil {
 		return err
@@ -85,7 +92,7 @@ func (s *service) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	triggers, err := trigger.Open(ctx, log, trigger.Options{Logger: logger})
+	triggers, err := trigger.Open(ctx, log, trigger.Options{Backends: backends, Logger: logger})
 	if err != nil {
 		return err
 	}
