@@ -94,6 +94,9 @@ func (r *Relay) Stats() Stats {
 //
 // It returns an error if the Log fails or the destination is closed, and [brock.ErrBusy] if the relay is running already.
 func (r *Relay) Run(ctx context.Context) error {
+	if ctx == nil {
+		return fmt.Errorf("%w: the context is nil", brock.ErrInvalid)
+	}
 	sub, err := r.subscribe(ctx)
 	if err == nil {
 		defer func() { _ = sub.Close() }()

@@ -38,12 +38,13 @@ func (f publisherFunc) Publish(ctx context.Context, msgs ...brock.Message) ([]br
 
 // A pair is two Logs, each with a topic "t". The far one takes messages of up to 100 bytes.
 type pair struct {
+	t         *testing.T
 	ctx       context.Context
 	log, far  *brock.Log
 	from, dst *brock.Topic
 }
 
-func inBubble(t *testing.T, cfg brock.TopicConfig, test func(*testing.T, pair)) {
+func inBubble(t *testing.T, cfg brock.TopicConfig, test func(pair)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
@@ -52,9 +53,9 @@ func inBubble(t *testing.T, cfg brock.TopicConfig, test func(*testing.T, pair)) 
 			t.Cleanup(func() { _ = log.Close() })
 			return log
 		}
-		p := pair{ctx: t.Context(), log: open(0), far: open(100)}
+		p := pair{t: t, ctx: t.Context(), log: open(0), far: open(100)}
 		p.from, p.dst = must(p.log.ConfigureTopic(p.ctx, "t", cfg)), must(p.far.Topic(p.ctx, "t"))
-		test(t, p)
+		test(p)
 	})
 }
 
@@ -87,7 +88,8 @@ func numbered(n int) []brock.Message {
 }
 
 func TestABacklogMovesWholeInBatches(t *testing.T) {
-	inBubble(t, brock.TopicConfig{}, func(t *testing.T, p pair) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
 		msgs := append(numbered(248), brock.Message{Key: "deleted"}, brock.Message{
 			Key: "k", Payload: []byte{2}, Schema: `"int"`, ContentType: "avro/binary", Properties: map[string]string{"a": "b"}, EventTime: time.Unix(5, 6).UTC(),
 		})
@@ -109,7 +111,8 @@ func TestABacklogMovesWholeInBatches(t *testing.T) {
 
 func TestAnOutageLosesNothingAndKeepsOrder(t *testing.T) {
 	backstops := brock.Retention{MaxBacklog: 5, MaxAge: time.Second, StalledAfter: time.Second}
-	inBubble(t, brock.TopicConfig{Partitions: 3, Retention: backstops}, func(t *testing.T, p pair) {
+	inBubble(t, brock.TopicConfig{Partitions: 3, Retention: backstops}, func(p pair) {
+		t := p.t
 		var up atomic.Bool
 		var calls int
 		r, stop := p.start(relay.Config{BatchSize: 10, Dedup: true, To: publisherFunc(func(ctx context.Context, msgs ...brock.Message) ([]brock.ID, error) {
@@ -147,7 +150,8 @@ func TestAnOutageLosesNothingAndKeepsOrder(t *testing.T) {
 }
 
 func TestOnlyARefusedMessageIsDeadLettered(t *testing.T) {
-	inBubble(t, brock.TopicConfig{}, func(t *testing.T, p pair) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
 		msgs := numbered(9)
 		must(p.from.Publish(p.ctx, msgs[:6]...))
 		must(p.from.Publish(p.ctx, brock.Message{Key: "large", Payload: make([]byte, 101)}))
@@ -164,7 +168,8 @@ func TestOnlyARefusedMessageIsDeadLettered(t *testing.T) {
 }
 
 func TestStopping(t *testing.T) {
-	inBubble(t, brock.TopicConfig{}, func(t *testing.T, p pair) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
 		taking := func(d time.Duration) relay.Config {
 			return relay.Config{To: publisherFunc(func(ctx context.Context, msgs ...brock.Message) ([]brock.ID, error) {
 				select {
@@ -192,5 +197,16 @@ func TestStopping(t *testing.T) {
 		down := publisherFunc(func(context.Context, ...brock.Message) ([]brock.ID, error) { return nil, errors.New("down") })
 		time.AfterFunc(time.Minute, func() { must(0, p.log.Close()) })
 		want(t, "closed Log", must(relay.New(p.ctx, p.log, relay.Config{Topic: "t", To: down})).Run(p.ctx), nil)
+	})
+}
+
+func TestANilContextIsRefused(t *testing.T) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
+		var none context.Context
+		cfg := relay.Config{Topic: "t", To: p.dst}
+		_, err := relay.New(none, p.log, cfg)
+		want(t, "New", errors.Is(err, brock.ErrInvalid), true)
+		want(t, "Run", errors.Is(must(relay.New(p.ctx, p.log, cfg)).Run(none), brock.ErrInvalid), true)
 	})
 }

@@ -13,7 +13,7 @@ import (
 // Emit is [brock.Delivery.Emit] for messages that carry on the trace of ctx, as [Inject] adds it.
 // It makes no span, as nothing is sent until the ack.
 func Emit(ctx context.Context, d *brock.Delivery, topic string, msgs ...brock.Message) {
-	d.Emit(topic, newStamp(ctx, propagatorOf(ctx)).messages(msgs)...)
+	d.Emit(topic, stampOf(ctx).messages(msgs)...)
 }
 
 // Inject returns a copy of properties, which may be nil, with the trace context of
@@ -21,16 +21,17 @@ func Emit(ctx context.Context, d *brock.Delivery, topic string, msgs ...brock.Me
 // messages that are emitted some other way, such as by an Avro codec. It uses the
 // propagator of the [Handler] that ctx came from, or else the default.
 func Inject(ctx context.Context, properties map[string]string) map[string]string {
-	return newStamp(ctx, propagatorOf(ctx)).properties(properties)
+	return stampOf(ctx).properties(properties)
 }
 
 type propagatorKey struct{}
 
-func propagatorOf(ctx context.Context) propagation.TextMapPropagator {
-	if propagator, ok := ctx.Value(propagatorKey{}).(propagation.TextMapPropagator); ok {
-		return propagator
+func stampOf(ctx context.Context) stamp {
+	if ctx == nil {
+		return stamp{}
 	}
-	return Options{}.propagator()
+	propagator, _ := ctx.Value(propagatorKey{}).(propagation.TextMapPropagator)
+	return newStamp(ctx, Options{Propagator: propagator}.propagator())
 }
 
 // A stamp is a trace context as properties, made once for a whole batch.

@@ -32,6 +32,8 @@ func Publisher(p brock.Publisher, opts Options) brock.Publisher {
 func (p *publisher) Publish(ctx context.Context, msgs ...brock.Message) (ids []brock.ID, err error) {
 	if p.to == nil {
 		return nil, fmt.Errorf("%w: the Publisher is nil", brock.ErrInvalid)
+	} else if ctx == nil {
+		return nil, fmt.Errorf("%w: the context is nil", brock.ErrInvalid)
 	}
 	size := semconv.MessagingBatchMessageCount(len(msgs))
 	if len(msgs) == 1 {

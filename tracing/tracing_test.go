@@ -222,3 +222,18 @@ func TestNilIsRefused(t *testing.T) {
 		t.Errorf("got %v and %v", publishErr, runErr)
 	}
 }
+
+func TestANilContextCarriesNoTrace(t *testing.T) {
+	w := newWorld(t)
+	var none context.Context
+	if _, err := tracing.Publisher(must(w.log.Topic(t.Context(), "in")), w.opts).Publish(none); !errors.Is(err, brock.ErrInvalid) {
+		t.Errorf("Publish: got %v", err)
+	}
+	if got := tracing.Inject(none, map[string]string{"a": "b"}); len(got) != 1 || got["a"] != "b" {
+		t.Errorf("Inject: got %v", got)
+	}
+	var d brock.Delivery
+	if tracing.Emit(none, &d, "out", brock.Message{Key: "k"}); len(d.Emitted()) != 1 {
+		t.Errorf("Emit: got %v", d.Emitted())
+	}
+}

@@ -88,7 +88,7 @@ func queueSubscription() brock.SubscriptionConfig {
 // [brock.ErrNotFound] for an unknown result topic. If ctx ends, the call may still have been queued.
 func (m *Manager) Invoke(ctx context.Context, c Call) (id string, err error) {
 	c.Namespace, id = cmp.Or(c.Namespace, "default"), rand.Text()
-	if err := c.check(); err != nil {
+	if err := cmp.Or(checkContext(ctx), c.check()); err != nil {
 		return "", err
 	}
 	if _, err := m.resolve(c.Function); err != nil {

@@ -71,7 +71,12 @@ func (b *binding) snapshot() Status {
 }
 
 func (b *binding) consume(run context.Context) error {
-	sub, err := b.backend.Subscriber(run, b.subscription())
+	cfg := b.subscription()
+	if b.MQType == statestore {
+		// Create made the cursor. If it has gone since, alone or with its topic, the head would skip events.
+		cfg.Start = brock.Earliest
+	}
+	sub, err := b.backend.Subscriber(run, cfg)
 	if err != nil {
 		return err
 	}

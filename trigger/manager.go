@@ -53,7 +53,7 @@ func Open(ctx context.Context, log *brock.Log, opts Options) (*Manager, error) {
 	if log == nil {
 		return nil, invalid("the Log is nil")
 	}
-	if err := opts.check(); err != nil {
+	if err := cmp.Or(checkContext(ctx), opts.check()); err != nil {
 		return nil, err
 	}
 	m := &Manager{
@@ -149,7 +149,7 @@ func (m *Manager) find(id string) *binding {
 // a bad field, an unknown MQType or an unknown Go function.
 func (m *Manager) Create(ctx context.Context, t Trigger) error {
 	t = t.withDefaults()
-	if err := t.check(); err != nil {
+	if err := cmp.Or(checkContext(ctx), t.check()); err != nil {
 		return err
 	}
 	unlock, err := m.lock(ctx, t.id())
@@ -246,7 +246,7 @@ func (m *Manager) createOnBroker(ctx context.Context, t Trigger) error {
 // the trigger is gone. Run deletes the cursor later, as it does when the back end is absent now.
 func (m *Manager) Delete(ctx context.Context, namespace, name string) error {
 	namespace = cmp.Or(namespace, "default")
-	if err := cmp.Or(checkName("Namespace", namespace), checkName("Name", name)); err != nil {
+	if err := cmp.Or(checkContext(ctx), checkName("Namespace", namespace), checkName("Name", name)); err != nil {
 		return err
 	}
 	id := qualify(namespace, name)

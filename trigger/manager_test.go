@@ -348,3 +348,36 @@ func TestReplicasShareACursor(t *testing.T) {
 		first.stop()
 	})
 }
+
+func TestATriggerWhoseCursorWasDeletedMissesNothing(t *testing.T) {
+	for name, remove := range map[string]func(*world) error{
+		"topic":        func(w *world) error { return w.log.DeleteTopic(w.ctx, "orders") },
+		"subscription": func(w *world) error { return w.topic("orders").DeleteSubscription(w.ctx, "t") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(w *world) {
+				w.open()
+				w.create(orders("echo"))
+				check(w.T, remove(w))
+				w.publish("orders", "a", "b")
+				w.open()
+				w.run()
+				pass(time.Second)
+				want(w.T, "calls", w.echoed.all(), []string{"a", "b"})
+			})
+		})
+	}
+}
+
+func TestANilContextIsRefused(t *testing.T) {
+	bubble(t, func(w *world) {
+		w.open()
+		var none context.Context
+		_, openErr := trigger.Open(none, w.log, w.opts)
+		_, invokeErr := w.Invoke(none, trigger.Call{Function: "echo"})
+		_, queueErr := w.Queue(none, "kafka", "orders")
+		for _, err := range []error{openErr, invokeErr, queueErr, w.Create(none, orders("echo")), w.Delete(none, "", "t"), w.Manager.Run(none)} {
+			wantErr(w.T, err, brock.ErrInvalid, "the context is nil")
+		}
+	})
+}

@@ -35,6 +35,9 @@ type task struct {
 // for them, and returns nil. Stopping is never a failed attempt. Nothing else ends Run, so end
 // ctx before closing the Log. It may be called again; while it runs, a second call is [brock.ErrBusy].
 func (m *Manager) Run(ctx context.Context) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
 	s := &session{ctx: ctx}
 	if err := m.begin(s); err != nil {
 		return err

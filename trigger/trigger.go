@@ -8,6 +8,7 @@ package trigger
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"time"
@@ -106,6 +107,13 @@ func qualify(namespace, name string) string { return namespace + "/" + name }
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", brock.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return invalid("the context is nil")
+	}
+	return nil
 }
 
 var bareName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
