@@ -8,6 +8,7 @@ package admin
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/brock/brock"
@@ -18,7 +19,8 @@ import (
 // Options configures [NewHandler] and [ServeSocket].
 type Options struct {
 	// Secret signs each request, and is what the page logs in with. [NewHandler] needs
-	// at least 16 bytes, which should be random. [ServeSocket] ignores it.
+	// at least 16 bytes, which should be random. White space around it, such as a file's
+	// last newline, does not count. [ServeSocket] ignores it.
 	Secret string
 	// ReadOnly refuses every request that would change the store. Messages and backups can still be read.
 	ReadOnly bool
@@ -33,14 +35,20 @@ type Options struct {
 // nothing, so use TLS on a network that others can read. Tailing and backups
 // last as long as they need, and a server's WriteTimeout would cut them short.
 func NewHandler(log *brock.Log, opts Options) (http.Handler, error) {
-	if len(opts.Secret) < api.MinSecret {
+	secret := strings.TrimSpace(opts.Secret)
+	if len(secret) < api.MinSecret {
 		return nil, fmt.Errorf("%w: admin needs a Secret of at least %d bytes to serve over TCP", brock.ErrInvalid, api.MinSecret)
 	}
-	return newServer(log, opts, &guard{secret: opts.Secret})
+	return newServer(log, opts, &guard{secret: secret})
 }
 
 // Sign signs a request to a handler, and must be given the body that the request
 // will send. A signature is good for one use, within five minutes.
 func Sign(r *http.Request, body []byte, secret string) {
-	api.Sign(r, api.RouteOf(r), body, secret, time.Now())
+	if r == nil || r.URL == nil {
+		return // for the client to refuse
+	} else if r.Header == nil {
+		r.Header = http.Header{}
+	}
+	api.Sign(r, api.RouteOf(r), body, strings.TrimSpace(secret), time.Now())
 }

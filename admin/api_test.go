@@ -258,3 +258,33 @@ func TestTriggersAreManagedAndMeasured(t *testing.T) {
 	wantError(t, s.DeleteTrigger(s.ctx, "default", "ship"), nil, "")
 	wantError(t, s.DeleteTrigger(s.ctx, "default", "ship"), brock.ErrNotFound, "ship")
 }
+
+func TestARequestThatWouldBeMisreadIsRefused(t *testing.T) {
+	t.Parallel()
+	s := startService(t, false)
+	s.publish("orders", brock.Message{Payload: []byte("kept")})
+	message := func(fields string) string { return `{"messages":[{` + fields + `}]}` }
+	for _, bad := range []struct{ method, target, body, cause string }{
+		{"DELETE", "topic?topic=orders&subscription=billing", "", "no parameter"},
+		{"DELETE", "topic?topic=orders&topic=other", "", "more than once"},
+		{"DELETE", "triggers?namspace=shop&name=ship", "", "it takes namespace, name"},
+		{"GET", "stats?topic=orders", "", "it takes none"},
+		{"PUT", "topic?topic=orders", " null", "JSON object"},
+		{"POST", "messages?topic=orders", message(`"payload":"\ud800"`), "surrogate"},
+		{"POST", "messages?topic=orders", message(`"payload":{"base64":"YQ==","name":"cat.png"}`), "must be a string"},
+		{"POST", "messages?topic=orders", message(`"payload":"","properties":[{"name":"a","value":"1"},{"name":"a","value":"2"}]`), "property twice"},
+		{"POST", "triggers", `{"name":"ship","topic":"orders","function":"http://127.0.0.1/","timeout":30}`, "timeout"},
+	} {
+		wantAnswer(t, s.handler, signed(bad.method, "/api/"+bad.target, bad.body), http.StatusBadRequest, bad.cause)
+	}
+	want(t, "heads", must(s.Topic(s.ctx, "orders")).Heads, []uint64{1})
+}
+
+func TestATriggersTimeoutHasAUnit(t *testing.T) {
+	t.Parallel()
+	s := startService(t, false)
+	const body = `{"name":"ship","topic":"orders","function":"http://127.0.0.1/","timeout":"30s"}`
+	wantAnswer(t, s.handler, signed(http.MethodPost, "/api/triggers", body), http.StatusOK, "done")
+	want(t, "timeout", s.triggers.List()[0].Timeout, 30*time.Second)
+	wantAnswer(t, s.handler, signed(http.MethodGet, "/api/triggers", ""), http.StatusOK, `"timeout":"30s"`)
+}

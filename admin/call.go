@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +10,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/brock/brock"
@@ -51,6 +54,20 @@ func (c *call) receive(limit int64) (err error) {
 	return err
 }
 
+// takes refuses any other query parameter, so that a misspelt one is never taken for its default.
+func takes(handle func(*call) error, names ...string) func(*call) error {
+	return func(c *call) error {
+		for name, values := range c.query {
+			if !slices.Contains(names, name) {
+				return invalid("this route has no parameter %.40q; it takes %s", name, cmp.Or(strings.Join(names, ", "), "none"))
+			} else if len(values) > 1 && name != "partition" {
+				return invalid("the parameter %s is given more than once", name)
+			}
+		}
+		return handle(c)
+	}
+}
+
 // param returns a query parameter, or fallback if it is absent. Check c.bad before acting on it.
 func param[T any](c *call, name string, fallback T, parse func(string) (T, error)) T {
 	if !c.query.Has(name) {
@@ -70,6 +87,9 @@ func parseCount(text string) (int, error) {
 
 // decode refuses unknown fields, so that a misspelt one is never taken for its default.
 func decode[T any](c *call) (body T, err error) {
+	if string(bytes.TrimSpace(c.body)) == "null" { // which jq prints for a field that is not there
+		return body, invalid("the body is null, and must be a JSON object")
+	}
 	d := json.NewDecoder(bytes.NewReader(c.body))
 	d.DisallowUnknownFields()
 	if err := d.Decode(&body); err != nil {

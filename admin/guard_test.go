@@ -117,8 +117,10 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 	s := startService(t, true)
 	must(0, s.fail("declined").Close())
 	before := s.log.Stats()
+	const topic = "?topic=orders"
+	queries := map[api.Route]string{api.GetTopic: topic, api.Read: topic, api.Peek: topic, api.Schemas: topic, api.DeadLetters: topic + "&subscription=billing"}
 	for _, route := range admin.Routes(s.handler) {
-		r := signed(route.Method, route.Path+"?topic=orders&subscription=billing", `{"all":true}`)
+		r := signed(route.Method, route.Path+queries[route], `{"all":true}`)
 		if route.Method != http.MethodGet {
 			wantAnswer(t, s.handler, r, http.StatusForbidden, "read-only")
 		} else if route != api.Tail {
@@ -143,4 +145,18 @@ func TestBodiesAreBounded(t *testing.T) {
 	wantAnswer(t, s.handler, chunked, http.StatusRequestEntityTooLarge, "4 MiB")
 
 	wantAnswer(t, s.handler, httptest.NewRequest(http.MethodPost, "/api/messages", unread), http.StatusUnauthorized, "not signed")
+}
+
+func TestWhiteSpaceAroundASecretDoesNotCount(t *testing.T) {
+	t.Parallel()
+	log := openLog(t, t.TempDir())
+	h := must(admin.NewHandler(log, admin.Options{Secret: secret + "\r\n"}))
+	wantAnswer(t, h, signed(http.MethodGet, "/api/triggers", ""), http.StatusOK, "[]")
+
+	r := &http.Request{URL: httptest.NewRequest(http.MethodGet, "/api/triggers", nil).URL} // no method and no header, as a client may leave it
+	admin.Sign(r, nil, " "+secret+"\n")
+	r.Method = http.MethodGet
+	wantAnswer(t, h, r, http.StatusOK, "[]")
+
+	wantError(t, errorOf(admin.NewHandler(log, admin.Options{Secret: strings.Repeat(" ", 32)})), brock.ErrInvalid, "at least 16")
 }

@@ -22,6 +22,9 @@ func (s *server) publish(c *call) error {
 		}
 		msgs[i] = m.Brock()
 		msgs[i].Schema = batch.Schema
+		if len(msgs[i].Properties) < len(m.Properties) {
+			return invalid("message %d gives a property twice", i)
+		}
 	}
 	topic, err := s.destination(c, batch.MQType)
 	if err != nil {

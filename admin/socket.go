@@ -26,6 +26,9 @@ const shutdownGrace = 2 * time.Second
 // It blocks until ctx ends, gives requests two seconds to finish, removes the
 // socket and returns nil. If the socket is being served already, it returns [brock.ErrBusy].
 func ServeSocket(ctx context.Context, log *brock.Log, opts Options) error {
+	if ctx == nil {
+		return invalid("the context is nil")
+	}
 	handler, err := newServer(log, opts, nil)
 	if err != nil {
 		return err
@@ -49,7 +52,7 @@ func ServeSocket(ctx context.Context, log *brock.Log, opts Options) error {
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
-		defer func() { <-failed }()
+		defer func() { _ = <-failed }() // http.ErrServerClosed
 	}
 	// If the Log was closed first, the name may now be the next process's.
 	if now, statErr := os.Stat(path); statErr == nil && os.SameFile(own, now) {

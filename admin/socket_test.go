@@ -68,3 +68,9 @@ func TestAnyPrefixServesThePageAndTheAPI(t *testing.T) {
 	}
 	want(t, "redirect", answer(http.StripPrefix("/a", h), httptest.NewRequest(http.MethodGet, "/a", nil)).Header().Get("Location"), "./a/")
 }
+
+func TestSocketRefusesANilContext(t *testing.T) {
+	t.Parallel()
+	var none context.Context
+	wantError(t, admin.ServeSocket(none, openLog(t, t.TempDir()), admin.Options{}), brock.ErrInvalid, "the context is nil")
+}

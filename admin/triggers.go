@@ -2,7 +2,9 @@ package admin
 
 import (
 	"net/url"
+	"time"
 
+	"github.com/brock/brock/internal/api"
 	"github.com/brock/brock/trigger"
 )
 
@@ -15,9 +17,9 @@ func (s *server) triggers(c *call) error {
 	if s.opts.Triggers != nil {
 		list = s.opts.Triggers.List()
 	}
-	return reply(c, mapped(list, func(t trigger.Status) trigger.Status {
+	return reply(c, mapped(list, func(t trigger.Status) api.TriggerStatus {
 		t.Function = redacted(t.Function)
-		return t
+		return api.TriggerStatus{Status: t, Timeout: api.Duration(t.Timeout)}
 	}), nil)
 }
 
@@ -41,11 +43,12 @@ func (s *server) createTrigger(c *call) error {
 	if s.opts.Triggers == nil {
 		return errNoTriggers()
 	}
-	t, err := decode[trigger.Trigger](c)
+	t, err := decode[api.Trigger](c)
 	if err != nil {
 		return err
 	}
-	return s.opts.Triggers.Create(c.ctx, t)
+	t.Trigger.Timeout = time.Duration(t.Timeout)
+	return s.opts.Triggers.Create(c.ctx, t.Trigger)
 }
 
 func (s *server) deleteTrigger(c *call) error {

@@ -100,7 +100,7 @@ byId('login').onsubmit = async (event) => {
   event.preventDefault();
   render(byId('login-error'));
   try {
-    await logIn(byId('secret').value);
+    await logIn(byId('secret').value.trim());
   } catch (error) {
     render(byId('login-error'), error.message);
     byId('secret').select();

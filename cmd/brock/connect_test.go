@@ -56,6 +56,7 @@ func TestMistakesAreOneLineAndCreateNothing(t *testing.T) {
 		"topic peek -t a --limit -1":  "negative",
 		"reap --dir a --server b":     "not both",
 		"topic list --dir=":           "--dir is empty",
+		"topic list --tenant=":        "--tenant is empty",
 		"topic list --server nowhere": "must be a URL",
 
 		"topic publish -t a":                                 "exactly one of --data, --file or --delete",
@@ -87,6 +88,7 @@ func TestMistakesAreOneLineAndCreateNothing(t *testing.T) {
 		u.fails(cause, line)
 		u.hasNothingAt(u.dir)
 	}
+	u.fails("cannot be negative", "mqtrigger create --name a -t a --function http://127.0.0.1/ --timeout -1s")
 	u.withEnv().fails("there is no default directory", "topic publish -t a --data 1")
 }
 

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -88,8 +90,12 @@ func (e *exporter) export(ctx context.Context, s *session, t api.Topic, w io.Wri
 	if err != nil {
 		return err
 	}
+	lastEvent, err := e.lastEventTime(ctx, s, t)
+	if err != nil {
+		return err
+	}
 	var schemas []api.Schema
-	for r, err := range s.Read(ctx, t.Name, e.from, t.Config.Compaction && !e.raw, api.View{}) {
+	for r, err := range e.records(ctx, s, t, api.View{}) {
 		// A version may be registered while this runs.
 		if err == nil && r.SchemaVersion > len(schemas) {
 			schemas, err = s.Schemas(ctx, t.Name)
@@ -98,6 +104,10 @@ func (e *exporter) export(ctx context.Context, s *session, t api.Topic, w io.Wri
 			return err
 		}
 		record := brock.Record{Message: r.Brock(), Topic: t.Name, ID: brock.ID(r.ID), PublishTime: r.PublishTime, Producer: r.Producer, SchemaVersion: r.SchemaVersion}
+		// Without a time it would count at the time of the import, and beat the message that beats it here.
+		if r.Key != "" && r.EventTime.IsZero() && !r.PublishTime.After(lastEvent) {
+			record.EventTime = r.PublishTime
+		}
 		if r.SchemaVersion > len(schemas) {
 			return fmt.Errorf("message %s has schema version %d, which the topic no longer has", idText(r.ID, false), r.SchemaVersion)
 		} else if r.SchemaVersion > 0 {
@@ -110,6 +120,25 @@ func (e *exporter) export(ctx context.Context, s *session, t api.Topic, w io.Wri
 		progress.count(e.count, 0)
 	}
 	return file.Close()
+}
+
+func (e *exporter) records(ctx context.Context, s *session, t api.Topic, v api.View) iter.Seq2[api.Record, error] {
+	return s.Read(ctx, t.Name, e.from, t.Config.Compaction && !e.raw, v)
+}
+
+// lastEventTime returns the latest of the event times that compete for a key, or zero if none do.
+func (e *exporter) lastEventTime(ctx context.Context, s *session, t api.Topic) (last time.Time, _ error) {
+	if !t.Config.Compaction || e.format != formatLines {
+		return last, nil
+	}
+	for r, err := range e.records(ctx, s, t, api.View{Cut: 1}) {
+		if err != nil {
+			return last, err
+		} else if r.Key != "" && r.EventTime.At.After(last) {
+			last = r.EventTime.At
+		}
+	}
+	return last, nil
 }
 
 func (e *exporter) newWriter(ctx context.Context, s *session, topic string, w io.Writer) (msgfile.Writer, error) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
@@ -124,5 +125,32 @@ func TestPublishingForABrokerFillsItsEgressQueue(t *testing.T) {
 	u.prints(`published to topic "orders" in namespace "shop" (kafka)`, "topic publish --topic orders --namespace shop --data one --mqtype kafka")
 	u.typing(`{"payload":"two"}`).prints(`published 1 message to topic "orders" in namespace "shop" (kafka)`, "topic publish --topic shop/orders --file - --mqtype kafka")
 	u.mentions("head: 2", "topic peek --topic brock-egress-kafka/shop/orders")
-	u.fails("no topic", "topic peek --topic shop/orders")
+	u.fails("public/shop/orders does not exist", "topic peek --topic shop/orders")
+}
+
+// Milliseconds that are taken for seconds give such a time.
+func TestEventTimesBeyondRFC3339(t *testing.T) {
+	u := newUser(t)
+	const file = `{"eventTime":"@1700000000000.000000005","payload":1}` + "\n" + `{"eventTime":"@-99999999999.500000000","payload":2}` + "\n"
+	u.typing(file).ok("topic publish -t a -f -")
+	u.mentions("head: 2", "topic peek -t a")
+	if got := u.ok("topic export -t a"); got != file {
+		t.Errorf("the export is %s", got)
+	}
+}
+
+func TestAnExportKeepsEachKeysWinner(t *testing.T) {
+	u := newUser(t)
+	u.ok("topic configure -t a --compaction")
+	u.ok("topic configure -t b --compaction")
+	u.ok("topic publish -t a --key k --delete")
+	at := decoded[api.Peeked](u, "topic peek -t a").Records[0].PublishTime.UTC().Format(time.RFC3339Nano)
+	winners := `{"key":"k","eventTime":"` + at + `","payload":1}` + "\n" + `{"key":"later","payload":2}` + "\n"
+	u.typing(winners).ok("topic publish -t a -f -")
+
+	u.typing(u.ok("topic export -t a")).ok("topic publish -t b -f -")
+	u.ok("topic compact -t b")
+	if got := u.ok("topic export -t b"); got != winners {
+		t.Errorf("the copy holds %s", got)
+	}
 }

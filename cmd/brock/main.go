@@ -136,7 +136,7 @@ func command(use, short string, run func(ctx context.Context) error) *cobra.Comm
 		Use: use, Short: short, Args: noArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not fall back to another store or subscription.
-			for _, name := range []string{"dir", "server", "secret-file", "namespace", "subscription", "file"} {
+			for _, name := range []string{"dir", "server", "secret-file", "tenant", "namespace", "subscription", "file"} {
 				if f := cmd.Flag(name); f != nil && f.Changed && f.Value.String() == "" {
 					return fmt.Errorf("--%s is empty", name)
 				}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/brock/brock/internal/api"
 	"github.com/brock/brock/trigger"
 )
 
@@ -74,6 +75,8 @@ func (a *app) triggerCreate() *cobra.Command {
 func checkTrigger(t trigger.Trigger, kind string) error {
 	if kind != "fission" && kind != "keda" {
 		return fmt.Errorf("--mqtkind is %.40q; use fission or keda", kind)
+	} else if t.Timeout < 0 {
+		return fmt.Errorf("--timeout is %v; it cannot be negative", t.Timeout)
 	}
 	return cmp.Or(
 		checkName("--name", t.Name),
@@ -96,12 +99,12 @@ func (a *app) checkTriggerTenant(ctx context.Context, s *session) error {
 	return err
 }
 
-func (a *app) chosenTriggers(ctx context.Context, s *session) ([]trigger.Status, error) {
+func (a *app) chosenTriggers(ctx context.Context, s *session) ([]api.TriggerStatus, error) {
 	if err := a.checkTriggerTenant(ctx, s); err != nil {
 		return nil, err
 	}
 	all, err := s.Triggers(ctx)
-	return slices.DeleteFunc(all, func(t trigger.Status) bool { return a.namespace != "" && t.Namespace != a.namespace }), err
+	return slices.DeleteFunc(all, func(t api.TriggerStatus) bool { return a.namespace != "" && t.Namespace != a.namespace }), err
 }
 
 func (a *app) triggerList() *cobra.Command {
@@ -140,7 +143,7 @@ func (a *app) triggerDelete() *cobra.Command {
 			triggers, err := a.chosenTriggers(ctx, s)
 			if err != nil {
 				return err
-			} else if !slices.ContainsFunc(triggers, func(t trigger.Status) bool { return t.Name == wanted }) {
+			} else if !slices.ContainsFunc(triggers, func(t api.TriggerStatus) bool { return t.Name == wanted }) {
 				return fmt.Errorf("there is no trigger %.80q in namespace %.80q", wanted, a.namespace)
 			}
 			if err := a.confirm(ctx, "delete trigger %s/%s and forget the events that it has yet to deliver", a.namespace, wanted); err != nil {

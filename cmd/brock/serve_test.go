@@ -89,8 +89,8 @@ func TestTriggerCommands(t *testing.T) {
 	everyWay(t, nil, func(u user) {
 		f := newFunction(u, func(*http.Request, string) int { return http.StatusOK })
 		u.ok("mqtrigger create --name a -n shop -t orders --resptopic replies --contenttype text/csv --timeout 5s --function", f.url)
-		want := trigger.Trigger{Name: "a", Namespace: "shop", Topic: "orders", Function: f.url, ResponseTopic: "replies", ContentType: "text/csv", MQType: "statestore", Timeout: 5 * time.Second}
-		if got := decoded[[]trigger.Status](u, "mqtrigger list"); len(got) != 1 || got[0].Trigger != want {
+		want := trigger.Trigger{Name: "a", Namespace: "shop", Topic: "orders", Function: f.url, ResponseTopic: "replies", ContentType: "text/csv", MQType: "statestore"}
+		if got := decoded[[]api.TriggerStatus](u, "mqtrigger list"); len(got) != 1 || got[0].Trigger != want || got[0].Timeout != api.Duration(5*time.Second) {
 			u.Fatalf("the triggers are %+v", got)
 		}
 		u.prints("[]", "mqtrigger list -n default --json")

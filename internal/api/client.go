@@ -159,13 +159,13 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 }
 
 // Triggers lists the triggers.
-func (c *Client) Triggers(ctx context.Context) ([]trigger.Status, error) {
-	return call[[]trigger.Status](ctx, c, request{Route: Triggers})
+func (c *Client) Triggers(ctx context.Context) ([]TriggerStatus, error) {
+	return call[[]TriggerStatus](ctx, c, request{Route: Triggers})
 }
 
 // CreateTrigger stores a trigger.
 func (c *Client) CreateTrigger(ctx context.Context, t trigger.Trigger) error {
-	return do(ctx, c, request{CreateTrigger, nil, t})
+	return do(ctx, c, request{CreateTrigger, nil, Trigger{t, Duration(t.Timeout)}})
 }
 
 // DeleteTrigger deletes a trigger and its cursor.

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/msgfile"
 )
 
 // Text is any bytes. In JSON it is a string if it is UTF-8, and otherwise {"base64": "..."}.
@@ -35,22 +37,39 @@ func (t Text) MarshalJSON() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// UnmarshalJSON refuses a string that is not UTF-8, which package json would silently change.
+// UnmarshalJSON refuses a string that is not Unicode, which package json would silently change.
 func (t *Text) UnmarshalJSON(data []byte) error {
 	if !utf8.Valid(data) {
 		return errors.New(`a string is not UTF-8; give such bytes as {"base64": "..."}`)
+	} else if half := msgfile.LoneSurrogate(data); half != nil {
+		return fmt.Errorf(`%s is half of a surrogate pair; give such bytes as {"base64": "..."}`, half)
 	}
 	if data[0] != '{' {
 		return json.Unmarshal(data, (*string)(t))
 	}
 	var encoded encodedText
-	if err := json.Unmarshal(data, &encoded); err != nil {
-		return err
-	} else if encoded.Base64 == nil {
-		return errors.New(`text must be a string or {"base64": "..."}`)
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.DisallowUnknownFields()
+	if err := d.Decode(&encoded); err != nil || encoded.Base64 == nil {
+		return errors.New(`text must be a string, or {"base64": "..."} in standard base64 with padding`)
 	}
 	*t = Text(*encoded.Base64)
 	return nil
+}
+
+// EventTime is RFC 3339 or, outside the years that that can spell, "@" and seconds since 1970.
+type EventTime struct{ At time.Time }
+
+// IsZero reports whether there is no event time.
+func (t EventTime) IsZero() bool { return t.At.IsZero() }
+
+// MarshalText takes any time, so that one odd message cannot make its topic unreadable.
+func (t EventTime) MarshalText() ([]byte, error) { return []byte(msgfile.FormatTime(t.At)), nil }
+
+// UnmarshalText reads a time as a file's are read.
+func (t *EventTime) UnmarshalText(text []byte) (err error) {
+	t.At, err = msgfile.ParseTime(string(text))
+	return err
 }
 
 // Property is one of a message's properties. They are a list, since a name may be no JSON string.
@@ -67,13 +86,13 @@ type Message struct {
 	Tombstone   bool       `json:"tombstone,omitempty"`
 	ContentType Text       `json:"contentType,omitempty"`
 	Properties  []Property `json:"properties,omitempty"`
-	EventTime   time.Time  `json:"eventTime,omitzero"`
+	EventTime   EventTime  `json:"eventTime,omitzero"`
 	DedupKey    Text       `json:"dedupKey,omitempty"`
 }
 
 // MessageOf leaves out the schema.
 func MessageOf(m brock.Message) Message {
-	wire := Message{Key: Text(m.Key), Tombstone: m.Payload == nil, ContentType: Text(m.ContentType), EventTime: m.EventTime, DedupKey: Text(m.DedupKey)}
+	wire := Message{Key: Text(m.Key), Tombstone: m.Payload == nil, ContentType: Text(m.ContentType), EventTime: EventTime{m.EventTime}, DedupKey: Text(m.DedupKey)}
 	if m.Payload != nil {
 		wire.Payload = new(Text(m.Payload))
 	}
@@ -85,7 +104,7 @@ func MessageOf(m brock.Message) Message {
 
 // Brock undoes MessageOf.
 func (m Message) Brock() brock.Message {
-	native := brock.Message{Key: string(m.Key), ContentType: string(m.ContentType), EventTime: m.EventTime, DedupKey: string(m.DedupKey)}
+	native := brock.Message{Key: string(m.Key), ContentType: string(m.ContentType), EventTime: m.EventTime.At, DedupKey: string(m.DedupKey)}
 	if m.Payload != nil {
 		native.Payload = []byte(*m.Payload)
 	}

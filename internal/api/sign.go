@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -62,10 +63,10 @@ func ClaimOf(r *http.Request) (Claim, bool) {
 
 // RouteOf finds the route in a request, whatever prefix its path has.
 func RouteOf(r *http.Request) Route {
-	path := "/" + r.URL.Path
+	method, path := cmp.Or(r.Method, http.MethodGet), "/"+r.URL.Path
 	last := strings.LastIndexByte(path, '/')
 	if strings.HasSuffix(path[:last], "/api") && path[last:] != Metrics.Path { // the prefix itself may end in /api
-		return Route{r.Method, "/api" + path[last:]}
+		return Route{method, "/api" + path[last:]}
 	}
-	return Route{r.Method, path[last:]}
+	return Route{method, path[last:]}
 }

@@ -148,7 +148,7 @@ func parseFields(line []byte) (*fields, error) {
 		return nil, invalid("an array, where each line must be one JSON object; `jq -c '.[]'` converts it")
 	} else if line[0] != '{' {
 		return nil, invalid(`%.40q is not a JSON object; each line must be like {"key":"a","payload":1}`, line)
-	} else if half := loneSurrogate(line); half != nil {
+	} else if half := LoneSurrogate(line); half != nil {
 		return nil, invalid("%s is half of a surrogate pair; add the other half, or give the bytes in base64", half)
 	}
 	f := new(fields)

@@ -80,7 +80,7 @@ func newHead(m brock.Message, implied string) (h head) {
 		h.Key, h.KeyBase64 = textOrBytes(m.Key)
 	}
 	if !m.EventTime.IsZero() {
-		h.EventTime = formatTime(m.EventTime)
+		h.EventTime = FormatTime(m.EventTime)
 	}
 	if m.ContentType != implied {
 		h.ContentType, h.ContentTypeBase64 = textOrBytes(m.ContentType)

@@ -47,8 +47,8 @@ func syntaxError(err error, rest []byte) error {
 	return invalid("not JSON at %.40q: %v", rest, err)
 }
 
-// loneSurrogate returns the first \u escape that is half of a pair, which package json would turn into U+FFFD.
-func loneSurrogate(text []byte) []byte {
+// LoneSurrogate returns the first \u escape that is half of a pair, which package json would turn into U+FFFD.
+func LoneSurrogate(text []byte) []byte {
 	const size = len(`\u0000`)
 	escaped := func(b []byte) rune {
 		if len(b) < size || b[0] != '\\' || b[1] != 'u' {
@@ -83,7 +83,7 @@ func compact(value []byte) ([]byte, error) {
 // isCompactJSON reports whether reading b as a line's payload would give b.
 func isCompactJSON(b []byte) bool {
 	out, err := compact(b)
-	return err == nil && len(out) == len(b) && utf8.Valid(b) && loneSurrogate(b) == nil
+	return err == nil && len(out) == len(b) && utf8.Valid(b) && LoneSurrogate(b) == nil
 }
 
 func isNull(value []byte) bool { return string(value) == "null" }

@@ -33,8 +33,8 @@ func ParseTime(s string) (time.Time, error) {
 	return t.UTC(), nil
 }
 
-// formatTime is RFC 3339, for the years that it can spell.
-func formatTime(t time.Time) string {
+// FormatTime is RFC 3339, for the years that it can spell, and otherwise "@" and seconds since 1970.
+func FormatTime(t time.Time) string {
 	if t = t.UTC(); t.Year() >= 0 && t.Year() <= 9999 {
 		return t.Format(time.RFC3339Nano)
 	}
