@@ -52,7 +52,7 @@ func ServeSocket(ctx context.Context, log *brock.Log, opts Options) error {
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
-		defer func() { _ = <-failed }() // http.ErrServerClosed
+		defer func() { <-failed }() //nolint:errcheck // it is http.ErrServerClosed
 	}
 	// If the Log was closed first, the name may now be the next process's.
 	if now, statErr := os.Stat(path); statErr == nil && os.SameFile(own, now) {
