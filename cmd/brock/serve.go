@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -96,6 +97,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	warnOfOtherTenants(log)
 	opts := admin.Options{Secret: secret, ReadOnly: s.readOnly, Triggers: triggers}
 	handler, err := admin.NewHandler(log, opts)
 	if err != nil {
@@ -117,6 +119,15 @@ func (s *service) run(ctx context.Context) (err error) {
 		func(ctx context.Context) error { return serveHTTP(ctx, server, listener, shutdownGrace) },
 	}
 	return supervise(ctx, workers, servers)
+}
+
+// warnOfOtherTenants catches a forgotten --tenant, which would otherwise look like a store with no triggers.
+func warnOfOtherTenants(log *brock.Log) {
+	for _, t := range log.Stats().Topics {
+		if tenant, ok := strings.CutSuffix(t.Name, "/brock-system/triggers"); ok && tenant != log.Options().Tenant {
+			note("tenant %q has triggers, which run only with --tenant %[1]s", tenant)
+		}
+	}
 }
 
 func (s *service) listen(ctx context.Context) (_ net.Listener, url string, _ error) {

@@ -188,3 +188,11 @@ func TestServeOverTLSWithAGivenSecret(t *testing.T) {
 	u.hasNothingAt(u.path("store/" + secretName))
 	server.stop()
 }
+
+func TestServeNamesTheTriggersOfOtherTenants(t *testing.T) {
+	u := newUser(t).withEnv("BROCK_DIR=data")
+	u.ok("mqtrigger create --tenant acme --name t --topic orders --function http://fn.invalid/")
+	server, _ := u.serve()
+	server.await("only with --tenant acme")
+	server.stop()
+}
