@@ -108,6 +108,7 @@ func (s *subscriber) accept(p kgo.FetchTopicPartition) {
 func (s *subscriber) trouble(err error) {
 	_, ofGroup := errors.AsType[*kgo.ErrGroupSession](err)
 	_, stuck := errors.AsType[*kgo.ErrDecompressTooLarge](err)
+	_, dataLoss := errors.AsType[*kgo.ErrDataLoss](err)
 	switch passing := kerr.IsRetriable(err) || isAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration); {
 	case isAny(err, context.Canceled):
 	case errors.Is(err, kgo.ErrClientClosed):
@@ -116,6 +117,8 @@ func (s *subscriber) trouble(err error) {
 		nudge(s.doubt)
 	case stuck:
 		s.fail(fault.New(fault.ErrTooLarge, "%s cannot read on: %w", &s.consumer.Config, err))
+	case dataLoss:
+		s.warn("kafka: the cluster has lost records, and a subscription goes back to what is left", err)
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
 		s.fail(fault.New(fault.ErrInvalid, "%s has consumers with another Mode", &s.consumer.Config))
 	case ofGroup && !passing && s.membership().id == "":

@@ -16,64 +16,64 @@ import (
 func groupOf(topic, subscription string) string { return broker.Name(".", topic, subscription) }
 
 // establish stores a new subscription's position, and returns the partitions that have one.
-func (c *Client) establish(ctx context.Context, on target, subscription string, start brock.Start) (stored map[int32]bool, err error) {
-	group, list := groupOf(on.full, subscription), c.admin.ListStartOffsets
-	if start == brock.Latest {
-		list = c.admin.ListCommittedOffsets
+func (c *Client) establish(ctx context.Context, on target, subscription string, start brock.Start) (map[int32]bool, error) {
+	group := groupOf(on.full, subscription)
+	stored, err := c.storedPartitions(ctx, group, on.name)
+	if err == nil && len(stored) == 0 {
+		if err = c.storeStart(ctx, group, on.name, start); err == nil {
+			stored, err = c.storedPartitions(ctx, group, on.name)
+		}
 	}
-	var offsets kadm.Offsets
-	err = insist(ctx, func() (err error) {
-		if stored, err = c.storedPartitions(ctx, group, on.name); err != nil || len(stored) > 0 && offsets == nil {
-			return err
-		}
-		// Kafka cannot commit only if nothing is there. Offsets that were listed before the
-		// last look are older than a rival's commit, so at worst they move the group back.
-		if offsets == nil {
-			listed, err := list(ctx, on.name)
-			if err = errors.Join(err, listed.Error()); err != nil {
-				return err
-			}
-			offsets = listed.Offsets()
-			if stored, err = c.storedPartitions(ctx, group, on.name); err != nil || len(stored) > 0 {
-				offsets = nil
-				return err
-			}
-		}
-		missing := kadm.Offsets{}
-		for partition, offset := range offsets[on.name] {
-			if !stored[partition] {
-				missing.AddOffset(on.name, partition, offset.At, -1)
-			}
-		}
-		answers, err := c.admin.CommitOffsets(ctx, group, missing)
-		if err = errors.Join(err, answers.Error()); isAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
-			return nil // a rival has joined the group, so it exists
-		} else if err != nil {
-			return err
-		}
-		for partition := range missing[on.name] {
-			stored[partition] = true
-		}
-		return nil
-	})
 	if err != nil {
 		return nil, c.failed(ctx, err, "storing the position of group", group)
 	}
 	return stored, nil
 }
 
+func (c *Client) storeStart(ctx context.Context, group, topic string, start brock.Start) error {
+	list := c.admin.ListStartOffsets
+	if start == brock.Latest {
+		list = c.admin.ListCommittedOffsets
+	}
+	offsets := kadm.Offsets{}
+	err := insist(ctx, func() error {
+		listed, err := list(ctx, topic)
+		if err = errors.Join(err, listed.Error()); err == nil {
+			listed.Each(func(o kadm.ListedOffset) { offsets.AddOffset(topic, o.Partition, o.Offset, -1) })
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Kafka cannot commit only if nothing is there. If a rival gets in after this
+	// look, the offsets were listed before its commit, so they skip nothing that it is owed.
+	if stored, err := c.storedPartitions(ctx, group, topic); err != nil || len(stored) > 0 {
+		return err
+	}
+	return insist(ctx, func() error {
+		answers, err := c.admin.CommitOffsets(ctx, group, offsets)
+		if err = errors.Join(err, answers.Error()); isAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
+			return nil // a rival has joined the group, so it exists
+		}
+		return err
+	})
+}
+
 func (c *Client) storedPartitions(ctx context.Context, group, topic string) (map[int32]bool, error) {
 	stored := map[int32]bool{}
-	offsets, err := c.admin.FetchOffsets(ctx, group)
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return stored, nil
-	}
-	for partition, offset := range offsets[topic] {
-		if offset.At >= 0 {
-			stored[partition] = true
+	return stored, insist(ctx, func() error {
+		offsets, err := c.admin.FetchOffsets(ctx, group)
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
 		}
-	}
-	return stored, errors.Join(err, offsets.Error())
+		for partition, offset := range offsets[topic] {
+			if offset.Err == nil && offset.At >= 0 {
+				stored[partition] = true
+			}
+		}
+		return errors.Join(err, offsets.Error())
+	})
 }
 
 func (c *Client) hasMembers(ctx context.Context, group string) (bool, error) {

@@ -160,11 +160,18 @@ func (p *publisher) deliver(ctx context.Context, t *topic, records []*kgo.Record
 			turns = allTurns
 		case isUnknownTopic(err) && unknowns == 0:
 			unknowns++
-		case isAny(err, context.Canceled, context.DeadlineExceeded) && sleep(ctx, 10*time.Millisecond):
+		case interrupted(err) && sleep(ctx, 100*time.Millisecond):
 		default:
 			return c.failed(ctx, err, "publishing to", p.to.name)
 		}
 	}
+}
+
+// interrupted reports whether records failed with another call's context, or because a broker
+// hung up. kgo takes that for wrong settings, but these have served to look up the topic.
+func interrupted(err error) bool {
+	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	return hungUp || isAny(err, context.Canceled, context.DeadlineExceeded)
 }
 
 // refusalOf returns the sentinel for an error that the same records would get again, or nil.
