@@ -190,7 +190,7 @@ func TestServeOverTLSWithAGivenSecret(t *testing.T) {
 }
 
 func TestServeNamesTheTriggersOfOtherTenants(t *testing.T) {
-	u := newUser(t).withEnv("BROCK_DIR=data")
+	u := newUser(t)
 	u.ok("mqtrigger create --tenant acme --name t --topic orders --function http://fn.invalid/")
 	server, _ := u.serve()
 	server.await("only with --tenant acme")
