@@ -159,7 +159,12 @@ func firstBatch(packets []packet) []packet {
 }
 
 func worthBatching(s *stream, n int) bool {
-	return s.CachedInfo().Config.AllowAtomicPublish && n > 1
+	cfg := &s.CachedInfo().Config
+	if cfg.Replicas == 1 && cfg.Storage == js.FileStorage {
+		// A lone replica stages each batch in a file of its own, and syncs it, which takes as long as dozens of round trips.
+		return cfg.AllowAtomicPublish && n >= 32
+	}
+	return cfg.AllowAtomicPublish && n > 1
 }
 
 // errBatchRefused says that none of a batch was stored. Sent singly, its messages get an answer each:
@@ -172,6 +177,11 @@ func (c *Client) send(ctx context.Context, p place, subject string, packets []pa
 	if err != nil {
 		return 0, err
 	}
+	size := 0
+	for i := range packets {
+		size += len(packets[i].body)
+	}
+	timeout := confirmTimeout + time.Duration(size>>20)*time.Second // for a slow link
 	var unheard, refused bool
 	err = c.retry(ctx, func() error {
 		if unheard { // it may have been deleted
@@ -181,7 +191,7 @@ func (c *Client) send(ctx context.Context, p place, subject string, packets []pa
 		}
 		commit, err := c.stage(s, subject, packets)
 		if err == nil {
-			err = within(ctx, confirmTimeout+time.Duration(len(commit.Data)>>20)*time.Second, func(ctx context.Context) (err error) {
+			err = within(ctx, timeout, func(ctx context.Context) (err error) {
 				seq, err = c.confirm(ctx, commit)
 				return err
 			})

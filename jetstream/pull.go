@@ -34,6 +34,8 @@ type puller struct {
 	prefix, reply string // of every request, and of the open one
 	requests      int
 	batch, owed   int // what the open request asked for, and what is still to come of it
+	owedBytes     int
+	maxBatch      int
 	maxBytes      int
 	pin           string
 	pausing       bool
@@ -43,15 +45,16 @@ type puller struct {
 func (s *subscriber) newPuller() (p *puller, err error) {
 	p = &puller{
 		subscriber: s, arrivals: make(chan *nats.Msg, 4*maxPull), due: time.NewTimer(pullExpiry),
-		prefix: s.client.conn.NewInbox() + ".", maxBytes: pullBytes,
+		prefix: s.client.conn.NewInbox() + ".", maxBatch: maxPull, maxBytes: pullBytes,
 	}
 	p.inbox, err = s.client.conn.ChanSubscribe(p.prefix+"*", p.arrivals)
 	return p, translate(err)
 }
 
-func (p *puller) idle() bool { return p.owed <= 0 && !p.pausing }
+func (p *puller) idle() bool { return (p.owed <= 0 || p.owedBytes <= 0) && !p.pausing }
 
 func (p *puller) pull(batch int) {
+	batch = min(batch, p.maxBatch)
 	request := struct {
 		Batch    int           `json:"batch"`
 		MaxBytes int           `json:"max_bytes"`
@@ -63,7 +66,7 @@ func (p *puller) pull(batch int) {
 		request.Group = pinGroup
 	}
 	p.requests++
-	p.reply, p.batch, p.owed = p.prefix+strconv.Itoa(p.requests), batch, batch
+	p.reply, p.batch, p.owed, p.owedBytes = p.prefix+strconv.Itoa(p.requests), batch, batch, p.maxBytes
 	p.due.Reset(pullExpiry + askTimeout)
 	body, err := json.Marshal(request)
 	if err == nil {
@@ -76,7 +79,7 @@ func (p *puller) pull(batch int) {
 
 // delivered notes a message.
 func (p *puller) delivered(m *nats.Msg) {
-	p.owed, p.failures = p.owed-1, 0
+	p.owed, p.owedBytes, p.failures = p.owed-1, p.owedBytes-m.Size(), 0
 	if pins := m.Header["Nats-Pin-Id"]; len(pins) > 0 && p.ordered() {
 		p.pin = pins[len(pins)-1] // after any that the message was stored with
 	}
@@ -98,6 +101,8 @@ func (p *puller) status(m *nats.Msg) error {
 		if unsent == p.batch && strings.Contains(text, "MaxBytes") {
 			p.maxBytes = min(2*p.maxBytes, 128<<20) // one message is larger
 		}
+	case strings.Contains(text, "MaxRequestBatch") && p.batch > 1: // a limit of the server's
+		p.maxBatch, p.owed = p.batch/2, 0
 	case code == "503":
 		p.fail(nats.ErrNoResponders)
 	default:
@@ -110,7 +115,7 @@ func (p *puller) status(m *nats.Msg) error {
 func (p *puller) expire() {
 	if p.pausing {
 		p.pausing = false
-	} else if p.owed > 0 {
+	} else if !p.idle() {
 		p.fail(errSilence)
 	}
 }

@@ -138,7 +138,7 @@ func (l *loop) advance() {
 	case l.sub.ordered() && len(l.queue) < maxPull:
 		l.puller.pull(maxPull) // the server sends one at a time
 	case room > l.prefetch()/4:
-		l.puller.pull(min(room, maxPull))
+		l.puller.pull(room)
 	}
 }
 
