@@ -64,18 +64,19 @@ func (p *publisher) Publish(ctx context.Context, msgs ...brock.Message) ([]brock
 			return nil, err
 		}
 	}
-	records := encode(p.to.name, msgs)
-	t, err := p.admit(ctx, records)
+	b := encode(p.to.name, msgs)
+	t, err := p.admit(ctx, b.records)
 	if err == nil {
-		err = p.deliver(ctx, t, records)
+		err = p.deliver(ctx, t, b.records)
 	}
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]brock.ID, len(records))
-	for i, r := range records {
+	ids := make([]brock.ID, len(msgs))
+	for i, r := range b.records {
 		ids[i] = idOf(r)
 	}
+	b.recycle()
 	return ids, nil
 }
 

@@ -5,8 +5,10 @@ package kafka
 import (
 	"bytes"
 	"encoding/hex"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -23,18 +25,36 @@ const (
 	headerEscape      = headerPrefix + "hex-"
 )
 
-// encode copies the messages, since kgo may hold on to records after Publish has returned.
-func encode(topic string, msgs []brock.Message) []*kgo.Record {
-	size := 0
+// A batch is a copy of one call's messages, since kgo may hold on to records after Publish has returned.
+type batch struct {
+	bytes   []byte
+	slab    []kgo.Record
+	records []*kgo.Record
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// recycle is only for a batch that has been confirmed.
+func (b *batch) recycle() {
+	if cap(b.bytes) <= 1<<20 && cap(b.slab) <= 4096 {
+		clear(b.slab)
+		batches.Put(b)
+	}
+}
+
+func encode(topic string, msgs []brock.Message) *batch {
+	size := 1 // so that an empty payload is not nil
 	for i := range msgs {
 		size += len(msgs[i].Key) + len(msgs[i].Payload)
 	}
-	buf, now := make([]byte, 0, size), time.Now()
-	slab, records := make([]kgo.Record, len(msgs)), make([]*kgo.Record, len(msgs))
+	b, now := batches.Get().(*batch), time.Now()
+	b.bytes = slices.Grow(b.bytes, size)
+	b.slab, b.records = slices.Grow(b.slab[:0], len(msgs))[:len(msgs)], slices.Grow(b.records[:0], len(msgs))[:len(msgs)]
+	buf := b.bytes
 	var schema []byte // mostly the same throughout
 	for i := range msgs {
-		m, r := &msgs[i], &slab[i]
-		r.Topic, r.Timestamp, records[i] = topic, now, r
+		m, r := &msgs[i], &b.slab[i]
+		r.Topic, r.Timestamp, b.records[i] = topic, now, r
 		if m.Key != "" {
 			buf = append(buf, m.Key...)
 			r.Key = buf[len(buf)-len(m.Key) : len(buf) : len(buf)]
@@ -48,7 +68,7 @@ func encode(topic string, msgs []brock.Message) []*kgo.Record {
 		}
 		r.Headers = headersOf(m, schema)
 	}
-	return records
+	return b
 }
 
 func headersOf(m *brock.Message, schema []byte) (headers []kgo.RecordHeader) {

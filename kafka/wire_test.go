@@ -52,7 +52,7 @@ func TestTheStoredFormat(t *testing.T) {
 			kgo.Record{Headers: headers("=", "brock-hex-62726f636b2d=a", "brock-hex-636f6e74656e742d74797065=b", "brock-hex-ff=c", "brock.dlq.seq=1", "traceparent=\xff")},
 		},
 	} {
-		r := encode("t", []brock.Message{c.message})[0]
+		r := encode("t", []brock.Message{c.message}).records[0]
 		slices.SortFunc(r.Headers, func(a, b kgo.RecordHeader) int { return strings.Compare(a.Key, b.Key) })
 		want(t, name+", written", kgo.Record{Key: r.Key, Value: r.Value, Headers: r.Headers}, c.record)
 		want(t, name+", read", messageOf(&c.record), c.message)

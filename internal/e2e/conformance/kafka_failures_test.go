@@ -7,7 +7,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -446,4 +448,26 @@ func TestKafkaCloseDrainsAndStillEmits(t *testing.T) {
 	w.wantError(errorOf(p.Publish(w.ctx, texts("d")...)), brock.ErrClosed, "")
 	w.wantOnly("out", "a")
 	w.start(cfg, nil).expect("b", "c")
+}
+
+func TestKafkaCloseLeavesNoGoroutine(t *testing.T) {
+	w := newKafkaWorld(t, kafka.Options{})
+	// Goroutines inherit the label, which tells this client's from those of other tests.
+	pprof.Do(w.ctx, pprof.Labels("test", w.namespace), func(ctx context.Context) {
+		other := w.another(func(*kafka.Options) {})
+		other.publish("t", texts("a")...)
+		r := other.start(w.config("t", brock.Failover), func(context.Context, *brock.Delivery) error {
+			return brock.RetryAfter(errDeclined, time.Hour)
+		})
+		r.expect("a")
+		must(other.client.Subscriber(ctx, w.config("t", brock.Failover)))
+		w.check(errors.Join(other.client.(*kafka.Client).Close(), r.wait()))
+	})
+	w.awaitMembers(0)
+	for tick := time.Tick(10 * time.Millisecond); ; await(w.world, tick) {
+		var profile strings.Builder
+		if w.check(pprof.Lookup("goroutine").WriteTo(&profile, 1)); !strings.Contains(profile.String(), w.namespace) {
+			return
+		}
+	}
 }
