@@ -23,6 +23,7 @@ const (
 // A held message is queued, or with a handler. Only the loop changes it.
 type held struct {
 	packet
+	bytes       int
 	seq         uint64
 	published   time.Time
 	redelivered bool
@@ -36,7 +37,7 @@ type outcome struct {
 	delay   time.Duration
 }
 
-// A loop is one Run. One goroutine owns it, and starts another for each attempt. That one
+// A loop is one Run. One goroutine owns it, and hands messages to workers. That one
 // goroutine sends all that is said of a message, so no heartbeat can follow a nak and undo its delay.
 type loop struct {
 	*broker.Run
@@ -48,10 +49,12 @@ type loop struct {
 	queue       []*held
 	queuedBytes int
 	workers     int
+	started     int // workers, which start as they are needed
 	running     int
 	// finished counts attempts since the last heartbeat, and pace in the period before.
 	finished, pace int
 
+	jobs     chan *held
 	outcomes chan outcome
 	deleted  chan bool     // nil unless the server is being asked
 	cutting  chan struct{} // closed when nothing more can arrive, and then nil
@@ -69,8 +72,9 @@ func (s *subscriber) run(r *broker.Run) error {
 	if s.ordered() {
 		l.workers = 1
 	}
-	l.outcomes = make(chan outcome, min(l.workers, maxPull))
+	l.jobs, l.outcomes = make(chan *held, l.workers), make(chan outcome, l.workers) // so that no send blocks
 	l.turn()
+	close(l.jobs)
 	l.helpers.Wait()
 	if l.err == nil {
 		if err := l.acker.confirm(); err != nil {
@@ -129,7 +133,11 @@ func (l *loop) advance() {
 		return
 	}
 	for ; len(l.queue) > 0 && l.running < l.workers; l.running++ {
-		go l.attempt(l.dequeue())
+		if l.running == l.started {
+			l.started++
+			l.helpers.Go(l.work)
+		}
+		l.jobs <- l.dequeue()
 	}
 	if !l.puller.idle() || l.queuedBytes >= maxQueuedBytes {
 		return
@@ -159,7 +167,7 @@ func (l *loop) heedStop() {
 
 func (l *loop) dequeue() *held {
 	h := l.queue[0]
-	l.queue[0], l.queue, l.queuedBytes = nil, l.queue[1:], l.queuedBytes-h.size()
+	l.queue[0], l.queue, l.queuedBytes = nil, l.queue[1:], l.queuedBytes-h.bytes
 	return h
 }
 
@@ -179,8 +187,11 @@ func (l *loop) receive(m *nats.Msg) {
 		h.ackSubject = m.Reply
 		return
 	}
-	h := &held{packet: packet{m.Header, m.Data}, seq: meta.Sequence.Stream, published: meta.Timestamp.UTC(), redelivered: meta.NumDelivered > 1, ackSubject: m.Reply}
-	l.held[h.seq], l.queue, l.queuedBytes = h, append(l.queue, h), l.queuedBytes+h.size()
+	h := &held{
+		packet: packet{m.Header, m.Data}, bytes: m.Size(), ackSubject: m.Reply,
+		seq: meta.Sequence.Stream, published: meta.Timestamp.UTC(), redelivered: meta.NumDelivered > 1,
+	}
+	l.held[h.seq], l.queue, l.queuedBytes = h, append(l.queue, h), l.queuedBytes+h.bytes
 }
 
 func (l *loop) settle(o outcome) {
@@ -221,7 +232,13 @@ func (l *loop) beat() {
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
-// attempt runs on a goroutine of its own, and reads only what the loop does not change.
+func (l *loop) work() {
+	for h := range l.jobs {
+		l.attempt(h)
+	}
+}
+
+// attempt runs on a worker, and reads only what the loop does not change.
 func (l *loop) attempt(h *held) {
 	stored := func() brock.Record {
 		return brock.Record{Message: decode(h.packet), Topic: l.Topic, ID: brock.ID{Seq: h.seq}, PublishTime: h.published}
@@ -239,6 +256,7 @@ func (l *loop) attempt(h *held) {
 	returned := false
 	defer func() {
 		if !returned {
+			l.helpers.Go(l.work) // in place of this one
 			o.verdict, o.delay = l.Fail(stored(), number, errGoexit)
 		}
 		switch o.verdict {
