@@ -9,6 +9,9 @@ import (
 
 const module = "github.com/brock/brock"
 
+// outer lists the internal packages that serve the optional ones, and stand on the public API as those do.
+var outer = []string{"internal/api", "internal/broker", "internal/msgfile"}
+
 // goList returns the words that a template prints for each package, by the package's path in the module.
 func goList(t *testing.T, template string, args ...string) map[string][]string {
 	t.Helper()
@@ -36,14 +39,14 @@ func TestImportsRunOneWay(t *testing.T) {
 	mayImport := map[string][]string{
 		"avro":            {"schema"},
 		"admin":           {"api", "name", "retain"},
+		"internal/api":    {"msgfile"},
 		"cmd/brock":       {"api", "msgfile"},
 		"kafka":           {"broker", "cursor", "fault", "name"},
 		"jetstream":       {"broker", "cursor", "fault", "name"},
 		"internal/broker": {"attempt", "cursor", "fault", "name", "record", "state"},
 	}
 	for pkg, imports := range goList(t, `{{join .Imports " "}}`, "./...") {
-		// These serve the optional packages, and stand on the public API as those do.
-		inner := strings.HasPrefix(pkg, "internal/") && !slices.Contains([]string{"internal/api", "internal/broker", "internal/msgfile"}, pkg)
+		inner := strings.HasPrefix(pkg, "internal/") && !slices.Contains(outer, pkg)
 		for _, imported := range imports {
 			internal := strings.HasPrefix(imported, "internal/")
 			bad := inner && imported == module ||
@@ -69,6 +72,10 @@ func TestRootLinksLittle(t *testing.T) {
 	for pkg, modules := range goList(t, modulePath, "-deps", ".") {
 		if len(modules) > 0 && !slices.Contains(allowed, modules[0]) {
 			t.Errorf("the root package links %s", pkg)
+		}
+		optional := len(modules) > 0 && modules[0] == module && pkg != module && !strings.HasPrefix(pkg, "internal/")
+		if optional || slices.Contains(outer, pkg) {
+			t.Errorf("the root package links %s, which is optional", pkg)
 		}
 	}
 }

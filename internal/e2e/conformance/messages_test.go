@@ -13,9 +13,11 @@ import (
 
 func everyFieldIsCarried(w *world) {
 	awkward := map[string]string{
-		"": "no name", "empty": "", "Case": "upper", "case": "lower", " spaced ": " both ends ", "a:b\r\n": "c\r\nd: e", "\xff%41": "\x00\xfe%41+",
+		"": "no name", "empty": "", "Case": "upper", "case": "lower", "a:b\r\n": "c\r\nd: e", "\xff%41": "\x00\xfe%41+",
 		"brock-key": "1", "Brock-Key": "2", "content-type": "3", "Nats-Msg-Id": "4", "Nats-Rollup": "all", "Status": "404",
 	}
+	const padded = " both ends "
+	awkward[padded] = padded
 	msgs := []brock.Message{
 		{},
 		{Payload: []byte{}},

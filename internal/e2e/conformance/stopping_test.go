@@ -94,7 +94,7 @@ func joiningAndLeavingLoseNothing(w *world) {
 func aTriggerRunsOnWhatARelayForwards(w *world) {
 	log := openLog(w.T)
 	triggers := must(trigger.Open(w.ctx, log, trigger.Options{
-		Backends:  map[string]trigger.Backend{"broker": w.client},
+		Backends: map[string]trigger.Backend{"broker": w.client},
 		Functions: map[string]trigger.Func{"f": func(_ context.Context, r trigger.Request) (trigger.Response, error) {
 			if string(r.Payload) == "bad" {
 				return trigger.Response{}, errDeclined
