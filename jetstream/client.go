@@ -32,6 +32,7 @@ type Options struct {
 	Replicas int
 	// MaxAge is how long the topics that the client creates keep a message, whether or
 	// not it has been acked. The default is for ever, so that only a full disk stops them.
+	// A topic that a subscription creates for its dead letters keeps them for ever.
 	// The config of a stream that exists is never changed.
 	MaxAge time.Duration
 	// NoAutoCreate makes an unknown topic [brock.ErrNotFound]. Subscriptions still

@@ -9,6 +9,9 @@
 // name. A name that is long, or has "." or "_" in it, ends in a hash. There are no
 // partitions. A stream keeps its messages, acked or not, for [Options.MaxAge].
 //
+// A server confirms a message before it syncs it to disk, which it does every two minutes unless
+// its sync_interval is "always". So a power cut that takes a quorum at once can lose confirmed messages.
+//
 // The server counts deliveries, which a stop or an outage adds to. So failed attempts
 // are counted in the stream brock-attempts, where they survive restarts. A crash
 // is no failed attempt, and a message that kills the process is never dead-lettered.
@@ -20,7 +23,7 @@
 // # Wire format
 //
 // The payload is the body, and the other fields are headers, each left out if it is empty.
-// An escaped value has %XX for "%", "=", a space at either end, and bytes outside printable ASCII.
+// An escaped value has %XX for "%", "=", a space at either end, the "-" of "Nats-", and bytes outside printable ASCII.
 //
 //	Brock-Key           the key, escaped
 //	Content-Type        the content type as it is, if it is plain text
@@ -32,8 +35,8 @@
 //	Brock-Property      a property's name, "=" and its value, both escaped; it may repeat
 //
 // A property is instead a header of its own if its value is plain text, which is printable
-// ASCII with no space at either end, and its name has only letters, digits, ".", "_"
-// and "-" and means nothing to NATS or to this package.
+// ASCII with no space at either end and no "Nats-", and its name is plain text of only letters,
+// digits, ".", "_" and "-" that means nothing to NATS or to this package.
 //
 // Headers hold only 64 KiB. So past 32 KiB, all but Brock-Payload and Nats-Msg-Id move to
 // the start of the body, and Brock-Envelope gives the length of that part. It holds the key, content

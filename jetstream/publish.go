@@ -38,17 +38,19 @@ const (
 // Publish returns nil once a quorum of the stream's replicas has every message, in the order
 // given. After an error the first few may have been stored, but never one without those before it.
 // It sends again what an outage has left unconfirmed, which may store a message twice unless it has a DedupKey.
+// A stream that the client creates remembers those for 10 minutes, or for MaxAge if that is less.
 //
 // A message must be 16 KiB under the server's max_payload, so that it also fits as a
 // dead letter; if one is not, Publish sends none and returns [brock.ErrTooLarge]. A Schema is
 // carried and not checked. A stream at its limit is [brock.ErrBacklogFull], and a full server
 // [brock.ErrDiskFull]. A stream made elsewhere without AllowAtomicPublish takes a round trip for each message.
+// One with a single replica on disk syncs each batch, so it is several times slower than with NATS's own client.
 func (c *Client) Publisher(ctx context.Context, topic string) (brock.Publisher, error) {
 	topic, err := name.Topic(topic, c.opts.Tenant, "")
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{c, topic, placeOf(topic, !c.opts.NoAutoCreate), false}
+	p := &publisher{c, topic, placeOf(topic, !c.opts.NoAutoCreate)}
 	if _, err := c.stream(ctx, p.place); err != nil {
 		return nil, fmt.Errorf("topic %s: %w", topic, err)
 	}
@@ -57,16 +59,18 @@ func (c *Client) Publisher(ctx context.Context, topic string) (brock.Publisher, 
 
 // store publishes a subscriber's emits or dead letters.
 func (c *Client) store(ctx context.Context, topic string, msgs []brock.Message, deadLetters bool) error {
-	p := publisher{c, topic, placeOf(topic, deadLetters || !c.opts.NoAutoCreate), deadLetters}
+	p := publisher{c, topic, placeOf(topic, !c.opts.NoAutoCreate)}
+	if deadLetters {
+		p.place = letterPlaceOf(topic)
+	}
 	_, err := p.Publish(ctx, msgs...)
 	return err
 }
 
 type publisher struct {
-	client      *Client
-	topic       string
-	place       place
-	deadLetters bool
+	client *Client
+	topic  string
+	place  place
 }
 
 func (p *publisher) Publish(ctx context.Context, msgs ...brock.Message) ([]brock.ID, error) {
@@ -116,7 +120,7 @@ func (p *publisher) publish(ctx context.Context, msgs []brock.Message) ([]brock.
 // pack checks and encodes every message.
 func (p *publisher) pack(s *stream, msgs []brock.Message) ([]packet, error) {
 	limit := int(min(p.client.conn.MaxPayload(), maxStoredBytes)) - batchRoom
-	if !p.deadLetters {
+	if !p.place.letters {
 		limit -= min(letterRoom, limit/2)
 	}
 	if own := int(s.CachedInfo().Config.MaxMsgSize); own > 0 {
@@ -143,7 +147,7 @@ func (p *publisher) pack(s *stream, msgs []brock.Message) ([]packet, error) {
 // renaming returns what a message's own properties would grow by in a dead letter.
 func (p *publisher) renaming(m *brock.Message) (size int) {
 	for property := range m.Properties {
-		if !p.deadLetters && strings.HasPrefix(property, "brock.dlq.") {
+		if !p.place.letters && strings.HasPrefix(property, "brock.dlq.") {
 			size += len("earlier.")
 		}
 	}

@@ -27,10 +27,13 @@ const (
 // The server's error codes that the client has no names for.
 const (
 	codeAccountFull     js.ErrorCode = 10002
+	codeNoPeers         js.ErrorCode = 10005
 	codeServerFull      js.ErrorCode = 10023
 	codeNoStorage       js.ErrorCode = 10047
 	codeNotClustered    js.ErrorCode = 10074
 	codeStoreFailed     js.ErrorCode = 10077
+	codeStreamOffline   js.ErrorCode = 10118
+	codeConsumerOffline js.ErrorCode = 10119
 	codeDuplicateRacing js.ErrorCode = 10158
 )
 
@@ -129,6 +132,10 @@ func passing(err error) bool {
 	switch answer.ErrorCode {
 	case codeDuplicateRacing, js.JSErrCodeStreamNameInUse, js.JSErrCodeConsumerExists: // a race, which the next try finds settled
 		return true
+	case codeStreamOffline, codeConsumerOffline:
+		return true
+	case codeNoPeers: // a new stream needs every one of its replicas
+		return strings.Contains(answer.Description, "offline")
 	}
 	return answer.Code == http.StatusServiceUnavailable || answer.Code == http.StatusTooManyRequests
 }

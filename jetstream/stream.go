@@ -20,12 +20,21 @@ const dedupWindow = 10 * time.Minute
 type place struct {
 	stream, subject string
 	create          bool
+	letters         bool // it is created for dead letters, which do not expire
 }
 
 // placeOf takes a topic's full name.
 func placeOf(topic string, create bool) place {
 	// A subject cannot have the empty token that comes before a hash, and "_" occurs nowhere else in it.
-	return place{broker.Name("_", topic), "brock." + strings.ReplaceAll(broker.Name(".", topic), "..", "._"), create}
+	subject := "brock." + strings.ReplaceAll(broker.Name(".", topic), "..", "._")
+	return place{stream: broker.Name("_", topic), subject: subject, create: create}
+}
+
+// letterPlaceOf takes a dead-letter topic's full name.
+func letterPlaceOf(topic string) place {
+	p := placeOf(topic, true)
+	p.letters = true
+	return p
 }
 
 // A stream is what was last learnt of one. Its info is not refreshed.
@@ -91,7 +100,7 @@ func (c *Client) streamConfig(p place) js.StreamConfig {
 	}
 	// If someone adds a size limit, it refuses new messages and loses no old ones.
 	cfg.Discard, cfg.Duplicates, cfg.AllowAtomicPublish = js.DiscardNew, dedupWindow, true
-	if age := c.opts.MaxAge; age > 0 {
+	if age := c.opts.MaxAge; age > 0 && !p.letters {
 		cfg.MaxAge, cfg.Duplicates = age, min(age, dedupWindow)
 	}
 	return cfg

@@ -30,12 +30,15 @@ const (
 // Exclusive and Failover have one message unacked at a time, among all consumers, so they keep
 // order through retries and takeovers, at the price of a round trip for each. Under Failover, the
 // first Run to be handed a message gets all until it stops, or until the server elects a new leader.
+// After a change from Shared, the messages that it had fetched and left unacked come first, in no sure order.
 // KeyShared, NonDurable, ReadCompacted and SkipOutdated are [brock.ErrInvalid].
 //
 // Attached consumers, in any process, must agree on the Mode. A second Exclusive one gets
 // [brock.ErrBusy], unless the first is cut off or attaches in the same instant; then the two act as
 // under Failover. After a crash a successor can attach at once, and gets what was held within 5 seconds.
 // It also does so if a consumer is cut off for that long, whose handlers may still be running.
+//
+// A message that the dead-letter topic refuses, as it may another producer's largest, is logged and retried without limit.
 //
 // Run outlasts any outage. It returns [brock.ErrNotFound] if the topic or subscription is deleted.
 func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Subscriber, error) {
@@ -46,7 +49,7 @@ func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (
 	if err != nil {
 		return nil, err
 	}
-	s := &subscriber{client: c, subscription: subscriptionOf(resolved.Topic, resolved.Name, !c.opts.NoAutoCreate)}
+	s := &subscriber{client: c, subscription: subscriptionOf(placeOf(resolved.Topic, !c.opts.NoAutoCreate), resolved.Name)}
 	s.life = broker.Consumer{Config: resolved, Tenant: c.opts.Tenant, Logger: c.opts.Logger, Publish: c.store, Detach: s.detach}
 	if err = s.attach(ctx); err == nil {
 		err = s.prepare(ctx)
@@ -82,7 +85,7 @@ func (c *Client) DeleteSubscription(ctx context.Context, topic, subscription str
 	if err != nil {
 		return err
 	}
-	if err := c.delete(ctx, subscriptionOf(topic, subscription, false)); err != nil {
+	if err := c.delete(ctx, subscriptionOf(placeOf(topic, false), subscription)); err != nil {
 		return fmt.Errorf("subscription %s on topic %s: %w", subscription, topic, err)
 	}
 	return nil
@@ -115,8 +118,8 @@ type subscription struct {
 	consumer string
 }
 
-func subscriptionOf(topic, name string, create bool) subscription {
-	return subscription{placeOf(topic, create), broker.Name("_", name)}
+func subscriptionOf(p place, name string) subscription {
+	return subscription{p, broker.Name("_", name)}
 }
 
 // under returns a subject that is the subscription's own.
@@ -163,9 +166,9 @@ func (s *subscriber) prepare(ctx context.Context) error {
 	}
 	switch {
 	case letters.InitialSubscription != "":
-		_, err = c.ensureConsumer(ctx, subscriptionOf(letters.Topic, letters.InitialSubscription, true), brock.Earliest, true)
+		_, err = c.ensureConsumer(ctx, subscriptionOf(letterPlaceOf(letters.Topic), letters.InitialSubscription), brock.Earliest, true)
 	case !letters.Drop:
-		_, err = c.freshStream(ctx, placeOf(letters.Topic, true))
+		_, err = c.freshStream(ctx, letterPlaceOf(letters.Topic))
 	}
 	if err != nil {
 		return fmt.Errorf("dead-letter topic %s: %w", letters.Topic, err)

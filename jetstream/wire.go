@@ -24,6 +24,7 @@ const (
 	headerPayload    = "Brock-Payload"
 	headerProperty   = "Brock-Property"
 	headerEnvelope   = "Brock-Envelope"
+	traceHeader      = "traceparent"
 	maxHeaderBytes   = 32 << 10
 	maxPlainDedupKey = 256
 )
@@ -230,7 +231,10 @@ func plainName(name string) bool {
 			return false
 		}
 	}
-	return name != "" && !hasPrefixFold(name, "Nats-") && !hasPrefixFold(name, "Brock-") && !strings.ContainsFunc(name, func(r rune) bool {
+	if name != traceHeader && strings.EqualFold(name, traceHeader) {
+		return false // some servers would put it in lower case
+	}
+	return plainText(name) && !hasPrefixFold(name, "Nats-") && !hasPrefixFold(name, "Brock-") && !strings.ContainsFunc(name, func(r rune) bool {
 		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
 		return !letter && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
 	})
@@ -250,8 +254,10 @@ func plainText(s string) bool {
 	return s != ""
 }
 
+// fragile reports whether a byte must be escaped. NATS 2.12.0 looks for a header of its own only where
+// that name first occurs, so text that held one would take a message out of its batch, or hide its DedupKey.
 func fragile(s string, i int) bool {
-	return s[i] < ' ' || s[i] > '~' || s[i] == ' ' && (i == 0 || i == len(s)-1)
+	return s[i] < ' ' || s[i] > '~' || s[i] == ' ' && (i == 0 || i == len(s)-1) || s[i] == '-' && strings.HasSuffix(s[:i], "Nats")
 }
 
 func escape(s string) string {

@@ -27,8 +27,16 @@ func TestTheStoredFormat(t *testing.T) {
 			},
 			packet{nats.Header{
 				"Brock-Key": {"%20a b%25%FF"}, "Content-Type": {"text/plain; q=1%"}, "Brock-Event-Time": {"-2,5"}, "Brock-Schema": {`"int"%0A`},
-				"traceparent": {"00-%41"}, "Brock-Property": {"Nats-Rollup=a%3Db"},
+				"traceparent": {"00-%41"}, "Brock-Property": {"Nats%2DRollup=a%3Db"},
 			}, body},
+		},
+		"the server's names": {
+			brock.Message{Key: "Nats-Batch-Id: 1", Payload: body, Properties: map[string]string{"A-Nats-Msg-Id": "1"}},
+			packet{nats.Header{"Brock-Key": {"Nats%2DBatch-Id: 1"}, "Brock-Property": {"A-Nats%2DMsg-Id=1"}}, body},
+		},
+		"a name that the server would change": {
+			brock.Message{Payload: body, Properties: map[string]string{"TraceParent": "1"}},
+			packet{nats.Header{"Brock-Property": {"TraceParent=1"}}, body},
 		},
 		"odd type": {brock.Message{Payload: body, ContentType: "a\n"}, packet{nats.Header{"Brock-Content-Type": {"a%0A"}}, body}},
 		"envelope": {
@@ -67,7 +75,7 @@ func TestWhatCannotBeReadIsAProperty(t *testing.T) {
 }
 
 func TestNamesOnTheServer(t *testing.T) {
-	if got, want := placeOf("public/shop/orders", false), (place{"public_shop_orders", "brock.public.shop.orders", false}); got != want {
+	if got, want := placeOf("public/shop/orders", false), (place{stream: "public_shop_orders", subject: "brock.public.shop.orders"}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	for n := 160; n < 175; n++ { // so that the cut falls on each side of a separator

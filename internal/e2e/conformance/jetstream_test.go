@@ -32,6 +32,7 @@ func TestJetStream(t *testing.T) {
 		"TheLargestMessageIsDeadLetter": natsTheLargestMessageIsDeadLetter,
 		"ForeignMessagesAreRead":        natsForeignMessagesAreRead,
 		"ExistingStreamsAreLeftAlone":   natsExistingStreamsAreLeftAlone,
+		"DeadLettersDoNotExpire":        natsDeadLettersDoNotExpire,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -208,8 +209,20 @@ func natsExistingStreamsAreLeftAlone(w *world, cluster *natsServers) {
 	want(w, "config", must(stream.Info(w.ctx)).Config, before)
 
 	name, _ = w.streamOf("t-s-DLQ")
-	made := must(bare.Stream(w.ctx, name)).CachedInfo().Config
-	want(w, "a new stream", []any{made.Replicas, made.Storage, made.MaxAge, made.Duplicates}, []any{3, js.FileStorage, time.Hour, 10 * time.Minute})
+	must(bare.Stream(w.ctx, name))
+}
+
+func natsDeadLettersDoNotExpire(w *world, cluster *natsServers) {
+	w, bare := w.over(cluster.link(), jetstream.Options{MaxAge: time.Hour}), cluster.bare(w)
+	cfg := w.config("t", brock.Shared)
+	w.subscribe(cfg)
+	cfg.Name, cfg.DeadLetter.InitialSubscription = "watched", "ops"
+	w.subscribe(cfg)
+	for topic, age := range map[string]time.Duration{"t": time.Hour, "t-s-DLQ": 0, "t-watched-DLQ": 0} {
+		name, _ := w.streamOf(topic)
+		made := must(bare.Stream(w.ctx, name)).CachedInfo().Config
+		want(w, topic, []any{made.Replicas, made.Storage, made.MaxAge, made.Duplicates}, []any{3, js.FileStorage, age, 10 * time.Minute})
+	}
 }
 
 func TestJetStreamChecksItsOptions(t *testing.T) {
