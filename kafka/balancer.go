@@ -61,7 +61,10 @@ func (s seniority) JoinGroupMetadata(topics []string, owned map[string][]int32, 
 
 func (s seniority) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.GroupMemberBalancer, map[string]struct{}, error) {
 	b, err := kgo.NewConsumerBalancer(s, members)
-	return b, b.MemberTopics(), err
+	if err != nil {
+		return nil, nil, err
+	}
+	return b, b.MemberTopics(), nil
 }
 
 func (seniority) Balance(b *kgo.ConsumerBalancer, topics map[string]int32) kgo.IntoSyncAssignment {

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/brock/brock"
@@ -67,6 +68,8 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		"DisableIdempotentWrite": kgo.DisableIdempotentWrite(),
 		"InstanceID":             kgo.InstanceID("i"),
 		"ManualFlushing":         kgo.ManualFlushing(),
+		"OnOffsetsFetched":       kgo.OnOffsetsFetched(func(context.Context, *kgo.Client, *kmsg.OffsetFetchResponse) error { return nil }),
+		"StopProducerOnDataLoss": kgo.StopProducerOnDataLossDetected(),
 		"ServerSideBalancer":     kgo.ServerSideBalancer(),
 		"ShareGroup":             kgo.ShareGroup("g"),
 		"TransactionalID":        kgo.TransactionalID("t"),

@@ -35,7 +35,7 @@ func (s *subscriber) upkeep() {
 			// One broker that is behind does not make a topic deleted.
 			if misses++; !isUnknownTopic(err) && (err != nil || id == s.topicID || s.topicID == [16]byte{}) {
 				misses = 0
-			} else if misses == 3 {
+			} else if misses == missesToBelieve {
 				s.fail(fault.New(fault.ErrNotFound, "the topic of %s has been deleted", &s.consumer.Config))
 			}
 			if n > partitions {

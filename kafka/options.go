@@ -33,7 +33,7 @@ type Options struct {
 	// ClientOptions go to each franz-go client, for TLS, SASL, compression, timeouts and the like.
 	// Brock's own settings replace those for seed brokers, acks, partitioning, batch size, balancing,
 	// isolation and where to start reading. Options that choose what to consume, commit offsets,
-	// or give up idempotence are [brock.ErrInvalid].
+	// take part in a rebalance, give up idempotence or stop the producer for good are [brock.ErrInvalid].
 	ClientOptions []kgo.Opt
 	// Logger gets warnings. The default is [slog.Default].
 	Logger *slog.Logger
@@ -68,11 +68,12 @@ func (o *Options) around(ctx context.Context, required ...kgo.Opt) []kgo.Opt {
 	return slices.Concat(defaults, o.ClientOptions, always, required)
 }
 
-// refusedOptions cannot be undone by a later option.
+// refusedOptions cannot be undone by a later option, or would be replaced unnoticed.
 var refusedOptions = []string{
 	"AdjustFetchOffsetsFn", "AllowAutoTopicCreation", "BlockRebalanceOnPoll", "ConsumePartitions", "ConsumeRegex",
 	"ConsumeTopics", "ConsumerGroup", "DefaultProduceTopicAlways", "DisableIdempotentWrite", "InstanceID",
-	"ManualFlushing", "ServerSideBalancer", "ShareGroup", "TransactionalID",
+	"ManualFlushing", "OnOffsetsFetched", "ServerSideBalancer", "ShareGroup", "StopProducerOnDataLossDetected",
+	"TransactionalID",
 }
 
 // checkOptions looks at a client, since an option itself is opaque.

@@ -2,11 +2,7 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/brock/brock"
@@ -26,8 +22,8 @@ const (
 // returns [brock.ErrNotFound]. Only the first call for a topic waits for the cluster.
 //
 // Publish returns nil when all in-sync replicas have every message, and keeps each partition's in
-// order. It waits out an outage until its context ends. After an error, any of the messages may have
-// been stored. Whatever it returns, the caller may then reuse its buffers.
+// order. It waits out an outage until its context ends, and may then have stored some messages twice.
+// After an error, any of them may have been stored. Whatever it returns, the caller may reuse its buffers.
 //
 // It checks all of the messages before it sends any. One call takes up to 100,000 messages and
 // 32 MiB, a key 64 KiB, and a message the topic's max.message.bytes, less 8 KiB so that it fits as a dead
@@ -128,102 +124,4 @@ func (p *publisher) check(t *topic, records []*kgo.Record) error {
 		}
 	}
 	return nil
-}
-
-// deliver sends until it has an outcome that is this call's own. Calls share batches, and
-// kgo fails all that a partition has buffered together, whichever call was the reason.
-func (p *publisher) deliver(ctx context.Context, t *topic, records []*kgo.Record) error {
-	c, turns := p.client, int64(1)
-	for unknowns := 0; ; {
-		confirmed, err := t.send(ctx, turns, records)
-		if err == nil {
-			return nil
-		} else if c.begin(ctx) != nil {
-			return c.failed(ctx, err, "publishing to", p.to.name)
-		}
-		records = records[confirmed:] // sending all the rest again keeps them in order
-
-		refusal := refusalOf(err)
-		if refusal != nil || isUnknownTopic(err) {
-			if _, err := c.refresh(ctx, p.to); err != nil {
-				return err
-			}
-		}
-		switch now := c.known(p.to.name); {
-		case now != t:
-			t, turns = now, 1
-			if err := p.check(t, records); err != nil {
-				return err
-			}
-		case refusal != nil && turns == allTurns:
-			return fault.New(refusal, "topic %s refuses a message: %w", p.to.name, err)
-		case refusal != nil:
-			turns = allTurns
-		case isUnknownTopic(err) && unknowns == 0:
-			unknowns++
-		case interrupted(err) && sleep(ctx, 100*time.Millisecond):
-		default:
-			return c.failed(ctx, err, "publishing to", p.to.name)
-		}
-	}
-}
-
-// interrupted reports whether records failed with another call's context, or because a broker
-// hung up. kgo takes that for wrong settings, but these have served to look up the topic.
-func interrupted(err error) bool {
-	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	return hungUp || isAny(err, context.Canceled, context.DeadlineExceeded)
-}
-
-// refusalOf returns the sentinel for an error that the same records would get again, or nil.
-func refusalOf(err error) error {
-	switch {
-	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
-		return fault.ErrTooLarge
-	case errors.Is(err, kerr.InvalidRecord):
-		return fault.ErrInvalid
-	}
-	return nil
-}
-
-// send returns how many records were confirmed before the first that was not. If ctx ends, kgo may still be using them.
-func (t *topic) send(ctx context.Context, turns int64, records []*kgo.Record) (confirmed int, err error) {
-	if err := t.turns.Acquire(ctx, turns); err != nil {
-		return 0, err
-	}
-	// kgo does not heed the context for a batch whose fate it does not know.
-	done := make(chan error, 1)
-	go func() {
-		defer t.turns.Release(turns)
-		done <- t.producer.ProduceSync(ctx, records...).FirstErr()
-	}()
-	select {
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	case err = <-done:
-	}
-	if err == nil {
-		return len(records), nil
-	}
-	return max(slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Offset < 0 }), 0), err
-}
-
-func (c *Client) newProducer(batchLimit func(topic string) int32) (*kgo.Client, error) {
-	return newKgo(c.opts.around(c.open, kgo.RecordPartitioner(partitioner{}), kgo.ProducerBatchMaxBytesFn(batchLimit)))
-}
-
-// partitioner hashes keys as kgo's default does, but would not send a run of keyless messages to one consumer.
-type partitioner struct{ keyed, keyless kgo.TopicPartitioner }
-
-func (partitioner) ForTopic(name string) kgo.TopicPartitioner {
-	return partitioner{kgo.StickyKeyPartitioner(nil).ForTopic(name), kgo.RoundRobinPartitioner().ForTopic(name)}
-}
-
-func (partitioner) RequiresConsistency(r *kgo.Record) bool { return r.Key != nil }
-
-func (p partitioner) Partition(r *kgo.Record, n int) int {
-	if r.Key != nil {
-		return p.keyed.Partition(r, n)
-	}
-	return p.keyless.Partition(r, n)
 }

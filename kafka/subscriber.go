@@ -54,7 +54,8 @@ type subscriber struct {
 
 // Subscriber attaches a consumer. Before it returns, the topic and the dead-letter topic exist, the
 // positions of a new subscription and of DeadLetter.InitialSubscription are stored, and the consumer
-// has joined its group, which takes a heartbeat of the other members. ctx bounds this call only.
+// has joined its group. That takes a heartbeat of the other members or, with none, the cluster's
+// group.initial.rebalance.delay.ms; both are 3 s by default. ctx bounds this call only.
 // A dead-letter topic that it creates keeps its letters for ever.
 //
 // A consumer holds its share of the partitions until it is closed, also while no Run is running.
@@ -62,9 +63,11 @@ type subscriber struct {
 // if that is less, and are then cancelled; the next owner starts once they have returned.
 //
 // A second Exclusive consumer gets [brock.ErrBusy], and one with another Mode than those attached
-// [brock.ErrInvalid]. Kafka counts a consumer that has crashed as attached for kgo.SessionTimeout,
-// 45 s by default. Until then its partitions wait, an Exclusive successor gets ErrBusy, and in other
-// modes Subscriber blocks. A consumer that is cut off for that long loses its partitions, and may
+// [brock.ErrInvalid]. The rest of the config is each consumer's own, and is not compared.
+//
+// Kafka counts a consumer that has crashed as attached for kgo.SessionTimeout, 45 s by default.
+// Until then its partitions wait, an Exclusive successor gets ErrBusy, and in other modes
+// Subscriber blocks. A consumer that is cut off for that long loses its partitions, and may
 // go on with what it has fetched until it notices, while their next owner is already at work.
 //
 // Run commits every second and before it returns, and outlasts an outage. It returns an error if
@@ -72,7 +75,8 @@ type subscriber struct {
 // ErrBusy if another Exclusive consumer has taken over. If Kafka has dropped messages before they
 // were read, it logs a warning and goes on with the oldest. Partitions added later start at their beginning.
 //
-// It keeps about 2 MiB of each partition in memory, and up to 64 MiB of messages that wait for a retry or behind a key.
+// For each partition it keeps 1 MiB and about two fetches in memory. A fetch is kgo.FetchMaxPartitionBytes,
+// 1 MiB by default, before it is decompressed. Messages that wait for a retry or behind a key add up to 64 MiB.
 func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Subscriber, error) {
 	if err := c.begin(ctx); err != nil {
 		return nil, err

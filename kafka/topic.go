@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,6 +24,8 @@ const (
 	defaultLimit = 1<<20 + 12
 	// letterRoom holds a dead letter's properties: a cause of 4 KiB, and the longest names.
 	letterRoom = 8 << 10
+	// missesToBelieve is how often in a row the cluster must deny that it has a topic.
+	missesToBelieve = 3
 )
 
 // A target says which topic is wanted, and how to create it.
@@ -48,7 +51,7 @@ type shape struct {
 	compacted bool
 }
 
-// A topic is replaced when its shape changes.
+// A topic is replaced when its shape changes, or its producer is of no more use.
 type topic struct {
 	shape
 	producer *kgo.Client
@@ -82,6 +85,13 @@ func (c *Client) batchLimit(name string) int32 {
 // refresh asks the cluster about a topic, and creates it if need be.
 func (c *Client) refresh(ctx context.Context, to target) (*topic, error) {
 	_, _, err := c.locate(ctx, to.name)
+	// A broker that is behind must not cause ErrNotFound, for which an emit's input is dead-lettered.
+	for asked := 1; c.opts.NoAutoCreate && isUnknownTopic(err) && asked < missesToBelieve; asked++ {
+		if !sleep(ctx, 100*time.Millisecond) {
+			return nil, c.failed(ctx, err, "looking up topic", to.name)
+		}
+		_, _, err = c.locate(ctx, to.name)
+	}
 	if isUnknownTopic(err) {
 		if c.opts.NoAutoCreate {
 			return nil, fault.New(fault.ErrNotFound, "topic %s, which is Kafka's %s, does not exist, and NoAutoCreate is set", to.full, to.name)
@@ -100,33 +110,42 @@ func (c *Client) refresh(ctx context.Context, to target) (*topic, error) {
 	if err != nil {
 		return nil, c.failed(ctx, err, "looking up topic", to.name)
 	}
-	t, old, err := c.remember(to.name, found)
-	if old != nil {
-		c.retire(old)
-	}
-	return t, err
+	return c.replace(to.name, found, func(old *topic) bool { return old.shape != found })
 }
 
-// remember returns the topic of that shape, and the one that it replaces, if any.
-func (c *Client) remember(name string, found shape) (t, old *topic, err error) {
+// renew gives a topic a new producer, unless another call has.
+func (c *Client) renew(name string, worn *topic) error {
+	_, err := c.replace(name, worn.shape, func(old *topic) bool { return old == worn })
+	return err
+}
+
+// replace returns the known topic, or one of the given shape if there is none or it is stale.
+func (c *Client) replace(name string, found shape, stale func(*topic) bool) (t *topic, err error) {
+	var retired *topic
+	defer func() { // outside the lock, as closing waits
+		if retired != nil {
+			c.retire(retired)
+		}
+	}()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch old = c.topics[name]; {
+	old := c.topics[name]
+	switch {
 	case c.open.Err() != nil:
-		return nil, nil, errClosed
-	case old != nil && old.shape == found:
-		return old, nil, nil
+		return nil, errClosed
+	case old != nil && !stale(old):
+		return old, nil
 	}
 	t = &topic{found, c.shared, semaphore.NewWeighted(allTurns)}
 	if old != nil {
 		// A kgo client keeps a topic's ID and limit for good. Purging the topic would restart
 		// its sequence numbers, and Kafka could then confirm new batches as repeats and drop them.
 		if t.producer, err = c.newProducer(func(string) int32 { return int32(found.limit) }); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	c.topics[name] = t
-	return t, old, nil
+	c.topics[name], retired = t, old
+	return t, nil
 }
 
 func (c *Client) retire(t *topic) {
