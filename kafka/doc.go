@@ -6,7 +6,8 @@
 // Delivery is at least once. A Publish is not atomic, and emits and dead letters are stored
 // before the offset is committed, so a crash can repeat them. Topics keep messages as Kafka is
 // configured to, whether or not a subscription has read them, and Kafka forgets a subscription
-// that has had no consumer for offsets.retention.minutes, which is a week by default.
+// that has had no consumer for offsets.retention.minutes, which is a week by default. It then
+// starts anew, so with Start Latest it skips its backlog.
 //
 // A partition belongs to one consumer at a time, so Shared and KeyShared can use as many consumers
 // as there are partitions; Workers has no such limit. Kafka stores one offset for each partition,
