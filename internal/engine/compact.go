@@ -14,6 +14,9 @@ import (
 	"github.com/brock/brock/internal/store"
 )
 
+// chunksPerPut is how many survivor chunks go to the store together, while nobody else is committing.
+const chunksPerPut = 8
+
 var errNewReader = errors.New("a reader arrived that needs a forgotten tombstone")
 
 // CompactionResult counts what a run read and what survived it.
@@ -31,7 +34,8 @@ type compaction struct {
 	meter *progress.Meter
 
 	old, next state.Survivors
-	chunk     record.Chunk // being filled
+	chunks    []store.StreamChunk // not yet stored; the last is being filled
+	commits   int64               // the engine's count, when last looked at
 }
 
 // Compact replaces the topic's survivors, in one commit for all partitions.
@@ -118,7 +122,7 @@ func (t Topic) planCompaction(forget bool) (runs []*compaction, err error) {
 	}
 	policy := t.e.state.Config(t.state).Compaction
 	for _, l := range t.state.Partitions {
-		c := &compaction{e: t.e, log: l, policy: policy, old: l.Survivors, next: l.Survivors, chunk: record.Chunk{From: 1}}
+		c := &compaction{e: t.e, log: l, policy: policy, old: l.Survivors, next: l.Survivors, commits: t.e.commits.Count}
 		if l.Head > l.Survivors.Horizon || l.Survivors.Tombstones > 0 {
 			c.next = state.Survivors{Stream: t.e.state.LastID + 1, Horizon: l.Head, HorizonBytes: l.Bytes, Forgotten: c.old.Forgotten}
 			t.e.write(&state.ReserveStream{ID: c.next.Stream})
@@ -184,28 +188,44 @@ func (c *compaction) run(ctx context.Context) (scanned int64, err error) {
 		return 0, err
 	}
 	c.meter.Add(unreported + c.input)
-	if c.chunk.Len() == 0 {
+	if len(c.chunks) == 0 {
 		c.next.Stream = 0
 		return scanned, nil
 	}
-	c.chunk.Last = c.next.Horizon
+	c.chunks[len(c.chunks)-1].Last = c.next.Horizon
 	return scanned, c.put(ctx)
 }
 
 func (c *compaction) keep(ctx context.Context, r record.Record, head record.Head) error {
-	if !c.chunk.Fits(len(r.Body)) {
-		if err := c.put(ctx); err != nil {
-			return err
-		}
-		c.chunk = c.chunk.Next(c.next.Totals)
+	if len(c.chunks) == 0 {
+		c.chunks = append(c.chunks, store.StreamChunk{Stream: c.next.Stream, Chunk: record.Chunk{From: 1}})
 	}
-	c.chunk.Add(r)
+	if last := &c.chunks[len(c.chunks)-1]; !last.Fits(len(r.Body)) {
+		next := store.StreamChunk{Stream: c.next.Stream, Chunk: last.Next(c.next.Totals)}
+		if len(c.chunks) == chunksPerPut || last.Size() > 2*record.ChunkSize || c.contended() {
+			if err := c.put(ctx); err != nil {
+				return err
+			}
+		}
+		c.chunks = append(c.chunks, next)
+	}
+	c.chunks[len(c.chunks)-1].Add(r)
 	c.next.Add(r, head)
 	return nil
 }
 
-// put stores one chunk, and no more, because a publisher's sync waits for whatever the disk is writing.
+// contended takes the lock, and reports whether anyone has committed since the last call.
+// A publisher's sync waits for whatever the disk is writing, so writes should then be small.
+func (c *compaction) contended() bool {
+	c.e.mu.Lock()
+	defer c.e.unlock()
+	before := c.commits
+	c.commits = c.e.commits.Count
+	return c.commits != before
+}
+
 func (c *compaction) put(ctx context.Context) error {
-	chunks := []store.StreamChunk{{Stream: c.next.Stream, Chunk: c.chunk}}
+	chunks := c.chunks
+	c.chunks = nil
 	return c.e.inStore(ctx, func() error { return c.e.store.Put(chunks) })
 }
