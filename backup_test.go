@@ -74,6 +74,7 @@ func TestBackupKeepsEverything(t *testing.T) {
 		must(s.topic("orders").Redrive(s.ctx, "billing", s.wantLetters("billing", "dead", "redriven")[1].ID))
 
 		r := restored(t, s.backup())
+		s.reopen() // since some statistics count from Open
 		wantEqual(t, "stats", r.Stats().Topics, s.Stats().Topics)
 		wantEqual(t, "namespaces", r.Namespaces(), s.Namespaces())
 		for _, topic := range s.topicNames() {
