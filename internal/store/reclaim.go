@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -19,6 +20,8 @@ const (
 	reclaimSoonAt = 1 << 20
 	// slack is the space that a store may take beyond twice what it holds: mostly the value log being written.
 	slack = 64 << 20
+	// mergeTries is how many merges one reclaim spends on deleted keys that linger.
+	mergeTries = 3
 )
 
 // BeginReclaim reports whether enough has been deleted to give space back, and if
@@ -38,8 +41,25 @@ func (s *Store) BeginReclaim() (bool, error) {
 			return false, err
 		}
 	}
+	// A merge keeps whatever an open read could see, and Badger hears late that a read has
+	// ended. What is kept stays counted as deleted, for another merge now or the next reclaim.
+	for range mergeTries {
+		lingering, err := s.dropDeleted()
+		if errors.Is(err, errPostponed) {
+			break
+		}
+		if s.deleted, s.reclaiming = lingering, err == nil; err != nil || lingering < reclaimSoonAt {
+			return s.reclaiming, err
+		}
+	}
+	return s.reclaiming, nil
+}
+
+// dropDeleted flushes and merges every table, and returns the size of the deleted values that are still in them.
+func (s *Store) dropDeleted() (lingering int64, err error) {
 	sentinel := key{kind: kindSentinel}
-	err := s.write(StepMerge, func(w *writer) {
+	err = s.write(StepMerge, func(w *writer) {
+		w.delete(key{kind: kindChunk}.bytes()) // below all others, so that the flushed table overlaps every one
 		w.delete(padding.bytes())
 		w.set(sentinel, func(b []byte) []byte { return b })
 	})
@@ -48,11 +68,25 @@ func (s *Store) BeginReclaim() (bool, error) {
 			return firstError(func() error { return s.db.DropPrefix(sentinel.bytes()) }, func() error { return s.db.Flatten(1) })
 		})
 	}
-	if errors.Is(err, errPostponed) {
-		return s.reclaiming, nil
+	if err != nil {
+		return 0, err
 	}
-	s.deleted, s.reclaiming = 0, err == nil
-	return s.reclaiming, err
+	err = s.guard(func() error {
+		return s.db.View(func(txn *badger.Txn) error {
+			it := txn.NewIterator(badger.IteratorOptions{AllVersions: true})
+			defer it.Close()
+			var previous []byte
+			for it.Rewind(); it.Valid(); it.Next() {
+				// A key's newest version comes first, so any other is dead.
+				if bytes.Equal(it.Item().Key(), previous) {
+					lingering += it.Item().EstimatedSize()
+				}
+				previous = it.Item().KeyCopy(previous)
+			}
+			return nil
+		})
+	})
+	return lingering, err
 }
 
 // short reports whether publishes are being refused, or nearly so.
