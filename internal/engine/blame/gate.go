@@ -2,6 +2,7 @@ package blame
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/engine/commit"
@@ -25,9 +26,9 @@ type gate struct {
 
 	holder    *Pass // whose turn it is
 	turnBegan time.Time
-	turns     uint32 // how many have been given
-	queued    int    // how many suspects wait for one
-	running   int    // how many handlers have been let in, and have not left
+	turns     uint32     // how many have been given
+	queue     []*suspect // those who wait for one, in the order of their claims
+	running   int        // how many handlers have been let in, and have not left
 	changed   commit.Signal
 }
 
@@ -85,7 +86,7 @@ func (g *gate) heldUntil() time.Time {
 		return g.holdEnd()
 	case g.first != nil && g.first.entry.isSlow():
 		return time.Time{}
-	case g.queued > 0:
+	case len(g.queue) > 0:
 		return g.holdEnd()
 	case g.first != nil:
 		return g.opened.Add(grace)
@@ -98,6 +99,8 @@ func (g *gate) queuedUntil(s *suspect) time.Time {
 	switch {
 	case g.holder == nil && g.first != nil && g.first != s:
 		return g.opened.Add(grace)
+	case g.holder == nil && g.first == nil && g.queue[0] != s:
+		return time.Now().Add(grace) // the one ahead is awake, and says when it has taken its turn
 	case g.holder == nil:
 		return time.Time{}
 	case g.mustOutwait(s):
@@ -113,9 +116,12 @@ func (g *gate) mustOutwait(s *suspect) bool {
 
 // awaitTurn lets go of the lock until a suspect has its turn, or may run without one, or ctx ends.
 func (g *gate) awaitTurn(ctx context.Context, tx *commit.Tx, p *Pass) {
-	g.queued++
+	place, _ := slices.BinarySearchFunc(g.queue, p.suspect, compareClaims)
+	g.queue = slices.Insert(g.queue, place, p.suspect)
 	g.await(ctx, tx, func() time.Time { return g.queuedUntil(p.suspect) })
-	g.queued--
+	place = slices.Index(g.queue, p.suspect)
+	g.queue = slices.Delete(g.queue, place, place+1)
+	g.changed.Broadcast(tx) // the rest of the queue, and those who were held for it, look again
 	if ctx.Err() != nil || g.holder != nil && !g.mustOutwait(p.suspect) {
 		return
 	}
@@ -125,7 +131,6 @@ func (g *gate) awaitTurn(ctx context.Context, tx *commit.Tx, p *Pass) {
 	g.turns++
 	p.turn = g.turns
 	if p.suspect.entry.isSlow() {
-		g.changed.Broadcast(tx) // those who were held for the queue can go
 		return
 	}
 

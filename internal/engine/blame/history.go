@@ -1,6 +1,7 @@
 package blame
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -95,13 +96,30 @@ func weigh(left []entry) (suspects []entry, running map[message]bool) {
 		suspects[i].turn = 0
 	}
 
+	var fresh []entry
 	for _, e := range left {
 		if !suspected[e.message] {
 			suspected[e.message] = true // a message that has timed out can be running twice
-			suspects = append(suspects, entry{e.message, history{deaths: 1}})
+			fresh = append(fresh, entry{e.message, history{deaths: 1}})
 		}
 	}
-	return suspects, running
+	sortByLikelihood(fresh)
+	return append(suspects, fresh...), running
+}
+
+// sortByLikelihood puts the oldest suspect of each lane first, then the second oldest of each, and so on.
+// A message that kills is never acked, so it becomes its lane's oldest. Only the first turns fit in the hold.
+func sortByLikelihood(suspects []entry) {
+	slices.SortFunc(suspects, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.sub, b.sub), cmp.Compare(a.pos.Lane, b.pos.Lane), cmp.Compare(a.pos.Seq, b.pos.Seq))
+	})
+	older := map[message]int{} // how many suspects its lane has before each
+	for i := 1; i < len(suspects); i++ {
+		if before, s := suspects[i-1], suspects[i]; before.sub == s.sub && before.pos.Lane == s.pos.Lane {
+			older[s.message] = older[before.message] + 1
+		}
+	}
+	slices.SortStableFunc(suspects, func(a, b entry) int { return cmp.Compare(older[a.message], older[b.message]) })
 }
 
 // judgeTurn follows a death in the suspect's turn. The numbers of those running include it.

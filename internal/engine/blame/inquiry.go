@@ -1,6 +1,7 @@
 package blame
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -33,10 +34,13 @@ type Inquiry struct {
 type suspect struct {
 	sub   *state.Subscription
 	entry entry // as it was at Open
+	claim int   // its place in Inquiry.suspects
 
 	mu   sync.Mutex // guards slot, which is written without the engine's lock
 	slot *Slot      // nil once the suspect is cleared
 }
+
+func compareClaims(a, b *suspect) int { return cmp.Compare(a.claim, b.claim) }
 
 // New returns an Inquiry with no suspects, and touches no file.
 func New(db *commit.DB) *Inquiry {
@@ -97,6 +101,7 @@ func awaiting(tx *commit.Tx, m message) *state.Subscription {
 }
 
 func (q *Inquiry) add(s *suspect) {
+	s.claim = len(q.suspects)
 	q.suspects = append(q.suspects, s)
 	if q.bySub[s.sub] == nil {
 		q.bySub[s.sub] = map[cursor.Pos]*suspect{}
