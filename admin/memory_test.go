@@ -40,14 +40,6 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-func allocatedBy(f func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	f()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
-}
-
 // A watchedResponse calls a function before each write, and keeps what is written.
 type watchedResponse struct {
 	*httptest.ResponseRecorder
@@ -155,7 +147,7 @@ func TestARequestIsRefusedAsSoonAsItPassesALimit(t *testing.T) {
 		{"seek?topic=orders&subscription=billing", `{"partitions":[` + strings.Repeat(`0,`, 2_000_000) + `0]}`, "items", 413, 24},
 	} {
 		r := signed("POST", "/api/"+c.target, c.body)
-		allocated := allocatedBy(func() { wantAnswer(t, s.handler, r, c.status, c.cause) })
+		allocated := testkit.AllocatedBy(func() { wantAnswer(t, s.handler, r, c.status, c.cause) })
 		t.Logf("%s: %d MiB allocated for a body of %d MiB", c.cause, allocated>>20, len(c.body)>>20)
 		if allocated > c.allowedMiB<<20 {
 			t.Errorf("refusing for %q allocated %d MiB, want at most %d", c.cause, allocated>>20, c.allowedMiB)

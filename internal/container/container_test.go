@@ -107,7 +107,7 @@ func TestBadFilesAreRefusedInLittleMemory(t *testing.T) {
 		{fileHeader(`"int"`, Snappy) + fileBlock(1, "\x01\x00acrc!"), fault.ErrInvalid, "checksum is wrong"},
 		{fileHeader(`"int"`, Snappy) + fileBlock(1, "a"), fault.ErrInvalid, "no checksum"},
 	} {
-		used := allocatedBy(func() {
+		used := testkit.AllocatedBy(func() {
 			_, err := readPayloads(strings.NewReader(c.file))
 			testkit.WantError(t, err, c.kind, c.cause)
 		})

@@ -99,7 +99,7 @@ func TestXZTakesOnlyTheDictionaryThatItNeeds(t *testing.T) {
 	want := seqOutput()
 	plain := xzStream(xz.WriterConfig{CheckSum: xz.CRC32}, want)
 	stored := xzStream(xz.WriterConfig{NoCheckSum: true}, "") + plain + "\x00\x00\x00\x00" + withLargestDictionary(plain)
-	used := allocatedBy(func() {
+	used := testkit.AllocatedBy(func() {
 		if got, err := readBlock(xzName, stored, 2*len(want)); err != nil || got != want+want {
 			t.Errorf("read %d bytes, %v", len(got), err)
 		}
@@ -111,7 +111,7 @@ func TestXZTakesOnlyTheDictionaryThatItNeeds(t *testing.T) {
 
 func TestASmallZstandardBlockTakesNoWindow(t *testing.T) {
 	stored, size := fixture("seq-22.zst"), len(seqOutput())
-	if used := allocatedBy(func() { testkit.Must(readBlock(Zstandard, stored, size)) }); used > 4<<20 {
+	if used := testkit.AllocatedBy(func() { testkit.Must(readBlock(Zstandard, stored, size)) }); used > 4<<20 {
 		t.Errorf("allocated %d bytes", used)
 	}
 }
@@ -125,7 +125,7 @@ func TestBlocksPastALimitAreRefusedInLittleMemory(t *testing.T) {
 		{Zstandard, fixture("zeros.zst"), "64 MiB"},
 		{Zstandard, "\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00", "window passes the limit of 128 MiB"},
 	} {
-		used := allocatedBy(func() {
+		used := testkit.AllocatedBy(func() {
 			_, err := readBlock(c.compression, c.stored, 1)
 			testkit.WantError(t, err, fault.ErrTooLarge, c.cause)
 		})

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"github.com/brock/brock/internal/schema"
@@ -68,13 +67,4 @@ func writePayloads(t *testing.T, avsc, compression string, payloads []string) []
 	}
 	testkit.Check(t, w.Flush())
 	return file.Bytes()
-}
-
-// allocatedBy counts the whole process's allocations, so its callers must not be parallel.
-func allocatedBy(f func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	f()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
 }

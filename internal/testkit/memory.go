@@ -3,6 +3,7 @@ package testkit
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"testing"
@@ -39,4 +40,13 @@ func StatusMB(field string) (kB float64) {
 	_, rest, _ := strings.Cut(string(status), field+":")
 	_, _ = fmt.Sscan(rest, &kB)
 	return kB * 1024 / 1e6
+}
+
+// AllocatedBy counts the whole process's allocations while f runs, so its callers must not be parallel.
+func AllocatedBy(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
 }

@@ -1,15 +1,12 @@
 package conformance_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,32 +14,15 @@ import (
 	js "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/testkit"
 	"github.com/brock/brock/jetstream"
 )
-
-// natsWarnings collects what a client logs.
-type natsWarnings struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (n *natsWarnings) Write(line []byte) (int, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.text.Write(line)
-}
-
-func (n *natsWarnings) count(phrase string) int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return strings.Count(n.text.String(), phrase)
-}
 
 // A natsSite is a single server that was started from a config file, and a client of it.
 type natsSite struct {
 	*world
 	servers  *natsServers
-	warnings *natsWarnings
+	warnings *testkit.LogBook
 	bare     js.JetStream
 	// configure rewrites the config file.
 	configure func(settings string)
@@ -53,7 +33,7 @@ func newNATSSite(t *testing.T, jetStream, settings string, opts jetstream.Option
 	t.Helper()
 	dir := t.TempDir()
 	file := filepath.Join(dir, "nats.conf")
-	site := &natsSite{warnings: new(natsWarnings)}
+	site := &natsSite{warnings: new(testkit.LogBook)}
 	site.configure = func(settings string) {
 		text := fmt.Sprintf("listen: \"127.0.0.1:-1\"\njetstream {store_dir: %q\n%s}\n%s", dir, jetStream, settings)
 		must(0, os.WriteFile(file, []byte(text), 0o600))
@@ -62,7 +42,7 @@ func newNATSSite(t *testing.T, jetStream, settings string, opts jetstream.Option
 	serverOpts := must(server.ProcessConfigFile(file))
 	serverOpts.NoLog, serverOpts.NoSigs = true, true
 	site.servers = startNATS(t, serverOpts)
-	opts.Logger = slog.New(slog.NewTextHandler(site.warnings, nil))
+	opts.Logger = site.warnings.Logger()
 	site.world = newWorld(t, site.servers.system(opts), 1)
 	site.bare = site.servers.bare(t)
 	return site
@@ -106,7 +86,7 @@ func TestJetStreamGivesStreamsARequiredSize(t *testing.T) {
 		s := newNATSSite(t, "", natsAccount("max_bytes_required: true, "+limits), jetstream.Options{})
 		s.exercise()
 		want(s.world, limits, s.stream("t").CachedInfo().Config.MaxBytes, size)
-		want(s.world, "warnings", s.warnings.count(fmt.Sprint("bytes=", size)), 1)
+		want(s.world, "warnings", s.warnings.Count(fmt.Sprint("bytes=", size)), 1)
 	}
 }
 
@@ -127,7 +107,7 @@ func TestJetStreamFitsAShortDuplicateWindow(t *testing.T) {
 	s := newNATSSite(t, `limits {duplicate_window: "5m"}`, "", jetstream.Options{})
 	s.exercise()
 	want(s.world, "window", s.stream("t").CachedInfo().Config.Duplicates, 5*time.Minute)
-	want(s.world, "warnings", s.warnings.count("window=5m0s"), 1)
+	want(s.world, "warnings", s.warnings.Count("window=5m0s"), 1)
 	once := brock.Message{DedupKey: "d"}
 	want(s.world, "a duplicate's ID", s.publish("t", once), s.publish("t", once))
 }
@@ -146,7 +126,7 @@ func TestJetStreamFitsALimitOnUnackedMessages(t *testing.T) {
 			stream := s.create("t", js.StreamConfig{ConsumerLimits: js.StreamConsumerLimits{MaxAckPending: limits.stream}})
 			s.exercise()
 			want(s.world, "limit", must(stream.Consumer(s.ctx, "s")).CachedInfo().Config.MaxAckPending, 5)
-			want(s.world, "warnings", s.warnings.count("limit=5\n"), 1)
+			want(s.world, "warnings", s.warnings.Count("limit=5\n"), 1)
 
 			all := newTally(100)
 			s.publish("t", numbered(0, 100, 1)...)
@@ -196,7 +176,7 @@ func TestJetStreamSurvivesALoweredMaxPayload(t *testing.T) {
 			r.expect("later")
 			want(s.world, "followed", await(s.world, followed), "later")
 			s.wantError(errorOf(s.over(s.servers.link(), jetstream.Options{}).client.Subscriber(s.ctx, cfg)), brock.ErrBusy, "Exclusive")
-			want(s.world, "warnings", s.warnings.count("lowered its max_payload"), 1)
+			want(s.world, "warnings", s.warnings.Count("lowered its max_payload"), 1)
 		})
 	}
 }
@@ -316,8 +296,8 @@ func TestJetStreamCountsWhatATopicDrops(t *testing.T) {
 				r.stop()
 				want(s.world, "gap", s.client.(*jetstream.Client).Stats().Gap, test.lost)
 			}
-			want(s.world, "warnings", s.warnings.count("has lost messages"), int(min(test.lost, 1)))
-			want(s.world, "warnings with the figure", s.warnings.count(fmt.Sprint("messages=", test.lost)), int(min(test.lost, 1)))
+			want(s.world, "warnings", s.warnings.Count("has lost messages"), int(min(test.lost, 1)))
+			want(s.world, "warnings with the figure", s.warnings.Count(fmt.Sprint("messages=", test.lost)), int(min(test.lost, 1)))
 		})
 	}
 }

@@ -158,8 +158,8 @@ func TestReadOnlyBesideAWriterThatMovesAndRemovesMessages(t *testing.T) {
 	testkit.Check(t, s.Close())
 	logs := testkit.Must(filepath.Glob(filepath.Join(s.Path, "badger", "*.vlog")))
 
-	var book logBook
-	r := openAt(t, s.Path, brock.Options{ReadOnly: true, Logger: book.logger()})
+	var book testkit.LogBook
+	r := openAt(t, s.Path, brock.Options{ReadOnly: true, Logger: book.Logger()})
 	s.Open()
 	s.Publish("kept", "three")
 	testkit.Check(t, s.DeleteTopic(s.Ctx, "doomed"))
@@ -180,7 +180,7 @@ func TestReadOnlyBesideAWriterThatMovesAndRemovesMessages(t *testing.T) {
 		}
 	}
 	r.Stats()
-	testkit.WantEqual(t, "warnings", book.count("level=WARN"), 1)
+	testkit.WantEqual(t, "warnings", book.Count("level=WARN"), 1)
 }
 
 func TestReadersNeverKeepAWriterOutOrSeeHalfOfItsWork(t *testing.T) {
@@ -250,12 +250,12 @@ func TestReadOnlyAndMustExistCreateNoStore(t *testing.T) {
 func TestLockWait(t *testing.T) {
 	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
 		testkit.WantError(t, testkit.ErrorOf(brock.Open(s.Path, brock.Options{LockWait: -2})), brock.ErrInvalid, "LockWait")
-		var book logBook
+		var book testkit.LogBook
 		began := time.Now()
-		_, err := brock.Open(s.Path, brock.Options{LockWait: time.Second, Logger: book.logger()})
+		_, err := brock.Open(s.Path, brock.Options{LockWait: time.Second, Logger: book.Logger()})
 		testkit.WantError(t, err, brock.ErrLocked, "this process", "waited 1s")
 		testkit.WantEqual(t, "the wait", time.Since(began), time.Second)
-		testkit.WantEqual(t, "warnings", book.count("waiting for the store"), 1)
+		testkit.WantEqual(t, "warnings", book.Count("waiting for the store"), 1)
 
 		opened := testkit.InBackground(func() error {
 			log, err := brock.Open(s.Path, brock.Options{LockWait: brock.Unlimited, Logger: quiet})
