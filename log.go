@@ -8,7 +8,7 @@ import (
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/fault"
-	"github.com/brock/brock/internal/inject"
+	"github.com/brock/brock/internal/state"
 )
 
 // Publisher is all that service code needs in order to publish. [*Topic] and [*Producer] implement it.
@@ -27,7 +27,7 @@ type Subscriber interface {
 // zero means the default, and other negative values are [ErrInvalid].
 const Unlimited = fault.Unlimited
 
-// Options configures a [Log]. They are not stored, and may differ from one Open to the next.
+// Options configures a [Log]. They may differ from one Open to the next.
 type Options struct {
 	// Tenant completes the names that have none. The default is "public".
 	Tenant string
@@ -49,6 +49,13 @@ type Options struct {
 	// are past their threshold. The default is one minute. [Unlimited] leaves both
 	// to [Log.Reap] and [Topic.Compact].
 	MaintenanceInterval time.Duration
+
+	// DefaultTopic is the config of the topics that have none of their own or of their namespace.
+	// Its Partitions applies to the topics created from now on. Dead-letter topics inherit nothing.
+	//
+	// The store remembers it, for the brock command and for a ReadOnly Log that gives none. If a later Open turns
+	// Compaction off, the topics that hold messages keep the old config as their own, and a warning is logged.
+	DefaultTopic TopicConfig
 
 	// LockWait is how long Open waits for the store's holder to close it. It logs once
 	// that it is waiting. The default is not to wait. It may be [Unlimited].
@@ -85,12 +92,19 @@ type Log struct{ engine *engine.Engine }
 //
 // If root writes to another user's store, the files that it makes lock that user out,
 // and Open warns of that. Open it read-only, or as that user.
-func Open(dir string, opts Options) (*Log, error) { return open(dir, opts, inject.Hooks{}) }
+func Open(dir string, opts Options) (*Log, error) { return open(dir, opts.internal()) }
 
-func init() { inject.Open = open }
+func open(dir string, opts engine.Options) (*Log, error) {
+	e, err := engine.Open(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Log{e}, nil
+}
 
-func open(dir string, opts Options, hooks inject.Hooks) (*Log, error) {
-	e, err := engine.Open(dir, engine.Options{
+func (opts Options) internal() engine.Options {
+	return engine.Options{
+		DefaultTopic:        opts.DefaultTopic.internal(),
 		Tenant:              opts.Tenant,
 		NoSync:              opts.NoSync,
 		NoAutoCreate:        opts.NoAutoCreate,
@@ -100,12 +114,7 @@ func open(dir string, opts Options, hooks inject.Hooks) (*Log, error) {
 		MustExist:           opts.MustExist,
 		ReadOnly:            opts.ReadOnly,
 		Logger:              opts.Logger,
-		Hooks:               hooks,
-	})
-	if err != nil {
-		return nil, err
 	}
-	return &Log{e}, nil
 }
 
 // Dir returns the absolute path of the store's directory.
@@ -120,6 +129,7 @@ func (l *Log) Options() Options {
 		NoAutoCreate:        o.NoAutoCreate,
 		MaxMessageBytes:     o.MaxMessageBytes,
 		MaintenanceInterval: o.MaintenanceInterval,
+		DefaultTopic:        newTopicConfig(o.DefaultTopic),
 		LockWait:            o.LockWait,
 		MustExist:           o.MustExist,
 		ReadOnly:            o.ReadOnly,
@@ -139,9 +149,23 @@ func (l *Log) LookupTopic(ctx context.Context, name string) (*Topic, error) {
 }
 
 // ConfigureTopic stores a topic's config, and creates the topic if need be. It
-// replaces all of the last config, or of the namespace's.
+// replaces all of the last config, or of the inherited one. [Log.UpdateTopic] changes a part.
 func (l *Log) ConfigureTopic(ctx context.Context, name string, cfg TopicConfig) (*Topic, error) {
 	return l.handleOf(l.engine.Catalog.ConfigureTopic(ctx, name, cfg.internal()))
+}
+
+// UpdateTopic changes some of a topic's settings and keeps the rest, atomically. change gets the config in
+// force, and the result becomes the topic's own. If someone else changes the config meanwhile, change is
+// called again on theirs. A missing topic is created, unless [Options.NoAutoCreate] is set.
+func (l *Log) UpdateTopic(ctx context.Context, name string, change func(*TopicConfig)) (*Topic, error) {
+	if change == nil {
+		return nil, fault.New(fault.ErrInvalid, "the function that is to change the config is nil")
+	}
+	return l.handleOf(l.engine.Catalog.UpdateTopic(ctx, name, func(current state.TopicConfig) state.TopicConfig {
+		cfg := newTopicConfig(current)
+		change(&cfg)
+		return cfg.internal()
+	}))
 }
 
 // ConfigureNamespace stores the config that a namespace's topics follow until

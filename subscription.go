@@ -174,11 +174,15 @@ type Delivery struct {
 	emitted []Emission
 }
 
-// Emission is a message that a handler has emitted.
+// Emission is a message with its topic: one that a handler has emitted, or one for [Log.Publish].
 type Emission struct {
-	// Topic is as it was given to Emit.
+	// Topic is the name as it was given.
 	Topic string
 	Message
+}
+
+func (e Emission) internal() ingest.Emission {
+	return ingest.Emission{Topic: e.Topic, Message: e.Message.internal()}
 }
 
 // Emit copies messages, to be published in the same commit as this delivery's
@@ -212,9 +216,7 @@ func (d *Delivery) internal() dispatch.Handled {
 	if d == nil {
 		return dispatch.Handled{}
 	}
-	return dispatch.Handled{Delivery: d.handle, Emissions: convert(d.emitted, func(e Emission) ingest.Emission {
-		return ingest.Emission{Topic: e.Topic, Message: e.internal()}
-	})}
+	return dispatch.Handled{Delivery: d.handle, Emissions: convert(d.emitted, Emission.internal)}
 }
 
 // Subscription is one consumer attached to a named cursor. Consume with [Subscription.Run],

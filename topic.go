@@ -79,7 +79,7 @@ func (r *Record) fill(from *reader.Record) {
 // TopicConfig is a topic's stored settings.
 type TopicConfig struct {
 	// Partitions is fixed when the topic is created; asking for another count is
-	// [ErrInvalid]. Zero means the existing count, or the namespace's, or one. The
+	// [ErrInvalid]. Zero means the existing count, or the inherited one, or one. The
 	// limit is 256. A key always goes to the same partition, by Pulsar's hash, and
 	// messages with no key take turns.
 	Partitions int
@@ -128,72 +128,9 @@ func (l *Log) handleOf(t *state.Topic, err error) (*Topic, error) {
 // Name returns the full name: tenant/namespace/topic.
 func (t *Topic) Name() string { return t.state.Name }
 
-// Config returns the config in force: the topic's own, or its namespace's. It has
-// the real number of partitions, and otherwise zero where the default applies.
+// Config returns the config in force: the topic's own, its namespace's, or [Options.DefaultTopic].
+// It has the real number of partitions, and otherwise zero where the default applies.
 func (t *Topic) Config() TopicConfig { return newTopicConfig(t.engine.Catalog.Config(t.state)) }
-
-// Publish stores all of the messages or none, and returns their IDs once they
-// are durable. Nobody sees them before that. Calls that overlap share one sync.
-// A duplicate, by its DedupKey, gets the ID of the first. On a topic with a
-// schema, a payload that does not fit it exactly is [ErrSchema].
-//
-// One call takes up to 100,000 messages and 32 MiB; past a limit it returns
-// [ErrTooLarge], and at the topic's cap [ErrBacklogFull]. While an exclusive
-// [Producer] is open it returns [ErrBusy], and on a full disk [ErrDiskFull].
-//
-// If ctx ends or the disk fails, the messages may still have been stored. A ctx
-// with no deadline may not be heeded until the sync under way has ended. Whatever
-// Publish returns, the caller may then reuse its buffers.
-func (t *Topic) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
-	return t.publish(ctx, nil, msgs)
-}
-
-func (t *Topic) publish(ctx context.Context, p *ingest.Producer, msgs []Message) ([]ID, error) {
-	ids := make([]ID, len(msgs))
-	err := t.engine.Intake.Publish(ctx, t.state, p, len(msgs),
-		func(i int) ingest.Message { return msgs[i].internal() },
-		func(i int, id record.ID) { ids[i] = ID(id) })
-	if err != nil {
-		return nil, err
-	}
-	return ids, nil
-}
-
-// ProducerConfig configures a [Producer].
-type ProducerConfig struct {
-	// Name is required, follows the rules for a part of a topic's name, and must
-	// be unique among the topic's open producers.
-	Name string
-	// Exclusive needs the topic to have no other producer open, and then keeps out
-	// every other producer, Publish and Emit. Dead letters still get in.
-	Exclusive bool
-}
-
-// Producer is a publisher whose name is stored on each of its records.
-type Producer struct {
-	topic *Topic
-	claim *ingest.Producer
-}
-
-// Producer opens a producer, which holds its name until it or the Log is closed. A clash is [ErrBusy].
-func (t *Topic) Producer(ctx context.Context, cfg ProducerConfig) (*Producer, error) {
-	p, err := t.engine.Intake.OpenProducer(ctx, t.state, cfg.Name, cfg.Exclusive)
-	if err != nil {
-		return nil, err
-	}
-	return &Producer{t, p}, nil
-}
-
-// Publish is [Topic.Publish] under the producer's name.
-func (p *Producer) Publish(ctx context.Context, msgs ...Message) ([]ID, error) {
-	return p.topic.publish(ctx, p.claim, msgs)
-}
-
-// Close frees the name. It may be called again.
-func (p *Producer) Close() error {
-	p.topic.engine.Intake.CloseProducer(p.claim)
-	return nil
-}
 
 // Peek returns the last n messages by publish time, oldest first. It moves no subscription.
 // It holds them all in memory, which [Topic.Last] does not.

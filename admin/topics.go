@@ -62,7 +62,11 @@ func (s *server) topic(c *call) error {
 		return err
 	}
 	full, err := name.Topic(c.query.Get("topic"), s.log.Options().Tenant, "")
-	cfg, kind := s.log.Namespaces()[name.NamespaceOf(full)], retain.Plain
+	cfg, hasNamespace := s.log.Namespaces()[name.NamespaceOf(full)]
+	if !hasNamespace {
+		cfg = s.log.Options().DefaultTopic
+	}
+	kind := retain.Plain
 	if cfg.Compaction.Enabled {
 		kind = retain.Compacted
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/bridge"
 )
 
 const (
@@ -158,7 +159,7 @@ func openUnlessServed(ctx context.Context, dir string, opts brock.Options) (*bro
 				return nil, err
 			}
 		}
-		log, err := brock.Open(dir, opts)
+		log, err := openAsGuest(dir, opts)
 		if !errors.Is(err, brock.ErrLocked) {
 			return log, err
 		}
@@ -200,4 +201,9 @@ func (a *app) remote(server string) (*api.Client, error) {
 func httpURL(text string) (*url.URL, bool) {
 	u, err := url.Parse(text)
 	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+}
+
+// openAsGuest is brock.Open that goes by the DefaultTopic of the service that owns the store.
+func openAsGuest(dir string, opts brock.Options) (*brock.Log, error) {
+	return bridge.OpenAsGuest.(func(string, brock.Options) (*brock.Log, error))(dir, opts)
 }

@@ -78,6 +78,11 @@ func Open(path string, opts Options) (*Engine, error) {
 	}
 	db.Start(observer{e.Reader, e.Keys, e.Intake, e.Dispatcher})
 	tx := db.Lock()
+	keepsDefault := opts.KeepDefaultTopic || opts.ReadOnly && opts.DefaultTopic == state.TopicConfig{}
+	if keepsDefault {
+		e.Options.DefaultTopic = tx.State().Default
+	}
+	e.Catalog.AdoptDefault(tx, e.Options.DefaultTopic)
 	e.Keys.Resume(tx)
 	now := time.Now()
 	for _, t := range tx.State().Topics {

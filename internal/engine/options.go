@@ -5,10 +5,12 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/brock/brock/internal/engine/catalog"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/inject"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/name"
+	"github.com/brock/brock/internal/state"
 )
 
 // Options configures an Engine. The root package documents the fields.
@@ -22,7 +24,11 @@ type Options struct {
 	MustExist           bool
 	ReadOnly            bool
 	Logger              *slog.Logger
+	DefaultTopic        state.TopicConfig
 	Hooks               inject.Hooks
+
+	// KeepDefaultTopic has the stored DefaultTopic stay in force.
+	KeepDefaultTopic bool
 }
 
 func (o Options) withDefaults() Options {
@@ -38,5 +44,6 @@ func (o Options) check() error {
 		fault.CheckLimit("MaxMessageBytes", o.MaxMessageBytes),
 		fault.CheckLimit("MaintenanceInterval", o.MaintenanceInterval),
 		fault.CheckLimit("LockWait", o.LockWait),
+		catalog.CheckDefault(o.DefaultTopic),
 	)
 }

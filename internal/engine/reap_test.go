@@ -47,7 +47,7 @@ func TestIdleReapReadsNoMessages(t *testing.T) {
 		message := func(int) ingest.Message {
 			return ingest.Message{Message: record.Message{Key: "k", Payload: []byte("v")}}
 		}
-		check(t, e.Intake.Publish(ctx, topic, nil, 1, message, func(int, record.ID) {}))
+		check(t, e.Intake.Publish(ctx, topic, nil, 1, message, func(int, ingest.Placement) {}))
 	}
 	check(t, e.Close())
 

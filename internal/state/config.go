@@ -45,14 +45,22 @@ func (cfg *TopicConfig) fields(c *codec.Codec) {
 	codec.Int(c, 5, &cfg.DedupWindow)
 }
 
-// Inherits reports whether the topic follows its namespace's config.
+// Inherits reports whether the topic follows its namespace's config, or the default one.
 func (t *Topic) Inherits() bool { return !t.HasOwn && !t.HoldsDeadLetters }
+
+// Inherited returns the config of a namespace's topics that have none of their own.
+func (s *State) Inherited(namespace string) TopicConfig {
+	if cfg, configured := s.Namespaces[namespace]; configured {
+		return cfg
+	}
+	return s.Default
+}
 
 // Config returns the config in force for a topic.
 func (s *State) Config(t *Topic) TopicConfig {
 	cfg := t.Own
 	if t.Inherits() {
-		cfg = s.Namespaces[name.NamespaceOf(t.Name)]
+		cfg = s.Inherited(name.NamespaceOf(t.Name))
 	}
 	cfg.Partitions = len(t.Partitions)
 	return cfg
@@ -60,7 +68,7 @@ func (s *State) Config(t *Topic) TopicConfig {
 
 // DefaultPartitions returns how many partitions a new topic gets if its own config does not say.
 func (s *State) DefaultPartitions(topic string) int {
-	inherited := s.Namespaces[name.NamespaceOf(topic)].Partitions
+	inherited := s.Inherited(name.NamespaceOf(topic)).Partitions
 	return min(max(inherited, 1), limit.Partitions)
 }
 

@@ -42,6 +42,17 @@ func (sec *namespaceSection) Fields(c *codec.Codec) { (*ConfigureNamespace)(sec)
 
 func (sec *namespaceSection) apply(s *State) bool { return (*ConfigureNamespace)(sec).apply(s) }
 
+// A defaultSection holds the default config, unless that is zero.
+type defaultSection ConfigureDefault
+
+var kindDefaultSection = declareSection[defaultSection](6 | codec.MustUnderstand)
+
+func (*defaultSection) kind() codec.Tag { return kindDefaultSection }
+
+func (sec *defaultSection) Fields(c *codec.Codec) { (*ConfigureDefault)(sec).Fields(c) }
+
+func (sec *defaultSection) apply(s *State) bool { return (*ConfigureDefault)(sec).apply(s) }
+
 // A topicSection holds a topic and its partitions. Its subscriptions follow it.
 type topicSection Topic
 

@@ -12,6 +12,9 @@ import (
 // A snapshot is sections. Each comes after the sections that it refers to, and endSection comes last.
 func (s *State) Snapshot() Piece {
 	var w snapshotWriter
+	if s.Default != (TopicConfig{}) {
+		w.add(&defaultSection{Config: s.Default})
+	}
 	for name, cfg := range s.Namespaces {
 		w.add(&namespaceSection{Name: name, Config: cfg})
 	}

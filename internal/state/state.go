@@ -22,6 +22,7 @@ type State struct {
 	LastID     uint64
 	Topics     map[string]*Topic // by full name
 	Namespaces map[string]TopicConfig
+	Default    TopicConfig // for the namespaces that have none
 
 	// The same by ID, which is how entries name them.
 	topics  map[uint64]*Topic

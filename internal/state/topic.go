@@ -101,6 +101,21 @@ func (e *ConfigureNamespace) apply(s *State) bool {
 	return true
 }
 
+// ConfigureDefault sets the config that topics inherit where their namespace has none.
+type ConfigureDefault struct{ Config TopicConfig }
+
+var kindConfigureDefault = declareEntry[ConfigureDefault](26 | codec.MustUnderstand)
+
+func (*ConfigureDefault) kind() codec.Tag { return kindConfigureDefault }
+
+// Fields codes e.
+func (e *ConfigureDefault) Fields(c *codec.Codec) { c.Struct(1, e.Config.fields) }
+
+func (e *ConfigureDefault) apply(s *State) bool {
+	s.Default = e.Config
+	return true
+}
+
 // DeleteTopic deletes a topic with its messages and subscriptions.
 type DeleteTopic struct{ Topic uint64 }
 

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"strings"
 
@@ -26,17 +27,64 @@ func (c *Catalog) ConfigureTopic(ctx context.Context, topic string, cfg state.To
 	if err := cmp.Or(err, checkConfig(cfg)); err != nil {
 		return nil, err
 	}
-	err = c.db.Update(ctx, func(tx *commit.Tx) error {
-		if existing := tx.State().Topics[full]; existing != nil {
-			if err := cmp.Or(checkPartitions(existing, cfg), checkCompaction(tx, existing, cfg)); err != nil {
-				return err
-			}
-		}
-		t = Ensure(tx, full, cfg.Partitions)
-		tx.Write(&state.ConfigureTopic{Topic: t.ID, Config: cfg})
-		return nil
+	err = c.db.Update(ctx, func(tx *commit.Tx) (err error) {
+		t, err = configure(tx, full, cfg)
+		return err
 	})
 	return t, err
+}
+
+var errConfigChanged = errors.New("the config has changed since it was read")
+
+// UpdateTopic is ConfigureTopic with what change makes of the config in force.
+// change is the user's code, so it runs without the lock, and again if the config has changed meanwhile.
+func (c *Catalog) UpdateTopic(ctx context.Context, topic string, change func(state.TopicConfig) state.TopicConfig) (t *state.Topic, err error) {
+	full, err := c.FullName(topic, "")
+	if err != nil {
+		return nil, err
+	}
+	for {
+		var before state.TopicConfig
+		err := c.db.View(ctx, func(tx *commit.Tx) error {
+			before = configByName(tx, full)
+			return c.CheckUsable(tx, full)
+		})
+		if err != nil {
+			return nil, err
+		}
+		after := change(before)
+		if err := checkConfig(after); err != nil {
+			return nil, err
+		}
+		err = c.db.Update(ctx, func(tx *commit.Tx) (err error) {
+			if configByName(tx, full) != before || c.CheckUsable(tx, full) != nil {
+				return errConfigChanged
+			}
+			t, err = configure(tx, full, after)
+			return err
+		})
+		if !errors.Is(err, errConfigChanged) {
+			return t, err
+		}
+	}
+}
+
+// configByName returns the config that a topic has, or would have if it were created now.
+func configByName(tx *commit.Tx, full string) state.TopicConfig {
+	cfg := tx.State().Config(OrDraft(tx, full))
+	cfg.Partitions = cmp.Or(cfg.Partitions, tx.State().DefaultPartitions(full))
+	return cfg
+}
+
+func configure(tx *commit.Tx, full string, cfg state.TopicConfig) (*state.Topic, error) {
+	if existing := tx.State().Topics[full]; existing != nil {
+		if err := cmp.Or(checkPartitions(existing, cfg), checkCompaction(tx, existing, cfg)); err != nil {
+			return nil, err
+		}
+	}
+	t := Ensure(tx, full, cfg.Partitions)
+	tx.Write(&state.ConfigureTopic{Topic: t.ID, Config: cfg})
+	return t, nil
 }
 
 // ConfigureNamespace sets the config of a namespace's topics that have none of their own.
@@ -81,7 +129,7 @@ func checkPartitions(t *state.Topic, cfg state.TopicConfig) error {
 func checkInheritors(tx *commit.Tx, namespace string, cfg state.TopicConfig) error {
 	// No dead-letter topic inherits, so only turning compaction off can be refused.
 	// That looks at every topic in one hold of the lock, as none may get a message in between.
-	turnsOff := tx.State().Namespaces[namespace].Compaction.Enabled && !cfg.Compaction.Enabled
+	turnsOff := tx.State().Inherited(namespace).Compaction.Enabled && !cfg.Compaction.Enabled
 	if !turnsOff {
 		return nil
 	}

@@ -17,6 +17,7 @@ type frame struct {
 	finished bool
 	err      error // set before done is broadcast
 	done     Signal
+	receipt  *Receipt // for the callers that do not wait, if there are any
 
 	callers int            // how many have waited for it
 	asleep  sync.WaitGroup // those of them that have not yet woken
@@ -35,4 +36,8 @@ func (f *frame) finish(tx *Tx, err error) {
 	f.finished = true
 	f.err = err
 	f.done.Broadcast(tx)
+	if f.receipt != nil {
+		f.receipt.finish(err)
+		f.receipt = nil
+	}
 }

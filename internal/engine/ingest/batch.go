@@ -26,10 +26,11 @@ type batch struct {
 
 // staged is one message of a batch.
 type staged struct {
+	index       int // among all the messages of its call
 	start, end  int // in batch.bodies
 	hasDedupKey bool
 	dedupKey    keyset.Key
-	id          record.ID // set by write
+	Placement   // set by write
 }
 
 // A batchPool keeps batches for their buffers. It needs no lock.
@@ -63,7 +64,7 @@ func (b *batch) fill(count int, message func(int) Message, p *Producer) error {
 		if p != nil {
 			m.Producer = p.name
 		}
-		if err := b.add(&m); err != nil {
+		if err := b.add(i, &m); err != nil {
 			return err
 		}
 	}
@@ -71,8 +72,7 @@ func (b *batch) fill(count int, message func(int) Message, p *Producer) error {
 }
 
 // add checks a message and copies it in.
-func (b *batch) add(m *Message) error {
-	index := len(b.messages)
+func (b *batch) add(index int, m *Message) error {
 	size, err := measure(index, m, b.maxMessageBytes)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (b *batch) add(m *Message) error {
 		return err
 	}
 
-	s := staged{start: len(b.bodies)}
+	s := staged{index: index, start: len(b.bodies)}
 	b.bodies = record.AppendBody(b.bodies, &m.Message)
 	s.end = len(b.bodies)
 	if s.end-s.start > limit.BodyBytes {

@@ -13,23 +13,23 @@ import (
 )
 
 // ErrTargetUnreadable marks an error from Stage that is the store's, and no fault of the message or its handler.
-var ErrTargetUnreadable = errors.New("read for the DedupKey of an Emit")
+var ErrTargetUnreadable = errors.New("in looking up the keys of messages that were to be stored")
 
-// An Emission is a message to be stored with an ack.
+// An Emission is a message and the topic that it is for.
 type Emission struct {
 	Topic string
 	Message
 }
 
-// Outputs is the emissions of one ack, ready to be written. The zero value has none.
+// Outputs is the emissions of one ack or one publish, ready to be written. The zero value has none.
 type Outputs struct {
 	intake  *Intake
-	source  *state.Topic
-	batches []*batch // one for each topic, in order of first use
+	source  *state.Topic // nil for a publish
+	batches []*batch     // one for each topic, in order of first use
 }
 
-// Stage checks and encodes what a handler of source has emitted. Free the result, whatever
-// the error. With fault.ErrDiskFull it is complete, but must not be written.
+// Stage checks and encodes what a handler of source has emitted, or with a nil source, what is published.
+// Free the result, whatever the error. With fault.ErrDiskFull it is complete, but must not be written.
 func (in *Intake) Stage(source *state.Topic, emissions []Emission) (Outputs, error) {
 	outs := Outputs{intake: in, source: source}
 	if len(emissions) == 0 {
@@ -38,12 +38,16 @@ func (in *Intake) Stage(source *state.Topic, emissions []Emission) (Outputs, err
 	if err := checkCount(len(emissions)); err != nil {
 		return outs, err
 	}
+	beside := ""
+	if source != nil {
+		beside = source.Name
+	}
 	byTopic := map[string]*batch{}
 	size := 0
 	for i := range emissions {
-		full, err := in.catalog.FullName(emissions[i].Topic, source.Name)
+		full, err := in.catalog.FullName(emissions[i].Topic, beside)
 		if err != nil {
-			return outs, fmt.Errorf("%w (in Emit)", err)
+			return outs, outs.explain(err)
 		}
 		b := byTopic[full]
 		if b == nil {
@@ -54,13 +58,13 @@ func (in *Intake) Stage(source *state.Topic, emissions []Emission) (Outputs, err
 
 		before := b.size
 		m := emissions[i].Message // a copy, as add sets its schema version
-		err = b.add(&m)
+		err = b.add(i, &m)
 		if err == nil {
 			size += b.size - before
 			err = checkSize(size)
 		}
 		if err != nil {
-			return outs, fmt.Errorf("%w (emitted to %s)", err, full)
+			return outs, outs.explain(fmt.Errorf("%w, for topic %s", err, full))
 		}
 	}
 	if err := outs.searchKeys(); err != nil {
@@ -68,6 +72,14 @@ func (in *Intake) Stage(source *state.Topic, emissions []Emission) (Outputs, err
 	}
 	// A byte is added for each message, so that empty ones need space too.
 	return outs, in.db.CheckIntake(size + len(emissions))
+}
+
+// explain says of a handler's error that it comes from an Emit, which a dead letter's cause would not otherwise show.
+func (outs *Outputs) explain(err error) error {
+	if outs.source == nil {
+		return err
+	}
+	return fmt.Errorf("%w (in Emit)", err)
 }
 
 // Empty reports whether there is nothing to write.
@@ -98,7 +110,7 @@ func (outs *Outputs) Check(tx *commit.Tx, now time.Time) error {
 	var curable error
 	for _, b := range outs.batches {
 		if err := outs.intake.catalog.CheckUsable(tx, b.versions.topic); err != nil {
-			return fmt.Errorf("%w (in Emit)", err)
+			return outs.explain(err)
 		}
 		t := catalog.OrDraft(tx, b.versions.topic)
 		if err := b.versions.checkCurrent(tx, t); err != nil {

@@ -53,9 +53,32 @@ func New(db *commit.DB, topics *catalog.Catalog, keeper *keys.Keeper, maxMessage
 	}
 }
 
+// A Placement is what has become of one message.
+type Placement struct {
+	ID        record.ID
+	Duplicate bool
+}
+
 // Publish stores count messages in one commit, for a producer that may be nil.
-// It asks for each message by its index, perhaps more than once, and then gives each its ID.
-func (in *Intake) Publish(ctx context.Context, t *state.Topic, p *Producer, count int, message func(int) Message, stored func(int, record.ID)) error {
+// It asks for each message by its index, perhaps more than once, and then gives each its placement.
+func (in *Intake) Publish(ctx context.Context, t *state.Topic, p *Producer, count int, message func(int) Message, placed func(int, Placement)) error {
+	return in.publish(t, p, count, message, placed, func(b *batch) error {
+		return in.db.UpdateTopicBytes(ctx, t, b.writtenBytes(), func(tx *commit.Tx) error { return in.writeBatch(tx, t, p, b) })
+	})
+}
+
+// PublishAsync is Publish that returns as soon as the messages are written. The receipt tells when they are durable.
+func (in *Intake) PublishAsync(ctx context.Context, t *state.Topic, count int, message func(int) Message, placed func(int, Placement)) (*commit.Receipt, error) {
+	var receipt *commit.Receipt
+	err := in.publish(t, nil, count, message, placed, func(b *batch) (err error) {
+		receipt, err = in.db.SubmitTopicBytes(ctx, t, b.writtenBytes(), func(tx *commit.Tx) error { return in.writeBatch(tx, t, nil, b) })
+		return err
+	})
+	return receipt, err
+}
+
+// publish stages a batch for write, again if it proves stale.
+func (in *Intake) publish(t *state.Topic, p *Producer, count int, message func(int) Message, placed func(int, Placement), write func(*batch) error) error {
 	if err := checkCount(count); err != nil {
 		return err
 	}
@@ -63,11 +86,11 @@ func (in *Intake) Publish(ctx context.Context, t *state.Topic, p *Producer, coun
 		b := in.batches.get(in.schemas.versionsOf(t.Name, t))
 		err := b.fill(count, message, p)
 		if err == nil {
-			err = in.commitBatch(ctx, t, p, b)
+			err = in.searchAndWrite(b, write)
 		}
 		if err == nil {
 			for i := range b.messages {
-				stored(i, b.messages[i].id)
+				placed(i, b.messages[i].Placement)
 			}
 		}
 		in.batches.put(b)
@@ -77,16 +100,43 @@ func (in *Intake) Publish(ctx context.Context, t *state.Topic, p *Producer, coun
 	}
 }
 
-func (in *Intake) commitBatch(ctx context.Context, t *state.Topic, p *Producer, b *batch) error {
+func (in *Intake) searchAndWrite(b *batch, write func(*batch) error) error {
 	if err := in.db.CheckIntake(len(b.bodies)); err != nil {
 		return err
 	}
 	for {
-		err := in.db.UpdateTopicBytes(ctx, t, b.writtenBytes(), func(tx *commit.Tx) error { return in.writeBatch(tx, t, p, b) })
-		if !errors.Is(err, errUnsearched) {
+		if err := write(b); !errors.Is(err, errUnsearched) {
 			return err
 		}
 		if err := b.dedup.searchLayers(in.keeper); err != nil {
+			return err
+		}
+	}
+}
+
+// PublishAcross stores messages for any topics in one commit, and gives each its placement.
+func (in *Intake) PublishAcross(ctx context.Context, emissions []Emission, placed func(int, Placement)) error {
+	for {
+		outs, err := in.Stage(nil, emissions)
+		if err == nil {
+			err = in.db.UpdateBytes(ctx, outs.Bytes(), func(tx *commit.Tx) error {
+				now := time.Now()
+				if err := outs.Check(tx, now); err != nil {
+					return err
+				}
+				outs.Write(tx, now)
+				return nil
+			})
+		}
+		if err == nil {
+			for _, b := range outs.batches {
+				for _, m := range b.messages {
+					placed(m.index, m.Placement)
+				}
+			}
+		}
+		outs.Free()
+		if !errors.Is(err, ErrStale) {
 			return err
 		}
 	}

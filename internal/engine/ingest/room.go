@@ -22,9 +22,9 @@ func (b *batch) checkRoom(tx *commit.Tx, t *state.Topic, now time.Time) error {
 	}
 	remedy := "let its subscriptions catch up"
 	if rules.Orphan {
-		remedy = "it has no durable subscription, so create one"
+		remedy = "it has no durable subscription, so create one with Start: Earliest, since one that starts at Latest discards the backlog"
 	}
-	return fault.New(fault.ErrBacklogFull, "topic %s has a backlog of %d, and %d more would pass Retention.%s of %d; %s, or raise the limit",
+	return fault.New(fault.ErrBacklogFull, "topic %s has a backlog of %d, and %d more would pass Retention.%s of %d; %s; or raise the limit",
 		t.Name, backlog, count, rules.CapField, rules.Cap, remedy)
 }
 

@@ -28,11 +28,11 @@ func (b *batch) write(tx *commit.Tx, t *state.Topic, now time.Time) {
 			continue
 		}
 		if first, seen := b.dedup.firstUse(tx, t, m.dedupKey, cutoff); seen {
-			m.id = first
+			m.Placement = Placement{ID: first, Duplicate: true}
 			continue
 		}
 		b.route(t, m)
-		tx.Write(&state.UseKey{Topic: t.ID, Key: m.dedupKey, Time: now.UnixNano(), Seq: m.id.Seq, Partition: m.id.Partition})
+		tx.Write(&state.UseKey{Topic: t.ID, Key: m.dedupKey, Time: now.UnixNano(), Seq: m.ID.Seq, Partition: m.ID.Partition})
 	}
 
 	for i, l := range t.Partitions {
@@ -50,7 +50,7 @@ func (b *batch) route(t *state.Topic, m *staged) {
 		l = t.Route(record.Record{Body: body}.Key())
 	}
 	b.routed[l.Lane] = append(b.routed[l.Lane], body)
-	m.id = record.ID{Partition: l.Lane, Seq: l.Head + uint64(len(b.routed[l.Lane]))}
+	m.ID = record.ID{Partition: l.Lane, Seq: l.Head + uint64(len(b.routed[l.Lane]))}
 }
 
 // Append adds encoded messages to a ledger, and checks nothing.

@@ -56,10 +56,10 @@ func TestImportsRunOneWay(t *testing.T) {
 		"trigger":          {"limit", "name"},
 		"tracing":          {"system"},
 		"streamx":          {"broker", "limit", "name"},
-		"cmd/brock":        {"api", "datadir", "limit", "msgfile", "name"},
+		"cmd/brock":        {"api", "bridge", "datadir", "limit", "msgfile", "name"},
 		"kafka":            {"broker", "cursor", "fault", "limit", "name", "record", "system"},
 		"jetstream":        {"broker", "cursor", "fault", "limit", "name", "record", "system"},
-		"internal/broker":  {"attempt", "compact", "cursor", "fault", "name", "record", "runner", "state"},
+		"internal/broker":  {"attempt", "bridge", "compact", "cursor", "fault", "name", "record", "runner", "state"},
 	}
 	for pkg, imports := range goList(t, `{{join .Imports " "}}`, "./...") {
 		inner := strings.HasPrefix(pkg, "internal/") && !slices.Contains(outer, pkg)

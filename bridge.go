@@ -1,0 +1,20 @@
+package brock
+
+import (
+	"github.com/brock/brock/internal/bridge"
+	"github.com/brock/brock/internal/inject"
+)
+
+// These give the module's own packages what users have no need of.
+func init() {
+	inject.Open = func(dir string, opts Options, hooks inject.Hooks) (*Log, error) {
+		withHooks := opts.internal()
+		withHooks.Hooks = hooks
+		return open(dir, withHooks)
+	}
+	bridge.OpenAsGuest = func(dir string, opts Options) (*Log, error) {
+		asGuest := opts.internal()
+		asGuest.KeepDefaultTopic = true
+		return open(dir, asGuest)
+	}
+}

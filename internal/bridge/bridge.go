@@ -1,0 +1,8 @@
+// Package bridge gives the module's other packages the few things of the root package that are not in its API.
+//
+// The root package sets these variables as it is initialized. Their types cannot be written here, as it imports this package.
+package bridge
+
+// OpenAsGuest is a func(dir string, opts brock.Options) (*brock.Log, error). It is brock.Open for a program that
+// visits another's store: it keeps the stored DefaultTopic, so that it never trims what the owner means to keep.
+var OpenAsGuest any
