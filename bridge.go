@@ -1,6 +1,7 @@
 package brock
 
 import (
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/bridge"
 	"github.com/brock/brock/internal/inject"
 )
@@ -17,4 +18,5 @@ func init() {
 		asGuest.KeepDefaultTopic = true
 		return open(dir, asGuest)
 	}
+	bridge.AllowExtend = func(d *Delivery, e attempt.Extender) { d.extender = e }
 }

@@ -24,8 +24,11 @@ type Retention struct {
 	MaxBacklog int64
 	// StalledAfter is how long a subscription may have messages ready and settle
 	// none before it is stalled, counted from Open at the earliest. Waiting for a
-	// retry, a full emit target or a handler within its timeout, does not count. The default is
-	// 10 minutes; Unlimited turns both backstops off.
+	// retry, a snooze, a rate, a pause, a full emit target or a handler within its timeout does not count.
+	// The default is 10 minutes; Unlimited turns both backstops off.
+	//
+	// A stall is logged, and again when a backstop is near. Unless [Log.Reap] is called,
+	// nothing is trimmed until one MaintenanceInterval after that second warning.
 	StalledAfter time.Duration
 
 	// RejectWhenFull replaces the backstops: no unacked message is ever trimmed,
@@ -40,7 +43,7 @@ type Retention struct {
 	OrphanMaxAge time.Duration
 
 	// SubscriptionExpiry deletes a subscription that has had no consumer for this
-	// long, not counting the time that the Log was closed. By default it never does.
+	// long, not counting the time that the Log was closed, or that it was paused or snoozing. By default it never does.
 	SubscriptionExpiry time.Duration
 }
 

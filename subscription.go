@@ -1,12 +1,11 @@
 package brock
 
 import (
-	"bytes"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/engine/dispatch"
@@ -74,7 +73,8 @@ type SubscriptionConfig struct {
 	// erases. Redriven messages are always delivered.
 	SkipOutdated bool
 
-	// Workers is how many handlers Run calls at once. The default is 1.
+	// Workers is how many handlers Run calls at once. The default is 1. Exclusive and
+	// Failover use at most one for each partition, and log a warning if there are more.
 	Workers int
 
 	// AckTimeout is how long an attempt may take, from when the application gets
@@ -82,141 +82,67 @@ type SubscriptionConfig struct {
 	// failed, though a late ack still counts. The default is 60 s; it may be [Unlimited].
 	AckTimeout time.Duration
 
+	// MaxAttemptTime allows [Delivery.Extend], and is the longest that an attempt can then
+	// take. It may be [Unlimited]. By default an attempt cannot be extended.
+	MaxAttemptTime time.Duration
 	// DrainTimeout is how long a stopping Run lets its handlers finish before it
 	// cancels them. The default is 30 s; it may be [Unlimited].
 	DrainTimeout time.Duration
+
+	// Rate limits the deliveries to all consumers together, retries included. Waiting for it uses no ack timeout.
+	Rate Rate
+	// KeyRate limits the deliveries of each key. Other keys pass one that has to wait in Shared and
+	// KeyShared, and wait behind it in the other modes. Messages with no key are not limited.
+	// A key is remembered at least until 200,000 others have been delivered.
+	KeyRate Rate
 
 	Retry      Retry
 	DeadLetter DeadLetter
 }
 
+// Rate allows N deliveries in each Per, evenly spread after a first burst of up to N.
+// With an N of 0 it limits nothing. Each Open allows a new burst.
+type Rate struct {
+	N   int
+	Per time.Duration
+}
+
 func (cfg SubscriptionConfig) internal() state.SubscriptionConfig {
 	return state.SubscriptionConfig{
-		Mode:          cursor.Mode(cfg.Mode),
-		Start:         state.Start(cfg.Start),
-		NonDurable:    cfg.NonDurable,
-		ReadCompacted: cfg.ReadCompacted,
-		SkipOutdated:  cfg.SkipOutdated,
-		Workers:       cfg.Workers,
-		AckTimeout:    cfg.AckTimeout,
-		DrainTimeout:  cfg.DrainTimeout,
-		Retry:         cursor.Retry(cfg.Retry),
-		DeadLetter:    state.DeadLetter(cfg.DeadLetter),
+		Mode:           cursor.Mode(cfg.Mode),
+		Start:          state.Start(cfg.Start),
+		NonDurable:     cfg.NonDurable,
+		ReadCompacted:  cfg.ReadCompacted,
+		SkipOutdated:   cfg.SkipOutdated,
+		Workers:        cfg.Workers,
+		AckTimeout:     cfg.AckTimeout,
+		DrainTimeout:   cfg.DrainTimeout,
+		MaxAttemptTime: cfg.MaxAttemptTime,
+		Rate:           cursor.Rate(cfg.Rate),
+		KeyRate:        cursor.Rate(cfg.KeyRate),
+		Retry:          cursor.Retry(cfg.Retry),
+		DeadLetter:     state.DeadLetter(cfg.DeadLetter),
 	}
 }
 
 func newSubscriptionConfig(topic, name string, cfg state.SubscriptionConfig) SubscriptionConfig {
 	return SubscriptionConfig{
-		Topic:         topic,
-		Name:          name,
-		Mode:          Mode(cfg.Mode),
-		Start:         Start(cfg.Start),
-		NonDurable:    cfg.NonDurable,
-		ReadCompacted: cfg.ReadCompacted,
-		SkipOutdated:  cfg.SkipOutdated,
-		Workers:       cfg.Workers,
-		AckTimeout:    cfg.AckTimeout,
-		DrainTimeout:  cfg.DrainTimeout,
-		Retry:         Retry(cfg.Retry),
-		DeadLetter:    DeadLetter(cfg.DeadLetter),
+		Topic:          topic,
+		Name:           name,
+		Mode:           Mode(cfg.Mode),
+		Start:          Start(cfg.Start),
+		NonDurable:     cfg.NonDurable,
+		ReadCompacted:  cfg.ReadCompacted,
+		SkipOutdated:   cfg.SkipOutdated,
+		Workers:        cfg.Workers,
+		AckTimeout:     cfg.AckTimeout,
+		DrainTimeout:   cfg.DrainTimeout,
+		MaxAttemptTime: cfg.MaxAttemptTime,
+		Rate:           Rate(cfg.Rate),
+		KeyRate:        Rate(cfg.KeyRate),
+		Retry:          Retry(cfg.Retry),
+		DeadLetter:     DeadLetter(cfg.DeadLetter),
 	}
-}
-
-// Retry says how often and when a failed message is delivered again.
-// Attempt counts and retry times survive restarts.
-type Retry struct {
-	// MaxAttempts is the number of deliveries in all, and may be [Unlimited]. The
-	// default is 4, which is 3 redeliveries; on a dead-letter topic it is Unlimited.
-	MaxAttempts int
-	// Backoff is the delay after the first failure. It doubles after each later
-	// one. The default is 500 ms.
-	Backoff time.Duration
-	// MaxBackoff caps the doubling, and may be [Unlimited]. The default is one
-	// minute, or Backoff if that is longer.
-	MaxBackoff time.Duration
-}
-
-// Next applies the policy to the error of an attempt, counted from 1. It returns
-// the delay before the next attempt, or false if there is none: err is nil or
-// [Permanent], or the attempts are used up.
-func (r Retry) Next(attempt int, err error) (delay time.Duration, again bool) {
-	if err == nil {
-		return 0, false
-	}
-	return cursor.Retry(r).Next(attempt, cursor.AdviceOf(err))
-}
-
-// Permanent marks an error as one that no retry will cure, so that the message
-// is dead-lettered at once. The result wraps err, and is nil if err is.
-func Permanent(err error) error { return cursor.Advise(err, cursor.Advice{Permanent: true}) }
-
-// RetryAfter gives an error a delay to use in place of the backoff. The attempt
-// still counts. The result wraps err, and is nil if err is.
-func RetryAfter(err error, d time.Duration) error {
-	return cursor.Advise(err, cursor.Advice{HasDelay: true, Delay: d})
-}
-
-// Handler processes one message. It acks by returning nil, and fails the attempt
-// by returning an error or panicking.
-//
-// Each attempt has a fresh ctx, with the values of the one given to Run. It ends
-// at the ack timeout, at the end of a drain, or when the handler returns.
-type Handler func(ctx context.Context, d *Delivery) error
-
-// Delivery is one attempt at one message. To test a [Handler], build one by hand and call it.
-// It is for one goroutine at a time.
-type Delivery struct {
-	Record
-	// Attempt counts from 1.
-	Attempt int
-
-	handle  *dispatch.Delivery
-	emitted []Emission
-}
-
-// Emission is a message with its topic: one that a handler has emitted, or one for [Log.Publish].
-type Emission struct {
-	// Topic is the name as it was given.
-	Topic string
-	Message
-}
-
-func (e Emission) internal() ingest.Emission {
-	return ingest.Emission{Topic: e.Topic, Message: e.Message.internal()}
-}
-
-// Emit copies messages, to be published in the same commit as this delivery's
-// ack. They are stored once: only if this attempt acks, even late, and no other
-// has acked first. A bare topic name is in the namespace of the delivery's topic.
-//
-// One ack may emit what one Publish may, to any topics. While a target is full,
-// or held by an exclusive [Producer], Run waits and then commits without calling
-// the handler again; [Subscription.Ack] returns the error. In Run, an emit that
-// can never be stored dead-letters the delivery. The delivery's own topic is never full to it.
-func (d *Delivery) Emit(topic string, msgs ...Message) {
-	for _, m := range msgs {
-		m.Payload, m.Properties = bytes.Clone(m.Payload), maps.Clone(m.Properties)
-		d.emitted = append(d.emitted, Emission{topic, m})
-	}
-}
-
-// Emitted returns what has been emitted so far, in order, for back ends and for handler tests.
-func (d *Delivery) Emitted() []Emission { return slices.Clone(d.emitted) }
-
-func newDelivery(handle *dispatch.Delivery) (*Delivery, error) {
-	var r reader.Record
-	err := handle.Decode(&r)
-	d := new(Delivery)
-	d.fill(&r)
-	d.Attempt, d.handle = handle.Attempt(), handle
-	return d, err
-}
-
-func (d *Delivery) internal() dispatch.Handled {
-	if d == nil {
-		return dispatch.Handled{}
-	}
-	return dispatch.Handled{Delivery: d.handle, Emissions: convert(d.emitted, Emission.internal)}
 }
 
 // Subscription is one consumer attached to a named cursor. Consume with [Subscription.Run],
@@ -252,10 +178,13 @@ func (s *Subscription) Run(ctx context.Context, h Handler) error {
 	if h == nil {
 		return fault.New(fault.ErrInvalid, "the Handler is nil")
 	}
-	return s.engine.Workers.Run(ctx, s.consumer, func(ctx context.Context, handle *dispatch.Delivery) ([]ingest.Emission, error) {
-		d, err := newDelivery(handle)
+	return s.engine.Workers.Run(ctx, s.consumer, func(ctx context.Context, handle *dispatch.Delivery, extender attempt.Extender) ([]ingest.Emission, error) {
+		d, err := newDelivery(handle, extender)
 		if err == nil {
 			err = h(ctx, d)
+		}
+		if err == nil {
+			err = d.failure
 		}
 		if err != nil {
 			return nil, err
@@ -282,7 +211,7 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery
 	}
 	ds := make([]*Delivery, len(handles))
 	for i, handle := range handles {
-		if ds[i], err = newDelivery(handle); err != nil {
+		if ds[i], err = newDelivery(handle, handle); err != nil {
 			return nil, err
 		}
 	}
@@ -291,9 +220,12 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery
 
 // Ack marks messages as done, in any order, stores what they emitted, and is
 // durable on return. Acking twice is harmless, and an ack after the timeout
-// counts. If a delivery is from another subscription, or an emit is refused,
-// nothing is committed.
+// counts. If a delivery is from another subscription or has been given to
+// [Delivery.Fail], or an emit is refused, nothing is committed.
 func (s *Subscription) Ack(ctx context.Context, ds ...*Delivery) error {
+	if slices.ContainsFunc(ds, func(d *Delivery) bool { return d != nil && d.failure != nil }) {
+		return fault.New(fault.ErrInvalid, "a delivery has been given to Fail, so it cannot be acked; use Nack")
+	}
 	return s.consumer.Ack(ctx, convert(ds, (*Delivery).internal))
 }
 
@@ -321,17 +253,23 @@ type SubscriptionStats struct {
 	// OldestUnacked is the publish time of the backlog's oldest message, or zero if there
 	// is none. A redriven message counts from when it was redriven.
 	OldestUnacked time.Time
-	// Failing counts the messages of the backlog that have failed an attempt.
+	// Failing counts the messages of the backlog that have failed an attempt, apart from those that are Snoozed.
 	Failing int64
+	// Snoozed counts the messages of the backlog whose last delivery ended in a [Snooze].
+	Snoozed int64
 	// HeldBack counts the messages that wait behind an earlier one with their key, as far as its consumers have read.
 	HeldBack int64
-	// Blocked counts the handlers whose emits are waiting for room in their target.
+	// Blocked counts the messages whose emits are waiting for room in their target.
 	Blocked int64
 	// Suspects counts the messages of the backlog that were being handled when the process
 	// died, and have had no handler return since. One that keeps killing it is dead-lettered.
 	Suspects int64
 	// Stalled says that the backstops of [Retention] now apply to it.
 	Stalled bool
+	// Paused says that it is between [Topic.Pause] and [Topic.Resume].
+	Paused bool
+	// Throttled says that a message is waiting for Rate or KeyRate.
+	Throttled bool
 	// DeadLetters counts those on its dead-letter topic that [Topic.DeadLetters] would list.
 	DeadLetters int64
 
@@ -362,6 +300,9 @@ func newSubscriptionStats(s stats.Subscription) SubscriptionStats {
 		Blocked:       s.Blocked,
 		Suspects:      s.Suspects,
 		Stalled:       s.Stalled,
+		Paused:        s.Paused,
+		Throttled:     s.Throttled,
+		Snoozed:       s.Snoozed,
 		DeadLetters:   s.DeadLetters,
 		Delivered:     s.Delivered,
 		Retries:       s.Retries,
@@ -381,9 +322,22 @@ func (s *Subscription) Close() error {
 
 // Seek moves a subscription so that to is its next message, and forgets its acks,
 // attempts and SkipOutdated marks in those partitions. Redriven messages that are still unacked
-// stay. It returns [ErrBusy] while a consumer is attached.
+// stay. A position before the oldest retained message means that one, and a position past the head the next to be published.
+//
+// It returns [ErrBusy] while a consumer is attached, unless the subscription is paused and has nothing in flight.
 func (t *Topic) Seek(ctx context.Context, subscription string, to Position) error {
 	return t.engine.Dispatcher.Seek(ctx, t.state, subscription, reader.Position(to))
+}
+
+// Pause stops the deliveries of a subscription until [Topic.Resume], also across restarts. Running handlers
+// finish, and Pause does not wait for them. A paused subscription is never stalled or expired, so it loses nothing.
+func (t *Topic) Pause(ctx context.Context, subscription string) error {
+	return t.engine.Dispatcher.SetPaused(ctx, t.state, subscription, true)
+}
+
+// Resume ends a pause. It does nothing to a subscription that is not paused.
+func (t *Topic) Resume(ctx context.Context, subscription string) error {
+	return t.engine.Dispatcher.SetPaused(ctx, t.state, subscription, false)
 }
 
 // DeleteSubscription deletes a cursor. Its dead letters stay. It returns

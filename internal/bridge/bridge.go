@@ -6,3 +6,6 @@ package bridge
 // OpenAsGuest is a func(dir string, opts brock.Options) (*brock.Log, error). It is brock.Open for a program that
 // visits another's store: it keeps the stored DefaultTopic, so that it never trims what the owner means to keep.
 var OpenAsGuest any
+
+// AllowExtend is a func(d *brock.Delivery, e attempt.Extender). It gives a back end's delivery what its Extend calls.
+var AllowExtend any

@@ -42,6 +42,10 @@ func Resolve(cfg brock.SubscriptionConfig, tenant string) (Config, error) {
 	return Config{cfg, patient}, nil
 }
 
+func (c *Config) timeouts() cursor.Timeouts {
+	return cursor.Timeouts{Ack: c.AckTimeout, MaxAttempt: c.MaxAttemptTime}
+}
+
 // Unsupported returns the error for a field that a broker cannot honour.
 func Unsupported(broker, field, why string) error {
 	return fault.New(fault.ErrInvalid, "%s cannot be used with %s: %s", field, broker, why)

@@ -47,7 +47,7 @@ func (c *Consumer) Serve(ctx context.Context, h brock.Handler, loop func(*Run) e
 		return fault.New(fault.ErrInvalid, "the Handler or the context is nil")
 	}
 	r := &Run{Consumer: c, handler: h, returned: make(chan struct{})}
-	r.Run = runner.Start(ctx, runner.Config{AckTimeout: c.AckTimeout, DrainTimeout: c.DrainTimeout})
+	r.Run = runner.Start(ctx, runner.Config{Timeouts: c.timeouts(), DrainTimeout: c.DrainTimeout})
 	defer r.End()
 	if err := c.begin(r); err != nil {
 		return err

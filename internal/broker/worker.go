@@ -76,11 +76,7 @@ func (w *worker) Next(last runner.Result) *attempt.Context {
 	}
 	w.job = job
 	w.current = &task{delivery: brock.Delivery{Record: w.queue.Record(), Attempt: job.Attempt}}
-	var deadline time.Time
-	if timeout := w.run.AckTimeout; timeout != brock.Unlimited {
-		deadline = time.Now().Add(timeout)
-	}
-	w.current.ctx.Begin(job.Handling, deadline)
+	w.current.ctx.Begin(job.Handling, w.run.timeouts(), time.Now())
 	return &w.current.ctx
 }
 

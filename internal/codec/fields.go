@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/binary"
+	"math"
 	"time"
 )
 
@@ -27,6 +28,15 @@ func Int[T ~int | ~int32 | ~int64](c *Codec, tag Tag, v *T) {
 		wide := int64(zigzag>>1) ^ -int64(zigzag&1)
 		*v = T(wide)
 		c.Require(int64(*v) == wide)
+	}
+}
+
+// Float codes a number as its IEEE 754 bits.
+func (c *Codec) Float(tag Tag, v *float64) {
+	bits := math.Float64bits(*v)
+	c.Uint(tag, &bits)
+	if c.reading {
+		*v = math.Float64frombits(bits)
 	}
 }
 

@@ -39,6 +39,8 @@ type Taker struct {
 	// Worker is set for a worker of Run, and not for Receive. A worker takes a message only
 	// when no other of its group is out, and keeps the group until Release, even past a timeout.
 	Worker bool
+	// Role is set for a worker of RunBatch.
+	Role Role
 }
 
 // An item is an offered message. It is leased, waiting for its retry, queued
@@ -57,6 +59,7 @@ type item struct {
 	groupPlace int // in group.queue
 
 	waiting    bool
+	throttled  bool // it waits for its key's rate, and not for a retry
 	grouped    bool
 	again      bool // the feed has gone past it, so it has to be read again
 	keyUnknown bool // it comes from a shelf, and needs Claim
@@ -70,8 +73,9 @@ type Config struct {
 	Mode Mode
 	// LockKeys keeps each key to one consumer at a time in every mode.
 	LockKeys bool
-	// AckTimeout never expires if it is not positive.
-	AckTimeout time.Duration
+	// ThrottleKeys allows Throttle in every mode.
+	ThrottleKeys bool
+	Timeouts     Timeouts
 	// Failures are the subscription's. The cursor only reads them, so its caller records each failure there before Fail.
 	Failures *Failures
 	// Clock reads the times in Failures.
@@ -80,13 +84,13 @@ type Config struct {
 
 // Cursor is the live state of one subscription.
 type Cursor struct {
-	policy     policy
-	ackTimeout time.Duration
-	failures   *Failures
-	clock      *Clock
-	consumers  []Consumer // in order of joining
-	counter    uint64
-	now        time.Time // the last that it was told
+	policy    policy
+	timeouts  Timeouts
+	failures  *Failures
+	clock     *Clock
+	consumers []Consumer // in order of joining
+	counter   uint64
+	now       time.Time // the last that it was told
 
 	items      index
 	keys       map[uint64]*group // those that have messages or leases
@@ -98,6 +102,7 @@ type Cursor struct {
 	following heap[*item] // behind leases of their partition: for takers that are not workers
 	sweep     sweep       // for any taker, and to be read again
 	sweptLast bool        // so it is the turn of a message that is not in the sweep
+	hand      hand
 	retries   heap[*item]
 	leases    heap[*Lease]
 
@@ -112,16 +117,17 @@ type Cursor struct {
 func New(cfg Config) *Cursor {
 	byTicket := heap[*item]{place: placeOf, less: func(a, b *item) bool { return a.ticket < b.ticket }}
 	return &Cursor{
-		policy:     policyOf(cfg.Mode, cfg.LockKeys),
-		ackTimeout: cfg.AckTimeout,
-		failures:   cfg.Failures,
-		clock:      cfg.Clock,
-		keys:       map[uint64]*group{},
-		shelves:    map[Pos]*shelf{},
-		ready:      byTicket,
-		following:  byTicket,
-		sweep:      newSweep(),
-		retries:    heap[*item]{place: placeOf, less: func(a, b *item) bool { return a.retryAt.Before(b.retryAt) }},
+		policy:    policyOf(cfg),
+		timeouts:  cfg.Timeouts,
+		failures:  cfg.Failures,
+		clock:     cfg.Clock,
+		keys:      map[uint64]*group{},
+		shelves:   map[Pos]*shelf{},
+		ready:     byTicket,
+		following: byTicket,
+		hand:      hand{following: byTicket},
+		sweep:     newSweep(),
+		retries:   heap[*item]{place: placeOf, less: func(a, b *item) bool { return a.retryAt.Before(b.retryAt) }},
 		leases: heap[*Lease]{
 			place: func(l *Lease) *int { return &l.place },
 			less: func(a, b *Lease) bool {
@@ -129,6 +135,13 @@ func New(cfg Config) *Cursor {
 			},
 		},
 	}
+}
+
+// Reset forgets every message, and keeps the consumers. No lease may be unreleased.
+func (c *Cursor) Reset(cfg Config) {
+	consumers, counter := c.consumers, c.counter
+	*c = *New(cfg)
+	c.consumers, c.counter = consumers, counter
 }
 
 // Join attaches a consumer.
@@ -171,7 +184,8 @@ func (c *Cursor) Wants(lane int, t Taker) bool {
 		return true
 	}
 	g := c.partitions[lane]
-	return g.queue.top() == nil && (g.out == 0 || !g.byWorker && !t.Worker)
+	mayFollow := !g.byWorker && !t.Worker || g.inHand > 0 && t.Role == Gatherer
+	return g.queue.top() == nil && (g.out == 0 || mayFollow)
 }
 
 // Offer adds a message. Each lane's messages are offered once, in order.
@@ -179,13 +193,14 @@ func (c *Cursor) Offer(pos Pos, route Route) {
 	offered := item{pos: pos}
 	offered.groupID, offered.grouped = c.policy.groupOf(route)
 	c.recall(&offered)
-	waiting := offered.failures > 0 && offered.retryAt.After(c.now)
+	waiting := offered.retryAt.After(c.now)
 	holdsUpOthers := offered.grouped && c.policy.retryBlocks
 	if waiting && !holdsUpOthers {
 		c.shelve(pos, offered.retryAt)
 		return
 	}
 	if offered.grouped && c.holdBack(pos, offered.groupID) {
+		c.callIfDue(c.keys[offered.groupID])
 		return
 	}
 	offered.again = waiting

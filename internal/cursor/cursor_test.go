@@ -82,7 +82,7 @@ func (s *sim) run() {
 		case n < 90:
 			s.tick()
 		case n < 95 && (s.mode != Exclusive || len(s.takers) == 0):
-			s.takers = append(s.takers, Taker{s.cursor.Join(), s.random.IntN(2) == 0})
+			s.takers = append(s.takers, Taker{Consumer: s.cursor.Join(), Worker: s.random.IntN(2) == 0})
 		case n < 99 && len(s.takers) > 0:
 			s.leave(s.random.IntN(len(s.takers)))
 		case n == 99:
@@ -108,7 +108,7 @@ func (s *sim) run() {
 
 func (s *sim) restart() {
 	s.clock = NewClock(s.now)
-	s.cursor = New(Config{Mode: s.mode, LockKeys: s.lockKeys, AckTimeout: simTimeout, Failures: &s.failures, Clock: &s.clock})
+	s.cursor = New(Config{Mode: s.mode, LockKeys: s.lockKeys, Timeouts: Timeouts{Ack: simTimeout}, Failures: &s.failures, Clock: &s.clock})
 	s.offered, s.takers, s.held = map[Pos]bool{}, nil, nil
 }
 
@@ -224,7 +224,7 @@ func (s *sim) fail(l *simLease) {
 	}
 	l.message.attempts = Attempts{Count: l.Attempt, RetryAt: s.now.Add(time.Duration(s.random.IntN(8)) * time.Second)}
 	s.failures.Set(l.Pos, l.message.attempts)
-	s.cursor.Fail(&l.Lease, l.message.attempts.RetryAt, s.now)
+	s.cursor.Fail(&l.Lease, l.Attempt, l.message.attempts.RetryAt, s.now)
 }
 
 // tick does what the alarm would, and only if it would ring.

@@ -11,14 +11,22 @@ import (
 	"github.com/brock/brock/internal/record"
 )
 
-// Attempts is the record of a message's failed deliveries.
+// Attempts is the record of a message's deliveries that did not end in an ack.
 type Attempts struct {
-	Count   int
+	Count   int           // of those that have failed
 	RetryAt time.Time     // by the wall clock; zero for at once
 	Delay   time.Duration // how long before RetryAt it failed
+
+	Snoozed bool          // the last delivery ended in a snooze
+	Age     time.Duration // how long before it failed the first delivery was; kept only under Retry.MaxElapsed
+	// BatchLimit is the largest batch that the message may be in, since a larger one has failed. It is 0 for any.
+	BatchLimit int
 }
 
-// Failures holds the Attempts of a subscription's messages that have failed and are not yet acked. The zero value is empty.
+// IsZero reports whether there is nothing to record.
+func (a Attempts) IsZero() bool { return a.Count == 0 && !a.Snoozed && a.BatchLimit == 0 }
+
+// Failures holds the Attempts of a subscription's messages that have failed or snoozed, and are not yet acked. The zero value is empty.
 //
 // There can be millions, so they are packed in pages, and no method but All and Field reads more than a few pages.
 // Times are those of the wall clock, rounded up to a millisecond.
@@ -38,7 +46,7 @@ func (ps pages) search(seq uint64) int {
 	return sort.Search(len(ps), func(i int) bool { return ps[i].last >= seq })
 }
 
-// Len returns the number of messages that have failed.
+// Len returns the number of messages that have failed or snoozed.
 func (f *Failures) Len() int { return f.len }
 
 // All yields every message that has failed. Its time grows with their number, so it is not for use under the lock.
@@ -84,9 +92,9 @@ func (f *Failures) from(pos Pos) iter.Seq[failure] {
 	}
 }
 
-// Set replaces a message's attempts. A Count of 0 forgets them.
+// Set replaces a message's attempts. Zero attempts forget them.
 func (f *Failures) Set(pos Pos, attempts Attempts) {
-	if attempts.Count == 0 {
+	if attempts.IsZero() {
 		f.Forget(pos.Lane, pos.Seq, pos.Seq)
 		return
 	}
@@ -199,6 +207,18 @@ func (f *Failures) LastDue(failedBy time.Time) time.Time {
 		last = max(last, p.dueBound(bound))
 	}
 	return time.UnixMilli(last).UTC()
+}
+
+// Snoozes counts the messages that have snoozed, and returns a time by which they are all due, as LastDue does.
+func (f *Failures) Snoozes(failedBy time.Time) (count int, lastDue time.Time) {
+	last, bound := time.Time{}.UnixMilli(), failedBy.UnixMilli()
+	for p := range f.pages() {
+		if p.snoozes > 0 {
+			count += p.snoozes
+			last = max(last, p.dueBound(bound))
+		}
+	}
+	return count, time.UnixMilli(last).UTC()
 }
 
 // FailedAfter reports whether the stored times say that an attempt failed after t.

@@ -39,6 +39,12 @@ func TestFailuresMatchAMap(t *testing.T) {
 			case n < 700:
 				a := failedAt(noon.Add(time.Duration(random.IntN(3))*time.Second), time.Duration(1+random.IntN(int(1+seed*seed*seed)))*time.Minute)
 				a.Count = 1 + random.IntN(2)
+				if n < 200 {
+					a.Count = random.IntN(2)
+					a.BatchLimit = random.IntN(3)
+					a.Snoozed = a.IsZero() || random.IntN(2) == 0
+					a.Age = time.Duration(random.IntN(2)) * time.Hour
+				}
 				f.Set(pos, a)
 				want[pos] = a
 			case n < 997:
@@ -63,6 +69,15 @@ func TestFailuresMatchAMap(t *testing.T) {
 
 func wantFailures(t *testing.T, f *Failures, want map[Pos]Attempts) {
 	t.Helper()
+	snoozes, lastSnooze := f.Snoozes(noon.Add(time.Hour))
+	for _, a := range want {
+		if a.Snoozed && !a.RetryAt.After(lastSnooze) {
+			snoozes--
+		}
+	}
+	if snoozes != 0 {
+		t.Fatalf("the count of the snoozes that are due by %v is off by %d", lastSnooze, snoozes)
+	}
 	var lastDue time.Time
 	for pos, a := range want {
 		if got := f.Get(pos); got != a {

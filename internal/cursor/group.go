@@ -6,6 +6,7 @@ type group struct {
 	queue    heap[*item] // of those not leased
 	line     *line       // of a key's messages that are held back, or nil
 	out      int         // leases that hold the group
+	inHand   int         // its place in the open hand, from 1, or 0
 	byWorker bool        // a worker holds it, so nobody else may take from it
 }
 
@@ -32,6 +33,7 @@ func (c *Cursor) dequeue(it *item) {
 		g := c.group(it.groupID)
 		c.change(g, func() { g.queue.remove(it) })
 	}
+	it.throttled = false
 }
 
 // endWait follows the coming due of a retry.
@@ -43,6 +45,7 @@ func (c *Cursor) endWait(it *item) {
 		c.sweep.add(it, c.now)
 	case c.inGroup(it):
 		c.change(c.group(it.groupID), func() { it.waiting = false })
+		it.throttled = false
 	default:
 		c.enqueue(it, false)
 	}
@@ -71,11 +74,11 @@ func (c *Cursor) callNext(g *group) {
 	}
 	c.recall(it)
 	// Where retries hold up nothing, a message joins a line only when it is due.
-	c.enqueue(it, c.policy.retryBlocks && it.failures > 0 && it.retryAt.After(c.now))
+	c.enqueue(it, c.policy.retryBlocks && it.retryAt.After(c.now))
 }
 
 func (c *Cursor) inGroup(it *item) bool {
-	return it.grouped && (!it.waiting || c.policy.retryBlocks)
+	return it.grouped && (!it.waiting || it.throttled || c.policy.retryBlocks)
 }
 
 func (c *Cursor) group(id uint64) *group {
@@ -115,15 +118,19 @@ func (c *Cursor) change(g *group, edit func()) {
 			c.makeReady(now, g.queue.top())
 		}
 	}
-	if g.key == 0 || g.out > 0 || g.queue.top() != nil {
+	if g.key != 0 && g.out == 0 && g.queue.top() == nil && g.line == nil {
+		delete(c.keys, g.key)
+		c.spareGroups.put(g)
 		return
 	}
-	if g.line != nil {
+	c.callIfDue(g)
+}
+
+// callIfDue calls the next of a key's line, if someone could take it.
+func (c *Cursor) callIfDue(g *group) {
+	if g.line != nil && g.queue.top() == nil && (g.out == 0 || g.inHand > 0) {
 		c.callNext(g)
-		return
 	}
-	delete(c.keys, g.key)
-	c.spareGroups.put(g)
 }
 
 // heapFor returns the heap that holds a group's first item, or nil if none may take it.
@@ -133,6 +140,8 @@ func (c *Cursor) heapFor(g *group) *heap[*item] {
 		return nil
 	case g.out == 0:
 		return c.readyHeap(first)
+	case g.inHand > 0:
+		return &c.hand.following
 	case c.policy.byPartition && !g.byWorker:
 		return &c.following
 	}

@@ -30,7 +30,7 @@ func (b *bench) offerAndFail(seq, key uint64, delay time.Duration) {
 		l := new(Lease)
 		b.Take(l, next.Pos, b.taker, noon)
 		b.stored.Set(next.Pos, failedAt(noon, delay))
-		b.Fail(l, noon.Add(delay), noon)
+		b.Fail(l, 1, noon.Add(delay), noon)
 	}
 }
 

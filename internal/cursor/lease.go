@@ -10,13 +10,19 @@ import (
 // A Lease is one attempt at one message.
 type Lease struct {
 	Pos       Pos
-	Attempt   int       // from 1
+	Attempt   int // from 1
+	Began     time.Time
 	Deadline  time.Time // zero for none
 	Partition int
 	Record    record.Record // kept until released, so that a timeout can dead-letter without reading
 	// Key and Version are the mark that an ack stores, under SkipOutdated.
 	Key     string
 	Version compact.Version
+
+	// BatchSize is how many messages share the attempt's fate. It is 0 outside a batch.
+	BatchSize int
+	// Chain is the same, and not 0, for the leases of a batch that must stay in order.
+	Chain int
 
 	taker  Taker
 	item   *item  // nil once the attempt has ended
@@ -28,23 +34,30 @@ type Lease struct {
 // Live reports whether the attempt can still fail: it has not been acked, failed or released.
 func (l *Lease) Live() bool { return l.item != nil }
 
-// Take leases the message that Next returned, filling in l.
+// Take leases the message that Next returned, filling in l. A lease for a batch has no deadline until RestartTimeout.
 func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
 	it := c.items.get(pos)
 	c.noteTurn(it)
 	l.Pos, l.Attempt, l.taker, l.item = pos, it.failures+1, t, it
-	if c.ackTimeout > 0 {
-		l.Deadline = now.Add(c.ackTimeout)
+	switch t.Role {
+	case Single:
+		l.Began = now
+		l.Deadline = c.timeouts.Deadline(now, now)
+	case Opener:
+		c.hand.swept = c.sweptLast
 	}
-	if it.grouped {
+	if it.grouped && !c.policy.sharesKeys {
 		g := c.group(it.groupID)
 		l.group = g
 		c.change(g, func() {
 			g.queue.remove(it)
 			g.out, g.byWorker = g.out+1, t.Worker
+			if t.Role != Single {
+				c.addToHand(l, g)
+			}
 		})
 	} else {
-		c.readyHeap(it).remove(it)
+		c.dequeue(it)
 	}
 	it.lease = l
 	c.leases.push(l)
@@ -87,11 +100,11 @@ func (c *Cursor) AckThrough(floors []uint64) {
 	}
 }
 
-// Fail ends a live attempt and schedules the next.
-func (c *Cursor) Fail(l *Lease, retryAt, now time.Time) {
+// Fail ends a live attempt and schedules the next. The message has now had that many failures.
+func (c *Cursor) Fail(l *Lease, failures int, retryAt, now time.Time) {
 	c.now = now
 	it := c.end(l)
-	it.failures, it.retryAt, it.again = l.Attempt, retryAt, true
+	it.failures, it.retryAt, it.again = failures, retryAt, true
 	c.enqueue(it, retryAt.After(now))
 	l.failed = true
 	c.releaseUnlessWorker(l)
@@ -130,13 +143,17 @@ func (c *Cursor) StopTimeout(l *Lease) {
 	}
 }
 
-// RestartTimeout gives a live lease its whole timeout from now.
+// RestartTimeout has the attempt of a live lease begin now.
 func (c *Cursor) RestartTimeout(l *Lease, now time.Time) {
-	if c.ackTimeout > 0 {
-		c.leases.remove(l)
-		l.Deadline = now.Add(c.ackTimeout)
-		c.leases.push(l)
-	}
+	l.Began = now
+	c.Extend(l, now)
+}
+
+// Extend starts the ack timeout of a live lease again.
+func (c *Cursor) Extend(l *Lease, now time.Time) {
+	c.leases.remove(l)
+	l.Deadline = c.timeouts.Deadline(l.Began, now)
+	c.leases.push(l)
 }
 
 // Revive gives a worker's lease that has timed out its message back, with no

@@ -19,13 +19,22 @@ func (c *Cursor) Next(t Taker) (next Candidate, ok bool) {
 	if !c.Serves(t.Consumer) || c.InFlight() >= limit.Unacked {
 		return Candidate{}, false
 	}
+	sweptLast := c.sweptLast
+	if t.Role == Gatherer {
+		// A batch keeps to its own groups, which leaves the others to other workers.
+		if it := c.hand.following.top(); it != nil {
+			return Candidate{Pos: it.pos, Again: it.again}, true
+		}
+		// It also keeps to its kind, so that new messages do not share the fate of those that have failed.
+		sweptLast = !c.hand.swept
+	}
 	it := c.ready.top()
 	if f := c.following.top(); f != nil && !t.Worker && (it == nil || f.ticket < it.ticket) {
 		it = f
 	}
-	if it == nil || !c.sweptLast {
+	if it == nil || !sweptLast {
 		if swept := c.firstOfSweep(); swept != nil {
-			return Candidate{Pos: swept.pos, Again: true, OutOfTurn: c.sweptLast}, true
+			return Candidate{Pos: swept.pos, Again: true, OutOfTurn: sweptLast}, true
 		}
 	}
 	if it == nil {

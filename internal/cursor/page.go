@@ -13,15 +13,52 @@ import (
 // A failure is one message's Attempts, with times in milliseconds.
 type failure struct {
 	seq          uint64
-	count        int
 	start, delay int64 // of its wait
+	tally
+}
+
+// A tally is what a message's attempts add up to. The zero value stands for no failure.
+type tally struct {
+	count      int
+	snoozed    bool
+	age        int64
+	batchLimit int
+}
+
+func (t tally) isZero() bool { return t == tally{} }
+
+// appendTally packs most tallies as their count. A negative number says that the other fields follow.
+func appendTally(packed []byte, t tally) []byte {
+	if t == (tally{count: t.count}) {
+		return binary.AppendVarint(packed, int64(t.count))
+	}
+	limitAndSnooze := uint64(t.batchLimit) << 1
+	if t.snoozed {
+		limitAndSnooze |= 1
+	}
+	packed = binary.AppendVarint(packed, ^int64(t.count))
+	packed = binary.AppendUvarint(packed, limitAndSnooze)
+	return binary.AppendUvarint(packed, uint64(t.age))
+}
+
+// tallyAt undoes appendTally.
+func tallyAt(packed []byte, at int) (t tally, end int) {
+	v, at := uvarintAt(packed, at)
+	count := signed(v)
+	if count >= 0 {
+		return tally{count: int(count)}, at
+	}
+	limitAndSnooze, at := uvarintAt(packed, at)
+	age, at := uvarintAt(packed, at)
+	return tally{count: int(^count), snoozed: limitAndSnooze&1 != 0, age: int64(age), batchLimit: int(limitAndSnooze >> 1)}, at
 }
 
 // failureOf rounds up, so that a retry is never early.
 func failureOf(seq uint64, a Attempts) failure {
 	delay := max(ceilMilliseconds(a.Delay), 0)
 	due := a.RetryAt.Add(time.Millisecond - 1).UnixMilli()
-	return failure{seq: seq, count: a.Count, start: due - delay, delay: delay}
+	t := tally{count: max(a.Count, 0), snoozed: a.Snoozed, age: max(a.Age.Milliseconds(), 0), batchLimit: max(a.BatchLimit, 0)}
+	return failure{seq: seq, start: due - delay, delay: delay, tally: t}
 }
 
 func ceilMilliseconds(d time.Duration) int64 {
@@ -32,8 +69,14 @@ func ceilMilliseconds(d time.Duration) int64 {
 }
 
 func (f failure) attempts() Attempts {
-	delay := time.Duration(min(f.delay, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
-	return Attempts{Count: f.count, RetryAt: time.UnixMilli(f.due()).UTC(), Delay: delay}
+	return Attempts{
+		Count: f.count, RetryAt: time.UnixMilli(f.due()).UTC(), Delay: durationOf(f.delay),
+		Snoozed: f.snoozed, Age: durationOf(f.age), BatchLimit: f.batchLimit,
+	}
+}
+
+func durationOf(milliseconds int64) time.Duration {
+	return time.Duration(min(milliseconds, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 func (f failure) due() int64 { return f.start + f.delay }
@@ -41,7 +84,7 @@ func (f failure) due() int64 { return f.start + f.delay }
 // A packed failure starts with one byte. Its flags say what differs from the failure before, and
 // a varint follows for each difference. The rest of the byte is the gap between their sequences, if that fits.
 const (
-	newCount = 1 << iota
+	newTally = 1 << iota
 	newStart
 	newDelay
 	gapShift = iota
@@ -55,9 +98,9 @@ func appendFailure(packed []byte, before, f failure) []byte {
 	} else {
 		packed = binary.AppendUvarint(append(packed, 0), gap)
 	}
-	if f.count != before.count {
-		packed[header] |= newCount
-		packed = binary.AppendVarint(packed, int64(f.count))
+	if f.tally != before.tally {
+		packed[header] |= newTally
+		packed = appendTally(packed, f.tally)
 	}
 	if f.start != before.start {
 		packed[header] |= newStart
@@ -104,9 +147,8 @@ func (r *pageReader) nextBefore(limit uint64) bool {
 	}
 	r.seq += gap
 	var v uint64
-	if header&newCount != 0 {
-		v, at = uvarintAt(packed, at)
-		r.count = int(signed(v))
+	if header&newTally != 0 {
+		r.tally, at = tallyAt(packed, at)
 	}
 	if header&newStart != 0 {
 		v, at = uvarintAt(packed, at)
@@ -146,7 +188,7 @@ type page struct {
 	failedBy int64
 
 	// These follow from the rest. The times are upper bounds, and lastDue is exact unless failedBy is set.
-	len                              int
+	len, snoozes                     int
 	last                             uint64
 	lastDue, lastFailed, longestWait int64
 }
@@ -192,6 +234,9 @@ func (p *page) include(f failure) {
 		p.last, p.lastDue, p.lastFailed, p.longestWait = 0, math.MinInt64, math.MinInt64, 0
 	}
 	p.len++
+	if f.snoozed {
+		p.snoozes++
+	}
 	p.last = max(p.last, f.seq)
 	p.lastDue = max(p.lastDue, f.due())
 	p.lastFailed = max(p.lastFailed, f.start)
@@ -200,7 +245,7 @@ func (p *page) include(f failure) {
 
 // summarize works out the summary again, and reports whether the packed failures are well formed.
 func (p *page) summarize() (ok bool) {
-	p.len, p.last = 0, 0
+	p.len, p.snoozes, p.last = 0, 0, 0
 	r := p.reader()
 	for r.next() {
 		if p.len > 0 && r.seq <= p.last || r.seq > record.MaxSeq {
@@ -211,7 +256,7 @@ func (p *page) summarize() (ok bool) {
 	return r.end == len(p.packed)
 }
 
-// set replaces the failure with the same sequence, or adds f. If f has no count, it only removes.
+// set replaces the failure with the same sequence, or adds f. If f has no tally, it only removes.
 // Only that failure and the one after it are packed again.
 func (p *page) set(f failure) {
 	if p.failedBy != 0 {
@@ -222,16 +267,16 @@ func (p *page) set(f failure) {
 	before, start := r.failure, r.end
 	more := r.next()
 	old, replaces := r.failure, more && r.seq == f.seq
-	if !replaces && f.count == 0 {
+	if !replaces && f.isZero() {
 		return
 	}
 	if replaces {
 		more = r.next()
 	}
 
-	var room [12 * binary.MaxVarintLen64]byte
+	var room [16 * binary.MaxVarintLen64]byte
 	patch := room[:0]
-	if f.count != 0 {
+	if !f.isZero() {
 		patch = appendFailure(patch, before, f)
 		before = f
 	}
@@ -249,7 +294,10 @@ func (p *page) set(f failure) {
 	if replaces {
 		p.len--
 	}
-	if f.count != 0 {
+	if replaces && old.snoozed {
+		p.snoozes--
+	}
+	if !f.isZero() {
 		p.include(f)
 	}
 }

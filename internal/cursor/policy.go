@@ -12,21 +12,21 @@ const (
 )
 
 // Ordered reports whether the mode hands out each partition in order.
-func (m Mode) Ordered() bool { return policyOf(m, false).byPartition }
+func (m Mode) Ordered() bool { return policyOf(Config{Mode: m}).byPartition }
 
 // A policy is all that differs between the modes.
 type policy struct {
 	byPartition bool // a partition's messages form a group
 	byKey       bool // a key's messages form a group
+	sharesKeys  bool // a key's group only lines its messages up, and no lease holds it
 	retryBlocks bool // a message that waits for its retry keeps its place in its group
 	oneActive   bool // only the earliest consumer gets messages
 }
 
-// policyOf returns a mode's policy. lockKeys keeps a key from two consumers at once even where nothing is ordered.
-func policyOf(mode Mode, lockKeys bool) policy {
-	switch mode {
+func policyOf(cfg Config) policy {
+	switch cfg.Mode {
 	case Shared:
-		return policy{byKey: lockKeys}
+		return policy{byKey: cfg.LockKeys || cfg.ThrottleKeys, sharesKeys: !cfg.LockKeys}
 	case KeyShared:
 		return policy{byKey: true, retryBlocks: true}
 	}

@@ -14,6 +14,8 @@ type Retry struct {
 	MaxAttempts int
 	Backoff     time.Duration
 	MaxBackoff  time.Duration
+	Jitter      float64
+	MaxElapsed  time.Duration
 }
 
 // Check refuses a policy that makes no sense.
@@ -21,7 +23,11 @@ func (r Retry) Check() error {
 	if r.MaxBackoff > 0 && r.Backoff > r.MaxBackoff {
 		return fault.New(fault.ErrInvalid, "Retry.Backoff (%v) is above Retry.MaxBackoff (%v)", r.Backoff, r.MaxBackoff)
 	}
+	if isFraction := 0 <= r.Jitter && r.Jitter <= 1; !isFraction {
+		return fault.New(fault.ErrInvalid, "Retry.Jitter is %v; use 0 to 1", r.Jitter)
+	}
 	return cmp.Or(
+		fault.CheckLimit("Retry.MaxElapsed", r.MaxElapsed),
 		fault.CheckLimit("Retry.MaxAttempts", r.MaxAttempts),
 		fault.CheckFinite("Retry.Backoff", r.Backoff),
 		fault.CheckLimit("Retry.MaxBackoff", r.MaxBackoff),
@@ -40,9 +46,11 @@ func (r Retry) WithDefaults() Retry {
 }
 
 // Next returns the delay before the attempt after this failed one, if there is to be another.
+// It leaves Jitter and MaxElapsed to attempt.Next, as they need chance and the time.
 func (r Retry) Next(attempt int, advice Advice) (delay time.Duration, again bool) {
 	r = r.WithDefaults()
-	if advice.Permanent || r.MaxAttempts > 0 && attempt >= r.MaxAttempts {
+	usedUp := r.MaxAttempts > 0 && attempt >= r.MaxAttempts
+	if advice.Permanent || usedUp && !advice.Snooze {
 		return 0, false
 	}
 	if advice.HasDelay {
@@ -61,6 +69,7 @@ func (r Retry) Next(attempt int, advice Advice) (delay time.Duration, again bool
 // Advice is what an error says about its retry.
 type Advice struct {
 	Permanent bool
+	Snooze    bool // the attempt has not failed, and does not count
 	HasDelay  bool
 	Delay     time.Duration
 }
@@ -90,6 +99,7 @@ func AdviceOf(err error) (advice Advice) {
 	if e, ok := errors.AsType[*advisedError](err); ok {
 		advice = e.Advice
 		advice.Permanent = errors.Is(err, errPermanent)
+		advice.Snooze = advice.Snooze && !advice.Permanent
 	}
 	return advice
 }

@@ -46,7 +46,7 @@ func shelfOf(pos Pos) Pos { return Pos{Lane: pos.Lane, Seq: pos.Seq - pos.Seq%sh
 
 // mayShelve reports whether a message that has failed is to leave the cursor.
 func (c *Cursor) mayShelve(it *item) bool {
-	if it.failures == 0 || it.grouped && c.policy.retryBlocks {
+	if it.grouped && c.policy.retryBlocks || it.throttled {
 		return false
 	}
 	return it.retryAt.Sub(c.now) >= shortWait || c.items.len-c.InFlight() > crowded

@@ -29,4 +29,6 @@ const (
 	// BusyKeys is how many keys of a subscription may have a message in flight or, under
 	// KeyShared, waiting for a retry. At that number it reads no further.
 	BusyKeys = 200_000
+	// RatedKeys is how many other keys must be delivered before KeyRate may forget one that has used some of its tokens.
+	RatedKeys = 200_000
 )

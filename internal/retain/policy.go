@@ -133,3 +133,14 @@ func (p Policy) For(kind Kind, subscribed bool) Rules {
 func (r Rules) Stalled(since, now time.Time) bool {
 	return r.StalledAfter > 0 && now.Sub(since) >= r.StalledAfter
 }
+
+// Nears names a backstop that a stalled subscription has come within a tenth of, or returns "".
+func (r Rules) Nears(backlog int64, oldest time.Duration) string {
+	switch {
+	case r.MaxBacklog > 0 && backlog > r.MaxBacklog-r.MaxBacklog/10:
+		return "MaxBacklog"
+	case r.MaxAge > 0 && oldest >= r.MaxAge-r.MaxAge/10:
+		return "MaxAge"
+	}
+	return ""
+}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 )
 
@@ -18,7 +19,7 @@ var errDrainTimeout = errors.New("brock: the handler outlasted DrainTimeout")
 
 // Config configures a Run. The root package documents the timeouts.
 type Config struct {
-	AckTimeout   time.Duration
+	Timeouts     cursor.Timeouts
 	DrainTimeout time.Duration
 	// Overdue, if set, is called when the drain times out, just before Handling ends.
 	Overdue func()

@@ -40,14 +40,14 @@ func (s *script) Next(last runner.Result) *attempt.Context {
 	}
 	s.started++
 	ctx := new(attempt.Context)
-	ctx.Begin(s.run.Handling, time.Now().Add(ackTimeout))
+	ctx.Begin(s.run.Handling, cursor.Timeouts{Ack: ackTimeout}, time.Now())
 	return ctx
 }
 
 func (s *script) Handle(ctx context.Context) error { return s.handlers[s.started-1](ctx, s.run) }
 
 func play(ctx context.Context, overdue func(), handlers ...handler) []runner.Result {
-	run := runner.Start(ctx, runner.Config{AckTimeout: ackTimeout, DrainTimeout: drainTimeout, Overdue: overdue})
+	run := runner.Start(ctx, runner.Config{Timeouts: cursor.Timeouts{Ack: ackTimeout}, DrainTimeout: drainTimeout, Overdue: overdue})
 	defer run.End()
 	s := &script{run: run, handlers: handlers}
 	run.Go(s)
@@ -84,7 +84,7 @@ func TestEachWayToEndAnAttemptIsJudged(t *testing.T) {
 		"late nil":             {outlastsAndReturns(nil), runner.Result{}},
 		"error":                {returns(boom), failed(attempt.Failure{Cause: "boom"})},
 		"advice":               {returns(cursor.Advise(boom, permanent)), failed(attempt.Failure{Cause: "boom", Advice: permanent})},
-		"late advice":          {outlastsAndReturns(cursor.Advise(boom, permanent)), failed(attempt.TimedOut(ackTimeout))},
+		"late advice":          {outlastsAndReturns(cursor.Advise(boom, permanent)), runner.Result{Outcome: runner.Failed, Failure: attempt.TimedOut(cursor.Timeouts{Ack: ackTimeout}), Late: true}},
 		"cancel with no stop":  {returns(context.Canceled), failed(attempt.Failure{Cause: "context canceled"})},
 		"cancel during a stop": {stopsAndReturns(fmt.Errorf("query: %w", context.Canceled)), runner.Result{Outcome: runner.Interrupted}},
 		"closed during a stop": {stopsAndReturns(fault.ErrClosed), runner.Result{Outcome: runner.Interrupted}},

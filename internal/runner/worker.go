@@ -39,6 +39,8 @@ type Result struct {
 	Outcome Outcome
 	// Failure is set if the Outcome is Failed.
 	Failure attempt.Failure
+	// Late says that the Failure is a timeout, whatever the handler returned.
+	Late bool
 	// Panic has the value and the stack if the handler panicked, for the Source to log.
 	Panic string
 }
@@ -58,7 +60,7 @@ func (r *Run) work(source Source, last Result) {
 			return
 		}
 		// Nothing can keep runtime.Goexit from ending this goroutine, so another takes its place.
-		go r.work(source, r.judge(running, errGoexit))
+		go r.work(source, r.Judge(running, errGoexit))
 	}()
 	for {
 		ctx := source.Next(last)
@@ -76,24 +78,24 @@ func (r *Run) call(ctx *attempt.Context, source Source) (result Result) {
 		ctx.End()
 		if value := recover(); value != nil {
 			err := fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
-			result = r.judge(ctx, err)
+			result = r.Judge(ctx, err)
 			result.Panic = attempt.FailureOf(err).Cause
 		}
 	}()
 	if err := source.Handle(ctx); err != nil {
-		return r.judge(ctx, err)
+		return r.Judge(ctx, err)
 	}
 	return Result{Outcome: Succeeded}
 }
 
-// judge decides what a handler's error means.
-func (r *Run) judge(ctx *attempt.Context, err error) Result {
+// Judge decides what a handler's error means.
+func (r *Run) Judge(ctx *attempt.Context, err error) Result {
 	switch {
 	case ctx.CalledOff() || r.Stopping() && r.echoesStop(err):
 		return Result{Outcome: Interrupted}
 	case ctx.Late():
 		// The attempt was over at its deadline, so what the handler says afterwards does not count.
-		return Result{Outcome: Failed, Failure: attempt.TimedOut(r.config.AckTimeout)}
+		return Result{Outcome: Failed, Failure: attempt.TimedOut(r.config.Timeouts), Late: true}
 	}
 	return Result{Outcome: Failed, Failure: attempt.FailureOf(err)}
 }

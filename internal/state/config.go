@@ -115,16 +115,23 @@ func (dl DeadLetter) Resolve(tenant, topic, subscription string) (string, error)
 // SubscriptionConfig is stored as given, except that the dead-letter topic gets its full name.
 // Like a TopicConfig, it is not checked when it is read back. The root package documents the fields.
 type SubscriptionConfig struct {
-	Mode          cursor.Mode
-	Start         Start
-	NonDurable    bool
-	ReadCompacted bool
-	SkipOutdated  bool
-	Workers       int
-	AckTimeout    time.Duration
-	DrainTimeout  time.Duration
-	Retry         cursor.Retry
-	DeadLetter    DeadLetter
+	Mode           cursor.Mode
+	Start          Start
+	NonDurable     bool
+	ReadCompacted  bool
+	SkipOutdated   bool
+	Workers        int
+	AckTimeout     time.Duration
+	DrainTimeout   time.Duration
+	Retry          cursor.Retry
+	DeadLetter     DeadLetter
+	MaxAttemptTime time.Duration
+	Rate, KeyRate  cursor.Rate
+}
+
+// Timeouts returns those of a config that has its defaults.
+func (cfg SubscriptionConfig) Timeouts() cursor.Timeouts {
+	return cursor.Timeouts{Ack: cfg.AckTimeout, MaxAttempt: cfg.MaxAttemptTime}
 }
 
 // Check refuses a config that makes no sense.
@@ -150,7 +157,10 @@ func (cfg SubscriptionConfig) Check() error {
 		fault.CheckFinite("Workers", cfg.Workers),
 		fault.CheckLimit("AckTimeout", cfg.AckTimeout),
 		fault.CheckLimit("DrainTimeout", cfg.DrainTimeout),
+		fault.CheckLimit("MaxAttemptTime", cfg.MaxAttemptTime),
 		cfg.Retry.Check(),
+		cfg.Rate.Check("Rate"),
+		cfg.KeyRate.Check("KeyRate"),
 	)
 }
 
@@ -180,6 +190,11 @@ func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
 		{"Retry.MaxAttempts", cfg.Retry.MaxAttempts == other.Retry.MaxAttempts},
 		{"Retry.Backoff", cfg.Retry.Backoff == other.Retry.Backoff},
 		{"Retry.MaxBackoff", cfg.Retry.MaxBackoff == other.Retry.MaxBackoff},
+		{"Retry.Jitter", cfg.Retry.Jitter == other.Retry.Jitter},
+		{"Retry.MaxElapsed", cfg.Retry.MaxElapsed == other.Retry.MaxElapsed},
+		{"MaxAttemptTime", cfg.MaxAttemptTime == other.MaxAttemptTime},
+		{"Rate", cfg.Rate == other.Rate},
+		{"KeyRate", cfg.KeyRate == other.KeyRate},
 		{"DeadLetter.Drop", cfg.DeadLetter.Drop == other.DeadLetter.Drop},
 		{"DeadLetter.Topic", cfg.DeadLetter.Topic == other.DeadLetter.Topic},
 		{"DeadLetter.InitialSubscription", cfg.DeadLetter.InitialSubscription == other.DeadLetter.InitialSubscription},
@@ -202,4 +217,7 @@ func (cfg *SubscriptionConfig) fields(c *codec.Codec) {
 	codec.Int(c, 7, &cfg.DrainTimeout)
 	c.Struct(8, cfg.Retry.Fields)
 	c.Struct(9, cfg.DeadLetter.fields)
+	codec.Int(c, 10, &cfg.MaxAttemptTime)
+	c.Struct(11, cfg.Rate.Fields)
+	c.Struct(12, cfg.KeyRate.Fields)
 }

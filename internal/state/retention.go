@@ -30,14 +30,14 @@ func (t *Topic) Backlog() (most int64) {
 	}
 	for _, sub := range t.Subscriptions {
 		if !sub.Config.NonDurable {
-			most = max(most, sub.backlog())
+			most = max(most, sub.Backlog())
 		}
 	}
 	return most
 }
 
-// backlog returns how many of the topic's messages the subscription has yet to ack, at most.
-func (sub *Subscription) backlog() (unacked int64) {
+// Backlog returns how many of the topic's messages the subscription has yet to ack, at most.
+func (sub *Subscription) Backlog() (unacked int64) {
 	for i, l := range sub.Topic.Partitions {
 		acked := &sub.Lanes[i].Acked
 		unacked += int64(l.Head - acked.Len())

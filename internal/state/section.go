@@ -136,6 +136,7 @@ func (sec *subscriptionSection) Fields(c *codec.Codec) {
 	codec.Int(c, 9, &sub.Gap)
 	codec.Int(c, 10, &sub.UnreportedGap)
 	codec.Int(c, 11, &sub.Idle)
+	c.Bool(12|codec.MustUnderstand, &sub.Paused)
 }
 
 func (sec *subscriptionSection) apply(s *State) bool {

@@ -120,6 +120,7 @@ type Subscription struct {
 	ID     uint64
 	Name   string
 	Config SubscriptionConfig
+	Paused bool
 
 	Lanes         []Lane // one per partition, then one for Redriven
 	Redriven      Ledger

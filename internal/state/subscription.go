@@ -87,6 +87,31 @@ func (e *ConfigureSubscription) apply(s *State) bool {
 	return true
 }
 
+// Pause pauses or resumes a subscription.
+type Pause struct {
+	Sub    uint64
+	Paused bool
+}
+
+var kindPause = declareEntry[Pause](27 | codec.MustUnderstand)
+
+func (*Pause) kind() codec.Tag { return kindPause }
+
+// Fields codes e.
+func (e *Pause) Fields(c *codec.Codec) {
+	c.Uint(1, &e.Sub)
+	c.Bool(2, &e.Paused)
+}
+
+func (e *Pause) apply(s *State) bool {
+	sub := s.subs[e.Sub]
+	if sub == nil {
+		return false
+	}
+	sub.Paused = e.Paused
+	return true
+}
+
 // Unsubscribe deletes a subscription.
 type Unsubscribe struct{ Sub uint64 }
 

@@ -143,19 +143,6 @@ func (q *Inquiry) warnOfFailure(cause error) {
 		"file", q.file.path, "error", cause)
 }
 
-// Slots returns a slot for each of n workers of a subscription. Call it without the lock.
-func (q *Inquiry) Slots(n int, cfg state.SubscriptionConfig) []*Slot {
-	if !cfg.NonDurable {
-		return q.file.take(n)
-	}
-	// Such a subscription does not outlive the process, so there is nothing to record.
-	slots := make([]*Slot, n)
-	for i := range slots {
-		slots[i] = new(Slot)
-	}
-	return slots
-}
-
 // Count returns how many of a subscription's messages are suspects.
 func (q *Inquiry) Count(_ *commit.Tx, sub *state.Subscription) (n int64) {
 	for pos := range q.bySub[sub] {

@@ -12,22 +12,52 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
-// A Pass takes one worker's messages through the inquiry, one at a time. For each, the worker calls
+// A Pass takes one worker's messages through the inquiry, one message or batch at a time. For each, the worker calls
 // TryEnter and, if that fails, Verdict and Enter. Once it is in, it calls Begin and End around the handler, and then Leave.
 type Pass struct {
 	inquiry *Inquiry
 	sub     *state.Subscription
-	slot    *Slot
+	slots   slots
 
 	running  entry
 	suspect  *suspect // nil for any other message
 	turn     uint32   // 0 for none
 	returned bool     // the handler was called, and the process has survived it
+
+	// These are the rest of a batch, none of which takes turns.
+	others        []entry
+	otherSuspects []*suspect
 }
 
-// NewPass returns the pass of a worker of sub, which records its messages in slot.
-func (q *Inquiry) NewPass(sub *state.Subscription, slot *Slot) Pass {
-	return Pass{inquiry: q, sub: sub, slot: slot, running: entry{message: message{sub: sub.ID}}}
+// NewPass returns the pass of a worker of sub. Call it without the lock, and Free when the worker has ended.
+func (q *Inquiry) NewPass(sub *state.Subscription, cfg state.SubscriptionConfig) *Pass {
+	p := &Pass{inquiry: q, sub: sub, running: entry{message: message{sub: sub.ID}}}
+	// A subscription that is not durable does not outlive the process, so there is nothing to record.
+	if !cfg.NonDurable {
+		p.slots.file = &q.file
+	}
+	p.slots.first = p.slots.take(1)[0]
+	return p
+}
+
+// Absolve says that the running handler is not to be blamed for a death. Call it without the lock, from any goroutine.
+func (p *Pass) Absolve() { p.slots.clear() }
+
+// Free gives back what the pass holds. Call it without the lock.
+func (p *Pass) Free() { p.slots.free() }
+
+// MustRunAlone reports whether a message takes turns, and so cannot be in a batch with others. Call it under the lock.
+func (p *Pass) MustRunAlone(pos cursor.Pos) bool {
+	s := p.inquiry.bySub[p.sub][pos]
+	return s != nil && s.entry.takesTurns()
+}
+
+// Add adds another message to the batch of a handler that has been let in.
+func (p *Pass) Add(_ *commit.Tx, pos cursor.Pos) {
+	p.others = append(p.others, entry{message: message{sub: p.sub.ID, pos: pos}})
+	if s := p.inquiry.bySub[p.sub][pos]; s != nil {
+		p.otherSuspects = append(p.otherSuspects, s)
+	}
 }
 
 func (p *Pass) takesTurn() bool { return p.suspect != nil && p.suspect.entry.takesTurns() }
@@ -38,6 +68,8 @@ func (p *Pass) TryEnter(_ *commit.Tx, pos cursor.Pos) bool {
 	p.suspect = nil
 	p.turn = 0
 	p.returned = false
+	p.others = p.others[:0]
+	p.otherSuspects = nil
 	if suspects := p.inquiry.bySub; len(suspects) > 0 {
 		p.suspect = suspects[p.sub][pos]
 	}
@@ -86,15 +118,25 @@ func (p *Pass) Begin() {
 			time.AfterFunc(holdFor-suddenWithin, func() { s.recordTurn(turn, slow) })
 		})
 	}
-	p.slot.write(&p.running)
+	p.slots.first.write(&p.running)
+	if len(p.others) > 0 {
+		p.slots.writeOthers(p.others)
+	}
 }
 
 // End records that the handler has returned, in whatever way, which clears a suspect. Call it without the lock.
 func (p *Pass) End() {
-	p.slot.Clear()
+	if len(p.others) > 0 {
+		p.slots.clear()
+	} else {
+		p.slots.first.Clear()
+	}
 	p.returned = true
 	if p.suspect != nil {
 		p.suspect.erase()
+	}
+	for _, s := range p.otherSuspects {
+		s.erase()
 	}
 }
 
@@ -102,6 +144,11 @@ func (p *Pass) End() {
 func (p *Pass) Leave(tx *commit.Tx) {
 	if p.suspect != nil && p.returned {
 		p.inquiry.remove(tx, p.suspect)
+	}
+	if p.returned {
+		for _, s := range p.otherSuspects {
+			p.inquiry.remove(tx, s)
+		}
 	}
 	p.inquiry.gate.leave(tx, p)
 }

@@ -26,8 +26,8 @@ type Consumer struct {
 	haltNow chan struct{} // closed when halted is set
 	onHalt  func()
 
-	handlers int  // how many of Run's are running
-	closing  bool // Close was called, so it detaches once no handler is running
+	working  int  // how many of Run's workers hold messages
+	closing  bool // Close was called, so it detaches once no worker holds a message
 	detached bool
 }
 
@@ -97,26 +97,34 @@ func (c *Consumer) errClosed() error {
 }
 
 // Take is for a worker of Run. It lets go of the lock until it has leased a message into the zero Delivery d,
-// or the consumer has to stop. The message's group is held until Release, even if the attempt ends sooner.
+// or the consumer has to stop. The message's group is held until Release, even if the attempt ends sooner,
+// and the consumer stays attached until EndWork, so that no other gets the message meanwhile.
 // A caller that has just read the clock saves another look by passing now; others pass the zero time.
 func (c *Consumer) Take(ctx context.Context, tx *commit.Tx, d *Delivery, now time.Time) error {
-	return c.hub.next(ctx, tx, c, cursor.Taker{Consumer: c.id, Worker: true}, d, now)
+	err := c.hub.next(ctx, tx, c, cursor.Taker{Consumer: c.id, Worker: true}, d, now)
+	if err == nil {
+		c.working++
+	}
+	return err
 }
 
 // WakeOthers is for a worker that stops without another Take. What it has released may be ready for someone who waits.
 func (c *Consumer) WakeOthers(tx *commit.Tx) { c.hub.wake(tx) }
 
-// BeginHandler keeps the consumer attached until EndHandler, so that no other gets the handler's message meanwhile.
-func (c *Consumer) BeginHandler(*commit.Tx) { c.handlers++ }
+// CountBlocked adds to the number of messages whose emits wait to be stored. Their subscription is not stalled.
+func (c *Consumer) CountBlocked(_ *commit.Tx, messages int) { c.leases.emitting += int64(messages) }
 
-// EndHandler follows the settling of a handler's message.
-func (c *Consumer) EndHandler(tx *commit.Tx) {
-	c.handlers--
+// Paused reports whether no handler is to start.
+func (c *Consumer) Paused(*commit.Tx) bool { return c.hub.sub.Paused }
+
+// EndWork follows the release of all that a Take or a Gather has returned.
+func (c *Consumer) EndWork(tx *commit.Tx) {
+	c.working--
 	c.detachIfIdle(tx)
 }
 
 func (c *Consumer) detachIfIdle(tx *commit.Tx) {
-	if c.closing && !c.detached && c.handlers == 0 {
+	if c.closing && !c.detached && c.working == 0 {
 		c.detached = true
 		if last := c.hub.leave(tx, c); last {
 			c.dispatcher.detached(tx, c.Session().Subscription())

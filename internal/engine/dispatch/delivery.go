@@ -29,6 +29,12 @@ func (d *Delivery) ID() record.ID {
 	return record.ID{Partition: d.lease.Partition, Seq: d.stored.Seq}
 }
 
+// Redriven reports whether the message was a dead letter, and has been given back.
+func (d *Delivery) Redriven() bool { return d.lease.Pos.Lane == len(d.grantor.sub.Topic.Partitions) }
+
+// Chain is the same, and not 0, for the deliveries of a batch that must stay in order. It needs no lock.
+func (d *Delivery) Chain() int { return d.lease.Chain }
+
 // Decode fills in a zero Record. It works once, so that a delivery which the user keeps does not keep its chunk in memory.
 func (d *Delivery) Decode(r *reader.Record) error {
 	err := r.Fill(d.grantor.sub.Topic.Partitions[d.lease.Partition], &d.stored)
@@ -60,6 +66,9 @@ func (d *Delivery) Fail(tx *commit.Tx, f attempt.Failure) {
 	}
 }
 
+// SingleOut takes a message out of its batch's fate, so that a failure counts against it.
+func (d *Delivery) SingleOut(*commit.Tx) { d.lease.BatchSize = 0 }
+
 // FailUntried is Fail for a message whose handler has not been called, so that this attempt is not counted.
 func (d *Delivery) FailUntried(tx *commit.Tx, f attempt.Failure) {
 	d.lease.Attempt--
@@ -72,17 +81,41 @@ func (d *Delivery) Release(*commit.Tx) { d.grantor.cursor.Release(&d.lease) }
 // StopTimeout keeps the attempt from timing out.
 func (d *Delivery) StopTimeout(*commit.Tx) { d.grantor.cursor.StopTimeout(&d.lease) }
 
-// RestartTimeout gives a live attempt its whole ack timeout from now.
-func (d *Delivery) RestartTimeout(tx *commit.Tx) {
-	d.grantor.cursor.RestartTimeout(&d.lease, time.Now())
+// RestartTimeout has a live attempt begin now.
+func (d *Delivery) RestartTimeout(tx *commit.Tx, now time.Time) {
+	d.grantor.cursor.RestartTimeout(&d.lease, now)
 	d.grantor.setAlarm(tx)
+}
+
+// Extend starts the ack timeout again. Any goroutine may call it.
+func (d *Delivery) Extend() error {
+	tx := d.grantor.db.Lock()
+	defer tx.Unlock()
+	if err := d.CheckExtendable(tx); err != nil {
+		return err
+	}
+	d.ExtendTimeout(tx)
+	return nil
+}
+
+// CheckExtendable says why the ack timeout cannot be started again, if so.
+func (d *Delivery) CheckExtendable(tx *commit.Tx) error {
+	deadline := d.lease.Deadline
+	switch {
+	case d.grantor.sub.Config.MaxAttemptTime == 0:
+		return attempt.ErrNotExtendable
+	case tx.Closed() || !d.lease.Live() || !deadline.IsZero() && !time.Now().Before(deadline):
+		return attempt.ErrEnded
+	}
+	return nil
+}
+
+// ExtendTimeout starts the ack timeout again, unless the attempt has ended or its timeout has been stopped.
+func (d *Delivery) ExtendTimeout(*commit.Tx) {
+	if d.lease.Live() && !d.lease.Deadline.IsZero() {
+		d.grantor.cursor.Extend(&d.lease, time.Now())
+	}
 }
 
 // Revive takes the message back for an attempt that has timed out, unless it is done or with another attempt.
 func (d *Delivery) Revive(*commit.Tx) { d.grantor.cursor.Revive(&d.lease) }
-
-// BeginEmit counts the delivery as blocked, and not as stalled, until EndEmit.
-func (d *Delivery) BeginEmit(*commit.Tx) { d.grantor.emitting++ }
-
-// EndEmit follows BeginEmit.
-func (d *Delivery) EndEmit(*commit.Tx) { d.grantor.emitting-- }

@@ -32,12 +32,10 @@ type hub struct {
 
 func newHub(tx *commit.Tx, d *Dispatcher, s *session.Session) *hub {
 	sub := s.Subscription()
-	cfg := sub.Config.On(sub.Topic)
-	c := cursor.New(cursor.Config{
-		Mode: cfg.Mode, LockKeys: cfg.SkipOutdated, AckTimeout: cfg.AckTimeout, Failures: &sub.Attempts, Clock: s.Clock(tx),
-	})
+	c := cursor.New(cursorConfig(tx, s))
 	h := &hub{sub: sub, cursor: c, feed: feed.New(tx, s, c, d.reader, d.keySeed)}
 	h.leases = &leases{
+		db:           d.db,
 		session:      s,
 		sub:          sub,
 		cursor:       c,
@@ -47,6 +45,26 @@ func newHub(tx *commit.Tx, d *Dispatcher, s *session.Session) *hub {
 	h.search = &search{sub: sub, cursor: c, feed: h.feed, leases: h.leases}
 	h.idle = d.db.NewAlarm(h.restIfIdle)
 	return h
+}
+
+func cursorConfig(tx *commit.Tx, s *session.Session) cursor.Config {
+	sub := s.Subscription()
+	cfg := sub.Config.On(sub.Topic)
+	return cursor.Config{
+		Mode: cfg.Mode, LockKeys: cfg.SkipOutdated, ThrottleKeys: cfg.KeyRate.Limits(),
+		Timeouts: cfg.Timeouts(), Failures: &sub.Attempts, Clock: s.Clock(tx),
+	}
+}
+
+// isAtRest reports whether no consumer holds a message, even one whose attempt has timed out under a handler.
+func (h *hub) isAtRest(*commit.Tx) bool {
+	return h.cursor.InFlight() == 0 && !slices.ContainsFunc(h.consumers, func(c *Consumer) bool { return c.working > 0 })
+}
+
+// restart follows a Seek of a hub that is at rest.
+func (h *hub) restart(tx *commit.Tx) {
+	h.cursor.Reset(cursorConfig(tx, h.leases.session))
+	h.feed.Rewind(tx)
 }
 
 // join attaches a consumer, and returns its name in the cursor and the leases that it shares.
@@ -112,7 +130,7 @@ func (h *hub) dropTrimmed(tx *commit.Tx) {
 	h.wake(tx)
 }
 
-// ring fails the attempts that have timed out, and readies the retries that are due. It may let go of the lock.
+// ring fails the attempts that have timed out, and readies the retries that are due. It also rings for a token. It may let go of the lock.
 func (h *hub) ring(tx *commit.Tx) {
 	if h.leases.failExpired(tx) && len(h.consumers) > 0 {
 		h.cursor.Advance(time.Now())
@@ -123,6 +141,7 @@ func (h *hub) ring(tx *commit.Tx) {
 
 // wake has one waiting consumer look again. If that one finds work and there may be more, it wakes the next.
 func (h *hub) wake(tx *commit.Tx) {
+	h.search.wakeGatherer()
 	for range h.consumers {
 		h.lastWoken = (h.lastWoken + 1) % len(h.consumers)
 		if c := h.consumers[h.lastWoken]; c.isWaiting(tx) && h.cursor.Serves(c.id) {
@@ -161,7 +180,8 @@ func (h *hub) poll(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Tak
 		if err := c.CheckTaking(ctx, tx); err != nil {
 			return false, err
 		}
-		if !h.cursor.Serves(c.id) {
+		mustLetGather := t.Role == cursor.Opener && h.search.batch != nil
+		if h.sub.Paused || mustLetGather || !h.cursor.Serves(c.id) {
 			return false, nil
 		}
 		if now.IsZero() {
@@ -178,6 +198,7 @@ func (h *hub) poll(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Tak
 		h.fetching = true
 		err = missing.Fetch(tx)
 		h.fetching = false
+		h.search.wakeGatherer()
 		if err != nil {
 			return false, err
 		}

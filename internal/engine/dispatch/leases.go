@@ -14,12 +14,14 @@ import (
 	"github.com/brock/brock/internal/engine/letters"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/engine/session"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
 
 // leases looks after the attempts of one hub, from the handing out of a message to its ack, its retry or its dead letter.
 type leases struct {
+	db      *commit.DB
 	session *session.Session
 	sub     *state.Subscription
 	cursor  *cursor.Cursor
@@ -27,7 +29,7 @@ type leases struct {
 	// ensureTarget returns a dead-letter topic, and creates it and its initial subscription if need be.
 	ensureTarget func(*commit.Tx, state.DeadLetter) *state.Topic
 
-	emitting int64 // how many workers are trying to store what their handlers emitted
+	emitting int64 // how many messages wait for their emits to be stored
 }
 
 func (ls *leases) blocked(*commit.Tx) int64 { return ls.emitting }
@@ -36,19 +38,18 @@ func (ls *leases) setAlarm(tx *commit.Tx)  { ls.alarm.By(tx, ls.cursor.Alarm()) 
 func (ls *leases) stopAlarm(tx *commit.Tx) { ls.alarm.Stop(tx) }
 
 // grant hands a message out as d. It reports false instead if SkipOutdated passes over it, or has a bucket to fetch first.
-func (ls *leases) grant(tx *commit.Tx, m *feed.Message, t cursor.Taker, d *Delivery, now time.Time) (granted bool, missing *keys.Bucket) {
+func (ls *leases) grant(tx *commit.Tx, m *feed.Message, t cursor.Taker, d *Delivery, copyBody bool, now time.Time) (granted bool, missing *keys.Bucket) {
 	d.lease.Partition = m.Partition
 	d.lease.Record = m.Record
 	if may, missing := ls.session.MayDeliver(tx, m.Pos.Lane, &d.lease); !may {
 		return false, missing
 	}
-	// Receive's leases can be many and long, and each would keep its whole chunk in memory.
-	if !t.Worker && len(m.Body) < record.ChunkSize/4 {
+	if copyBody && len(m.Body) < record.ChunkSize/4 {
 		d.lease.Record.Body = bytes.Clone(m.Body)
 	}
 	d.grantor = ls
 	d.seeks = ls.session.Seeks(tx)
-	d.stored = m.Record
+	d.stored = d.lease.Record
 	ls.cursor.Take(&d.lease, m.Pos, t, now)
 	ls.session.NoteDelivery(tx)
 	return true, nil
@@ -68,32 +69,52 @@ func (ls *leases) ackPosition(tx *commit.Tx, pos cursor.Pos, now time.Time) {
 // fail ends a live attempt with a retry or a dead letter.
 func (ls *leases) fail(tx *commit.Tx, l *cursor.Lease, f attempt.Failure, now time.Time) {
 	defer tx.Hurry()
-	ls.session.NoteFailure(tx, f.Cause, now)
-	policy := ls.sub.Config.On(ls.sub.Topic).Retry
-	if delay, again := policy.Next(l.Attempt, f.Advice); again {
-		ls.retry(tx, l, delay, now)
-		return
-	}
-	if err := ls.deadLetter(tx, l, f.Cause, now); err != nil {
+	ls.session.NoteFailure(tx, f, now)
+	next, again := ls.nextAttempt(tx, l, f.Advice, now)
+	if !again {
+		err := ls.deadLetter(tx, l, f.Cause, now)
+		if err == nil {
+			return
+		}
 		tx.Note(slog.LevelError, "brock: cannot dead-letter a message, so it will be retried",
 			"topic", ls.sub.Topic.Name, "subscription", ls.sub.Name, "error", err)
-		ls.retry(tx, l, max(policy.MaxBackoff, policy.Backoff), now)
+		policy := ls.sub.Config.On(ls.sub.Topic).Retry
+		next.Delay = max(policy.MaxBackoff, policy.Backoff)
 	}
+	ls.session.SettleKey(tx, l)
+	ls.session.StoreRetry(tx, l.Pos, next, now)
+	ls.cursor.Fail(l, next.Count, now.Add(next.Delay), now)
+	ls.setAlarm(tx)
+}
+
+// nextAttempt returns a message's record after this attempt, and whether it gets another.
+func (ls *leases) nextAttempt(tx *commit.Tx, l *cursor.Lease, advice cursor.Advice, now time.Time) (next cursor.Attempts, again bool) {
+	policy := ls.sub.Config.On(ls.sub.Topic).Retry
+	next = cursor.Attempts{Count: l.Attempt, Age: ls.session.Elapsed(tx, l, now), BatchLimit: ls.sub.Attempts.Get(l.Pos).BatchLimit}
+	switch {
+	case advice.Snooze:
+		next.Count--
+		next.Snoozed = true
+	case l.BatchSize > 1:
+		// Any of the batch may be to blame, so the failure counts against none. Halving it finds the one.
+		next.Count--
+		next.BatchLimit = (l.BatchSize + 1) / 2
+		policy.MaxAttempts, policy.MaxElapsed = fault.Unlimited, 0
+		next.Delay, _ = attempt.Next(policy, l.Attempt, next.Age, advice)
+		return next, true
+	case l.BatchSize == 1:
+		next.BatchLimit = 1
+	}
+	next.Delay, again = attempt.Next(policy, l.Attempt, next.Age, advice)
+	return next, again
 }
 
 // failureBytes returns about how much fail would write, which is the whole message if it becomes a dead letter.
-func (ls *leases) failureBytes(_ *commit.Tx, l *cursor.Lease, advice cursor.Advice) int {
-	if _, again := ls.sub.Config.On(ls.sub.Topic).Retry.Next(l.Attempt, advice); again || ls.sub.Config.DeadLetter.Drop {
+func (ls *leases) failureBytes(tx *commit.Tx, l *cursor.Lease, advice cursor.Advice) int {
+	if _, again := ls.nextAttempt(tx, l, advice, time.Now()); again || ls.sub.Config.DeadLetter.Drop {
 		return 0
 	}
 	return len(l.Record.Body)
-}
-
-func (ls *leases) retry(tx *commit.Tx, l *cursor.Lease, delay time.Duration, now time.Time) {
-	ls.session.SettleKey(tx, l)
-	ls.session.StoreRetry(tx, l, delay, now)
-	ls.cursor.Fail(l, now.Add(delay), now)
-	ls.setAlarm(tx)
 }
 
 // deadLetter copies a message to the dead-letter topic and acks it. Both are written in
@@ -127,7 +148,7 @@ func (ls *leases) failExpired(tx *commit.Tx) bool {
 		}
 		now := time.Now()
 		if ls.cursor.Expired(now) == l {
-			ls.fail(tx, l, attempt.TimedOut(ls.sub.Config.On(ls.sub.Topic).AckTimeout), now)
+			ls.fail(tx, l, attempt.TimedOut(ls.sub.Config.On(ls.sub.Topic).Timeouts()), now)
 		}
 	}
 	return true

@@ -1,8 +1,5 @@
 package dispatch
 
-// These calls move or delete subscriptions. Each refuses one that has a consumer,
-// so a cursor never has to follow such a change.
-
 import (
 	"context"
 	"log/slog"
@@ -26,29 +23,62 @@ func (d *Dispatcher) Seek(ctx context.Context, t *state.Topic, subscription stri
 	if err != nil {
 		return err
 	}
-	return d.updateDetached(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) {
+	return d.update(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) error {
+		if err := d.checkMovable(tx, sub); err != nil {
+			return err
+		}
 		for _, p := range places {
 			d.Session(tx, sub).Seek(tx, cursor.Pos{Lane: p.Ledger.Lane, Seq: p.Seq - 1}, time.Now())
 		}
+		if h := d.hubs[sub]; h != nil {
+			h.restart(tx)
+		}
+		return nil
 	})
 }
 
-// DeleteSubscription deletes a subscription.
-func (d *Dispatcher) DeleteSubscription(ctx context.Context, t *state.Topic, subscription string) error {
-	return d.updateDetached(ctx, t, subscription, d.sessions.Delete)
+// checkMovable refuses a Seek that a cursor would have to follow with messages in hand.
+func (d *Dispatcher) checkMovable(tx *commit.Tx, sub *state.Subscription) error {
+	switch h := d.hubs[sub]; {
+	case h == nil:
+		return nil
+	case !sub.Paused:
+		return fault.New(fault.ErrBusy, "%s has a consumer attached; pause it first", sub)
+	case !h.isAtRest(tx):
+		return fault.New(fault.ErrBusy, "%s is paused, but still has messages in flight", sub)
+	}
+	return nil
 }
 
-func (d *Dispatcher) updateDetached(ctx context.Context, t *state.Topic, subscription string, f func(*commit.Tx, *state.Subscription)) error {
+// SetPaused pauses or resumes a subscription.
+func (d *Dispatcher) SetPaused(ctx context.Context, t *state.Topic, subscription string, paused bool) error {
+	return d.update(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) error {
+		d.Session(tx, sub).SetPaused(tx, paused)
+		if h := d.hubs[sub]; h != nil {
+			h.wake(tx)
+		}
+		return nil
+	})
+}
+
+// DeleteSubscription deletes a subscription that has no consumer.
+func (d *Dispatcher) DeleteSubscription(ctx context.Context, t *state.Topic, subscription string) error {
+	return d.update(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) error {
+		if err := d.checkDetached(tx, sub); err != nil {
+			return err
+		}
+		d.sessions.Delete(tx, sub)
+		return nil
+	})
+}
+
+func (d *Dispatcher) update(ctx context.Context, t *state.Topic, subscription string, f func(*commit.Tx, *state.Subscription) error) error {
 	return d.db.UpdateTopic(ctx, t, func(tx *commit.Tx) error {
 		sub, err := catalog.Subscription(tx, t, subscription)
 		if err != nil {
 			return err
 		}
-		if err := d.checkDetached(tx, sub); err != nil {
-			return err
-		}
-		f(tx, sub)
-		return nil
+		return f(tx, sub)
 	})
 }
 
@@ -86,7 +116,7 @@ func (d *Dispatcher) ExpireIfIdle(tx *commit.Tx, sub *state.Subscription, now ti
 		tx.Note(slog.LevelWarn, "brock: deleted a subscription that had no consumer for SubscriptionExpiry",
 			"topic", sub.Topic.Name, "subscription", sub.Name, "idle", idle)
 		d.sessions.Delete(tx, sub)
-	case idle-sub.Idle >= expiry/idleSteps:
+	case (idle - sub.Idle).Abs() >= expiry/idleSteps:
 		s.StoreIdleTime(tx, now)
 	}
 }

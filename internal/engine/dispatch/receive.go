@@ -48,6 +48,17 @@ type Handled struct {
 	Emissions []ingest.Emission
 }
 
+// EmissionsOf returns all that some deliveries have emitted, in order.
+func EmissionsOf(handled []Handled) (emissions []ingest.Emission) {
+	if len(handled) == 1 {
+		return handled[0].Emissions
+	}
+	for _, h := range handled {
+		emissions = append(emissions, h.Emissions...)
+	}
+	return emissions
+}
+
 // Ack durably marks messages as done, and stores the emissions of those that were not already.
 //
 // Emissions are encoded without the lock, for the deliveries that count at first.
@@ -85,11 +96,7 @@ func (c *Consumer) unacked(tx *commit.Tx, handled []Handled) (unacked []Handled,
 }
 
 func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
-	var emissions []ingest.Emission
-	for _, h := range handled {
-		emissions = append(emissions, h.Emissions...)
-	}
-	outs, err := c.dispatcher.intake.Stage(c.Session().Subscription().Topic, emissions)
+	outs, err := c.dispatcher.intake.Stage(c.Session().Subscription().Topic, EmissionsOf(handled))
 	defer outs.Free()
 	if err != nil {
 		return err
@@ -110,7 +117,9 @@ func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
 		outs.Write(tx, now)
 		for _, h := range handled {
 			// A delivery may be from an earlier hub, and it is this one's cursor that has the message now.
-			c.leases.ack(tx, &h.Delivery.lease, now)
+			if h.Delivery.AwaitsAck(tx) {
+				c.leases.ack(tx, &h.Delivery.lease, now)
+			}
 		}
 		c.hub.wake(tx)
 		return nil

@@ -26,6 +26,7 @@ type search struct {
 	cursor *cursor.Cursor
 	feed   *feed.Feed
 	leases *leases
+	batch  *gathering // the one that is being gathered, or nil
 
 	steps      int  // that the feed has made since a message was last ready
 	warnedFull bool // the cursor has been at a limit, and that has been logged
@@ -53,6 +54,10 @@ func (s *search) take(tx *commit.Tx, t cursor.Taker, d *Delivery, now time.Time)
 		case reads:
 			s.steps++
 			missing, err = s.feed.Advance(tx, lane, &m)
+		case ready && s.awaitsToken(tx, now):
+			return false, nil, nil
+		case ready && t.Role == cursor.Gatherer && !s.batch.admits(s.sub, next.Pos):
+			return false, nil, errDoesNotFit
 		case ready:
 			took, missing, err = s.try(tx, next, &m, t, d, now)
 		default:
@@ -64,6 +69,23 @@ func (s *search) take(tx *commit.Tx, t cursor.Taker, d *Delivery, now time.Time)
 		}
 	}
 	return false, breather{}, nil
+}
+
+// awaitsToken reports whether Rate holds up a message that is ready. If so, the alarm rings when that is over.
+func (s *search) awaitsToken(tx *commit.Tx, now time.Time) bool {
+	wait := s.leases.session.RateWait(tx, now)
+	if wait > 0 {
+		s.leases.alarm.By(tx, now.Add(wait))
+	}
+	return wait > 0
+}
+
+// ratedKey returns the key by which KeyRate limits a message, or 0 if it does not.
+func (s *search) ratedKey(m *feed.Message) uint64 {
+	if !s.sub.Config.KeyRate.Limits() {
+		return 0
+	}
+	return s.feed.KeyHash(m)
 }
 
 // laneToRead returns a lane that is to be read before the candidate, if there is one, is taken.
@@ -79,7 +101,7 @@ func (s *search) try(tx *commit.Tx, next cursor.Candidate, m *feed.Message, t cu
 	acked := next.Again && s.sub.IsAcked(next.Pos)
 	if !acked && m.Pos != next.Pos {
 		missing, err := s.feed.Reload(tx, next.Pos, m)
-		if missing != nil && s.sub.Attempts.Get(next.Pos).Count > 0 {
+		if missing != nil && !s.sub.Attempts.Get(next.Pos).IsZero() {
 			missing = retryRead{missing, s.cursor}
 		}
 		if missing != nil || err != nil {
@@ -91,11 +113,19 @@ func (s *search) try(tx *commit.Tx, next cursor.Candidate, m *feed.Message, t cu
 		if next.Again && !s.cursor.Claim(next.Pos, s.feed.Route(m)) {
 			return false, nil, nil
 		}
-		granted, bucket := s.leases.grant(tx, m, t, d, now)
+		key := s.ratedKey(m)
+		if wait := s.leases.session.KeyRateWait(tx, key, now); wait > 0 {
+			s.cursor.Throttle(next.Pos, now.Add(wait))
+			return false, nil, nil
+		}
+		// Such leases can be many and far apart, and each would keep its whole chunk in memory.
+		copyBody := !t.Worker || t.Role != cursor.Single && next.Again
+		granted, bucket := s.leases.grant(tx, m, t, d, copyBody, now)
 		if bucket != nil {
 			return false, bucket, nil
 		}
 		if granted {
+			s.leases.session.TakeTokens(tx, key, now)
 			return true, nil, nil
 		}
 	}

@@ -119,7 +119,7 @@ func (d *Dispatcher) attach(tx *commit.Tx, s *session.Session, cfg state.Subscri
 	if d.hubs[sub] == nil {
 		d.hubs[sub] = newHub(tx, d, s)
 	}
-	s.NoteAttached(tx)
+	s.NoteAttached(tx, cfg)
 	return newConsumer(tx, d, d.hubs[sub], cfg.On(sub.Topic))
 }
 

@@ -66,11 +66,16 @@ func (m missingChunk) Fetch(tx *commit.Tx) error { return m.reader.Fetch(tx, m.p
 // New returns a Feed that starts at the first unacked message of each lane.
 func New(tx *commit.Tx, s *session.Session, c *cursor.Cursor, r *reader.Reader, keySeed maphash.Seed) *Feed {
 	sub := s.Subscription()
-	lanes := make([]lane, len(sub.Lanes))
-	for i := range lanes {
-		lanes[i] = lane{next: sub.Lanes[i].Acked.NextMissing(1), visible: tx.Visible(sub.Ledger(i))}
+	f := &Feed{session: s, sub: sub, cursor: c, reader: r, keySeed: keySeed, lanes: make([]lane, len(sub.Lanes))}
+	f.Rewind(tx)
+	return f
+}
+
+// Rewind goes back to the first unacked message of each lane, for a cursor that has no messages.
+func (f *Feed) Rewind(tx *commit.Tx) {
+	for i := range f.lanes {
+		f.lanes[i] = lane{next: f.sub.Lanes[i].Acked.NextMissing(1), visible: tx.Visible(f.sub.Ledger(i))}
 	}
-	return &Feed{session: s, sub: sub, cursor: c, reader: r, keySeed: keySeed, lanes: lanes}
 }
 
 // Reveal makes a lane's messages up to seq available.
@@ -100,6 +105,10 @@ func (f *Feed) WantedLane(_ *commit.Tx, t cursor.Taker) (int, bool) {
 	partitions := len(f.lanes) - 1
 	if redriven := partitions; f.wanted(redriven, t) {
 		return redriven, true
+	}
+	// A batch keeps to one partition while it can, which leaves the others to other workers.
+	if t.Role == cursor.Gatherer && f.wanted(f.lastLane, t) {
+		return f.lastLane, true
 	}
 	i := f.lastLane
 	for range partitions {
@@ -226,14 +235,15 @@ func (f *Feed) fill(m *Message, pos cursor.Pos, r record.Record) error {
 
 // Route returns what the cursor orders a message by.
 func (f *Feed) Route(m *Message) cursor.Route {
-	return cursor.Route{Partition: m.Partition, Key: f.keyHash(m)}
+	route := cursor.Route{Partition: m.Partition}
+	if f.cursor.ByKey() {
+		route.Key = f.KeyHash(m)
+	}
+	return route
 }
 
-// keyHash returns cursor.Route.Key, which is 0 only for no key.
-func (f *Feed) keyHash(m *Message) uint64 {
-	if !f.cursor.ByKey() {
-		return 0
-	}
+// KeyHash returns a hash of a message's key, which is 0 only for no key.
+func (f *Feed) KeyHash(m *Message) uint64 {
 	if key := m.Key(); len(key) > 0 {
 		return maphash.Bytes(f.keySeed, key) | 1
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/reader"
@@ -35,11 +36,13 @@ type Counters struct {
 func (s *Session) Counters(*commit.Tx) Counters { return s.activity.counters }
 
 // NoteAttached follows the arrival of a consumer.
-func (s *Session) NoteAttached(tx *commit.Tx) {
+func (s *Session) NoteAttached(tx *commit.Tx, cfg state.SubscriptionConfig) {
 	now := time.Now()
 	s.storeIdle(tx, 0, now)
 	s.mendRetries(tx)
 	s.followClock(tx, now)
+	s.rates.follow(&s.sub.Config, now)
+	s.warnOfIdleWorkers(tx, cfg)
 	s.reportGap(tx)
 }
 
@@ -60,9 +63,11 @@ func (s *Session) NoteDelivery(tx *commit.Tx) {
 	s.reportGap(tx)
 }
 
-// NoteFailure follows a failed attempt.
-func (s *Session) NoteFailure(_ *commit.Tx, cause string, now time.Time) {
-	s.activity.counters.LastFailure = cause
+// NoteFailure follows an attempt that has failed or snoozed.
+func (s *Session) NoteFailure(_ *commit.Tx, f attempt.Failure, now time.Time) {
+	if !f.Advice.Snooze {
+		s.activity.counters.LastFailure = f.Cause
+	}
 	s.activity.activeAt = now
 }
 
@@ -75,15 +80,12 @@ func (s *Session) WaitingSince(tx *commit.Tx, busy bool, now time.Time) time.Tim
 	if busy || s.caughtUp(tx) {
 		s.activity.activeAt = now
 	}
-	since := s.activity.activeAt
+	since := later(s.activity.activeAt, s.HeldUntil(tx, now))
 	// In Shared a retry holds up no other message, so it is an excuse only if there is nothing else.
 	if s.sub.Config.Mode == cursor.Shared && !s.hasOnlyRetries(tx) {
 		return since
 	}
-	if last := s.lastRetry(now); last.After(since) {
-		return last
-	}
-	return since
+	return later(since, s.lastRetry(now))
 }
 
 // caughtUp reports whether the subscription has acked every visible message.
@@ -105,8 +107,11 @@ func (s *Session) hasOnlyRetries(tx *commit.Tx) bool {
 	return unfailed <= 0
 }
 
-// IdleFor returns how long a subscription with no consumer has had none, while the store was open.
-func (s *Session) IdleFor(_ *commit.Tx, now time.Time) time.Duration {
+// IdleFor returns how long a subscription with no consumer has had none, while the store was open and nothing was held back on purpose.
+func (s *Session) IdleFor(tx *commit.Tx, now time.Time) time.Duration {
+	if held := s.HeldUntil(tx, now); !held.Before(s.activity.idleAt) {
+		return max(now.Sub(held), 0)
+	}
 	return s.sub.Idle + now.Sub(s.activity.idleAt)
 }
 
@@ -117,7 +122,7 @@ func (s *Session) StoreIdleTime(tx *commit.Tx, now time.Time) {
 
 func (s *Session) storeIdle(tx *commit.Tx, idle time.Duration, now time.Time) {
 	if s.sub.Idle != idle {
-		tx.Write(&state.Idle{Sub: s.sub.ID, For: idle})
+		s.Write(tx, &state.Idle{Sub: s.sub.ID, For: idle})
 	}
 	s.activity.idleAt = now
 }

@@ -23,17 +23,37 @@ func newRetryTimes(since time.Time) retryTimes {
 // Clock returns what reads the times of the subscription's stored attempts.
 func (s *Session) Clock(*commit.Tx) *cursor.Clock { return &s.retryTimes.clock }
 
-// StoreRetry records a failed attempt, which gets another after the delay.
-func (s *Session) StoreRetry(tx *commit.Tx, l *cursor.Lease, delay time.Duration, now time.Time) {
+// StoreRetry records an attempt that is followed by another after a.Delay. It works out a.RetryAt.
+func (s *Session) StoreRetry(tx *commit.Tx, pos cursor.Pos, a cursor.Attempts, now time.Time) {
 	s.followClock(tx, now)
-	s.activity.counters.Retries++
-	attempts := cursor.Attempts{Count: l.Attempt}
-	if delay > 0 {
-		// With whole milliseconds, messages that fail together are stored with the same start, which packs better.
-		attempts.Delay = max(delay, (delay + time.Millisecond - 1).Truncate(time.Millisecond))
-		attempts.RetryAt = s.retryTimes.clock.Stored(now).Add(attempts.Delay)
+	if !a.Snoozed {
+		s.activity.counters.Retries++
 	}
-	s.Write(tx, &state.Fail{Sub: s.sub.ID, Pos: l.Pos, Attempts: attempts})
+	switch {
+	case a.Delay > 0:
+		// With whole milliseconds, messages that fail together are stored with the same start, which packs better.
+		a.Delay = max(a.Delay, (a.Delay + time.Millisecond - 1).Truncate(time.Millisecond))
+		a.RetryAt = s.retryTimes.clock.Stored(now).Add(a.Delay)
+	case s.sub.Config.Retry.MaxElapsed > 0:
+		// The age counts back from the start of a wait, so there has to be one. This one has just ended.
+		a.Delay = time.Millisecond
+		a.RetryAt = s.retryTimes.clock.Stored(now).Truncate(time.Millisecond)
+		a.Age -= a.Delay
+	}
+	s.Write(tx, &state.Fail{Sub: s.sub.ID, Pos: pos, Attempts: a})
+}
+
+// Elapsed returns how long ago a lease's message was first delivered. It is 0 without Retry.MaxElapsed, as nothing is stored then.
+func (s *Session) Elapsed(_ *commit.Tx, l *cursor.Lease, now time.Time) time.Duration {
+	if s.sub.Config.Retry.MaxElapsed <= 0 {
+		return 0
+	}
+	earlier := s.sub.Attempts.Get(l.Pos)
+	if earlier.RetryAt.IsZero() {
+		return now.Sub(l.Began)
+	}
+	lastFailed := s.retryTimes.clock.Live(earlier.RetryAt).Add(-earlier.Delay)
+	return earlier.Age + now.Sub(lastFailed)
 }
 
 // followClock moves the stored times along with a wall clock that has been set, so that they mean the same after a restart.
@@ -61,10 +81,19 @@ func (s *Session) mendRetries(tx *commit.Tx) {
 
 // lastRetry returns a time by which all of the subscription's retries are due, or zero if it has none.
 func (s *Session) lastRetry(now time.Time) time.Time {
-	times := &s.retryTimes
-	failedBy := now
+	return s.retryTimes.clock.Live(s.sub.Attempts.LastDue(s.retryTimes.failedBy(now)))
+}
+
+// Snoozes counts the messages whose last delivery ended in a snooze, and returns a time by which all of them are due.
+func (s *Session) Snoozes(_ *commit.Tx, now time.Time) (count int, lastDue time.Time) {
+	count, lastDue = s.sub.Attempts.Snoozes(s.retryTimes.failedBy(now))
+	return count, s.retryTimes.clock.Live(lastDue)
+}
+
+// failedBy returns a stored time after which no attempt can have ended.
+func (times *retryTimes) failedBy(now time.Time) time.Time {
 	if !times.checked {
-		failedBy = times.since
+		now = times.since
 	}
-	return times.clock.Live(s.sub.Attempts.LastDue(times.clock.Stored(failedBy).Add(cursor.ClockTolerance)))
+	return times.clock.Stored(now).Add(cursor.ClockTolerance)
 }

@@ -3,7 +3,6 @@
 package session
 
 import (
-	"log/slog"
 	"time"
 
 	"github.com/brock/brock/internal/cursor"
@@ -22,6 +21,8 @@ type Session struct {
 	activity   activity
 	retryTimes retryTimes
 	handedOut  handedOut
+	rates      rates
+	warned     warnings
 	seeks      int
 	ackEntry   state.Ack // reused, so that an ack allocates nothing
 }
@@ -69,9 +70,9 @@ func (s *Session) Configure(tx *commit.Tx, cfg state.SubscriptionConfig) {
 	}
 }
 
-// Seek moves one lane of a subscription that has no consumer to just past a position.
+// Seek moves one lane to just past a position. None of the subscription's messages may be in flight.
 func (s *Session) Seek(tx *commit.Tx, past cursor.Pos, now time.Time) {
-	tx.Write(&state.Seek{Sub: s.sub.ID, Past: past})
+	s.Write(tx, &state.Seek{Sub: s.sub.ID, Past: past})
 	s.handedOut.forget(s.sub.Ledger(past.Lane))
 	s.seeks++
 	s.activity.activeAt = now
@@ -79,14 +80,3 @@ func (s *Session) Seek(tx *commit.Tx, past cursor.Pos, now time.Time) {
 
 // Seeks counts the calls of Seek, so that a delivery from before one can be told apart.
 func (s *Session) Seeks(*commit.Tx) int { return s.seeks }
-
-// reportGap warns, once, of the messages that were trimmed before the subscription had acked them.
-func (s *Session) reportGap(tx *commit.Tx) {
-	gap := s.sub.UnreportedGap
-	if gap <= 0 {
-		return
-	}
-	tx.Note(slog.LevelWarn, "brock: a subscription resumes after a gap: messages were trimmed before it acked them",
-		"topic", s.sub.Topic.Name, "subscription", s.sub.Name, "gap", gap)
-	s.Write(tx, &state.Count{Sub: s.sub.ID, ReportedGap: gap})
-}

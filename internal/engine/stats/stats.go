@@ -54,16 +54,17 @@ type Topic struct {
 type Subscription struct {
 	dispatch.Load
 	session.Counters
-	Topic, Name   string
-	Config        state.SubscriptionConfig
-	Backlog       int64
-	OldestUnacked time.Time
-	Failing       int64
-	Suspects      int64
-	Stalled       bool
-	Gap           int64
-	DeadLettered  int64
-	DeadLetters   int64
+	Topic, Name                string
+	Config                     state.SubscriptionConfig
+	Backlog                    int64
+	OldestUnacked              time.Time
+	Failing                    int64
+	Suspects                   int64
+	Stalled, Paused, Throttled bool
+	Snoozed                    int64
+	Gap                        int64
+	DeadLettered               int64
+	DeadLetters                int64
 }
 
 // A Collector gathers the figures from the packages that own them.
@@ -147,13 +148,17 @@ func (c *Collector) Subscription(consumer *dispatch.Consumer) Subscription {
 // subscription may let go of the lock.
 func (c *Collector) subscription(tx *commit.Tx, s *session.Session) Subscription {
 	sub := s.Subscription()
+	snoozed, _ := s.Snoozes(tx, time.Now())
 	stats := Subscription{
 		Load:         c.dispatcher.Load(tx, sub),
 		Counters:     s.Counters(tx),
 		Topic:        sub.Topic.Name,
 		Name:         sub.Name,
 		Config:       sub.Config.On(sub.Topic),
-		Failing:      int64(sub.Attempts.Len()),
+		Failing:      int64(sub.Attempts.Len() - snoozed),
+		Snoozed:      int64(snoozed),
+		Paused:       sub.Paused,
+		Throttled:    s.Throttled(tx, time.Now()),
 		Suspects:     c.inquiry.Count(tx, sub),
 		Gap:          sub.Gap,
 		DeadLettered: sub.DeadLettered,

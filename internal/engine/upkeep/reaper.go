@@ -34,7 +34,9 @@ type ReapResult struct{ Trimmed, Gap int64 }
 func (r *Reaper) LastReap(*commit.Tx) time.Time { return r.finished }
 
 // Reap makes one pass over every topic, and then gives disk space back. A damaged topic does not stop the rest.
-func (r *Reaper) Reap(ctx context.Context) (result ReapResult, err error) {
+func (r *Reaper) Reap(ctx context.Context) (ReapResult, error) { return r.reap(ctx, atOnce) }
+
+func (r *Reaper) reap(ctx context.Context, backstops notice) (result ReapResult, err error) {
 	if err := r.turn.take(ctx, r.db); err != nil {
 		return result, err
 	}
@@ -46,7 +48,7 @@ func (r *Reaper) Reap(ctx context.Context) (result ReapResult, err error) {
 
 	var damage error
 	for _, t := range topics {
-		pass := trimPass{topic: t, reader: r.reader, dispatcher: r.dispatcher, result: &result}
+		pass := trimPass{topic: t, reader: r.reader, dispatcher: r.dispatcher, result: &result, notice: backstops}
 		tx := r.db.Lock()
 		err := pass.run(ctx, tx)
 		tx.Unlock()

@@ -22,10 +22,12 @@ type trimPass struct {
 	reader     *reader.Reader
 	dispatcher *dispatch.Dispatcher
 	result     *ReapResult
+	notice     notice
 
-	now   time.Time
-	rules retain.Rules
-	aged  []uint64 // by partition: the last sequence that is past the age limit
+	now      time.Time
+	rules    retain.Rules
+	unwarned map[*state.Subscription]bool // those that are safe in this pass, as no earlier one has warned of a loss
+	aged     []uint64                     // by partition: the last sequence that is past the age limit
 }
 
 func (p *trimPass) run(ctx context.Context, tx *commit.Tx) error {
@@ -45,6 +47,7 @@ func (p *trimPass) run(ctx context.Context, tx *commit.Tx) error {
 	}
 	p.rules = tx.State().Rules(p.topic)
 
+	p.warnOfStalls(tx)
 	if err := p.findAged(ctx, tx); err != nil {
 		return err
 	}
@@ -111,7 +114,7 @@ func (p *trimPass) subscriptions(tx *commit.Tx) (subs []retain.Subscription) {
 			continue
 		}
 		waitingSince := p.dispatcher.WaitingSince(tx, sub, p.now)
-		s := retain.Subscription{Stalled: p.rules.Stalled(waitingSince, p.now)}
+		s := retain.Subscription{Stalled: p.rules.Stalled(waitingSince, p.now) && !p.unwarned[sub]}
 		for i := range p.topic.Partitions {
 			s.Acked = append(s.Acked, &sub.Lanes[i].Acked)
 		}

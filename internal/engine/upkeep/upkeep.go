@@ -20,7 +20,7 @@ import (
 // Each has a goroutine of its own, so that a long compaction does not hold up the reaper.
 func Schedule(db *commit.DB, interval time.Duration, reaper *Reaper, compactor *Compactor) {
 	reap := func(ctx context.Context) error {
-		_, err := reaper.Reap(ctx)
+		_, err := reaper.reap(ctx, afterOnePass)
 		if errors.Is(err, fault.ErrDiskFull) && !errors.Is(err, fault.ErrCorrupt) {
 			return nil // whatever is waiting for space has logged that once
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/engine/commit"
@@ -15,51 +16,69 @@ import (
 // warnEvery is how often a run says that its emits are held up.
 const warnEvery = time.Minute
 
-// emitted is what one handler has emitted, on its way to being stored with the ack.
+// emitted is what one call of a handler has emitted, on its way to being stored with the acks.
 type emitted struct {
-	emissions []ingest.Emission
-	outputs   ingest.Outputs
-	err       error // from staging
+	acks    []dispatch.Handled
+	outputs ingest.Outputs
+	err     error // from staging
 }
 
-func (e *emitted) none() bool { return len(e.emissions) == 0 }
+func (e *emitted) none() bool { return len(e.acks) == 0 }
+
+func (e *emitted) add(d *dispatch.Delivery, emissions []ingest.Emission) {
+	e.acks = append(e.acks, dispatch.Handled{Delivery: d, Emissions: emissions})
+}
 
 func (e *emitted) reset() {
-	if !e.none() {
+	if !e.none() || !e.outputs.Empty() {
 		e.outputs.Free()
-		*e = emitted{}
+		clear(e.acks)
+		*e = emitted{acks: e.acks[:0]}
 	}
 }
 
 // stage encodes the emissions, anew if it has before. It is called without the lock.
 func (e *emitted) stage(r *run) {
 	e.outputs.Free()
-	e.outputs, e.err = r.pool.intake.Stage(r.sub.Topic, e.emissions)
+	e.outputs, e.err = r.pool.intake.Stage(r.sub.Topic, dispatch.EmissionsOf(e.acks))
 }
 
-// store writes the outputs with the delivery's ack. While a target has no room it lets go of the
-// lock and waits, so that the handler need not be called again. It returns an error only if they
-// can never be stored. If the run stops first, it leaves the message unacked.
-func (e *emitted) store(tx *commit.Tx, r *run, d *dispatch.Delivery) error {
-	d.StopTimeout(tx) // the handler has done its part
-	d.BeginEmit(tx)
-	defer d.EndEmit(tx)
+// dropDone leaves out the messages that another attempt has acked, and reports whether that has changed the emissions.
+func (e *emitted) dropDone(tx *commit.Tx) (changed bool) {
+	e.acks = slices.DeleteFunc(e.acks, func(h dispatch.Handled) bool {
+		done := !h.Delivery.AwaitsAck(tx)
+		changed = changed || done && len(h.Emissions) > 0
+		return done
+	})
+	return changed
+}
 
-	for r.admit(tx, e.outputs.Bytes()) && d.AwaitsAck(tx) {
+// store writes the outputs with the acks. While a target has no room it lets go of the lock and
+// waits, so that the handler need not be called again. It returns an error only if they can
+// never be stored. If the run stops first, it leaves the messages unacked.
+func (e *emitted) store(tx *commit.Tx, r *run) error {
+	for _, h := range e.acks {
+		h.Delivery.StopTimeout(tx) // the handler has done its part
+	}
+	blocked := len(e.acks)
+	r.consumer.CountBlocked(tx, blocked)
+	defer r.consumer.CountBlocked(tx, -blocked)
+	// Acks alone need no admission, so they go on through a full disk.
+	for e.outputs.Empty() && !tx.Closed() || r.admit(tx, e.outputs.Bytes()) {
 		now := time.Now()
 		stopping := r.Stopping()
-		err := e.check(tx, now)
+		err := ingest.ErrStale
+		if !e.dropDone(tx) {
+			err = e.check(tx, now)
+		}
 		switch {
 		case err == nil:
-			// Both are written in one hold of the lock, so a crash keeps both or neither.
-			e.outputs.Write(tx, now)
-			d.Ack(tx, now)
-			tx.Hurry()
+			e.write(tx, now)
 			return nil
 		case errors.Is(err, ingest.ErrStale):
 			tx.Unlocked(func() { e.stage(r) })
 		case errors.Is(err, ingest.ErrTargetUnreadable):
-			r.abort(tx, err) // as for a message that cannot be read, and this one stays unacked
+			r.abort(tx, err) // as for a message that cannot be read, and these stay unacked
 			return nil
 		case !ingest.WorthWaiting(err):
 			return err
@@ -67,11 +86,24 @@ func (e *emitted) store(tx *commit.Tx, r *run, d *dispatch.Delivery) error {
 			return nil
 		default:
 			r.warnHeldUp(tx, err, now)
-			d.Revive(tx) // if the handler was late, its message is kept from being retried meanwhile
+			for _, h := range e.acks {
+				h.Delivery.Revive(tx) // if the handler was late, its message is kept from being retried meanwhile
+			}
 			e.awaitRoom(tx, r, stopping)
 		}
 	}
 	return nil
+}
+
+// write writes the outputs and the acks in one hold of the lock, so a crash keeps both or neither.
+func (e *emitted) write(tx *commit.Tx, now time.Time) {
+	e.outputs.Write(tx, now)
+	for _, h := range e.acks {
+		h.Delivery.Ack(tx, now)
+	}
+	if !e.outputs.Empty() {
+		tx.Hurry()
+	}
 }
 
 // check says why the outputs cannot be written now, if so.

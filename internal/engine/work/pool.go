@@ -3,22 +3,22 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/brock/brock/internal/engine/blame"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/runner"
 )
-
-// Handler is the user's function, behind the root package's types.
-type Handler func(ctx context.Context, d *dispatch.Delivery) ([]ingest.Emission, error)
 
 // A Pool holds the Runs of one store.
 type Pool struct {
@@ -45,17 +45,35 @@ func New(db *commit.DB, intake *ingest.Intake, dispatcher *dispatch.Dispatcher, 
 
 // Run calls a handler for each of a consumer's messages, until ctx ends or the consumer is halted.
 func (p *Pool) Run(ctx context.Context, c *dispatch.Consumer, h Handler) error {
+	return p.run(ctx, c, func(s *shift) runner.Source { return &singleWorker{shift: s, handler: h} })
+}
+
+// RunBatch is Run for a handler of batches. The root package documents size and wait.
+func (p *Pool) RunBatch(ctx context.Context, c *dispatch.Consumer, size int, wait time.Duration, h BatchHandler) error {
+	if err := cmp.Or(fault.CheckFinite("Batch.Size", size), fault.CheckFinite("Batch.Wait", wait)); err != nil {
+		return err
+	}
+	if size > limit.Unacked {
+		return fault.New(fault.ErrInvalid, "Batch.Size is %d; the limit is %d", size, limit.Unacked)
+	}
+	return p.run(ctx, c, func(s *shift) runner.Source {
+		rules := dispatch.BatchRules{Size: cmp.Or(size, defaultBatchSize), Wait: wait, MustRunAlone: s.pass.MustRunAlone}
+		return &batchWorker{shift: s, handler: h, rules: rules}
+	})
+}
+
+func (p *Pool) run(ctx context.Context, c *dispatch.Consumer, newWorker func(*shift) runner.Source) error {
 	if ctx == nil {
 		return fault.New(fault.ErrInvalid, "the context is nil")
 	}
-	r := newRun(ctx, p, c, h)
+	r := newRun(ctx, p, c)
 	if err := p.register(ctx, r); err != nil {
 		r.end()
 		return err
 	}
 	defer close(r.returned)
-	for _, w := range r.workers {
-		r.Go(w)
+	for _, s := range r.shifts {
+		r.Go(newWorker(s))
 	}
 	r.Wait(p.abandon)
 	r.end()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/fault"
@@ -15,14 +16,14 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
-// A run is one call of Pool.Run.
+// A run is one call of Pool.Run or Pool.RunBatch.
 type run struct {
 	*runner.Run
 	pool     *Pool
 	consumer *dispatch.Consumer
 	sub      *state.Subscription
-	handler  Handler
-	workers  []*worker
+	timeouts cursor.Timeouts
+	shifts   []*shift // one for each worker
 	returned chan struct{}
 
 	// The lock guards the rest.
@@ -32,13 +33,14 @@ type run struct {
 }
 
 // newRun is called without the lock, since deriving a context calls the methods of the user's, and slots are in a file.
-func newRun(ctx context.Context, p *Pool, c *dispatch.Consumer, h Handler) *run {
-	r := &run{pool: p, consumer: c, sub: c.Session().Subscription(), handler: h, returned: make(chan struct{})}
+func newRun(ctx context.Context, p *Pool, c *dispatch.Consumer) *run {
+	r := &run{pool: p, consumer: c, sub: c.Session().Subscription(), returned: make(chan struct{})}
 	cfg := c.Config()
-	for _, slot := range p.inquiry.Slots(cfg.Workers, cfg) {
-		r.workers = append(r.workers, &worker{run: r, slot: slot, pass: p.inquiry.NewPass(r.sub, slot)})
+	r.timeouts = cfg.Timeouts()
+	for range cfg.Workers {
+		r.shifts = append(r.shifts, &shift{run: r, pass: p.inquiry.NewPass(r.sub, cfg)})
 	}
-	r.Run = runner.Start(ctx, runner.Config{AckTimeout: cfg.AckTimeout, DrainTimeout: cfg.DrainTimeout, Overdue: r.noteOverdue})
+	r.Run = runner.Start(ctx, runner.Config{Timeouts: r.timeouts, DrainTimeout: cfg.DrainTimeout, Overdue: r.noteOverdue})
 	return r
 }
 
@@ -55,34 +57,44 @@ func (r *run) abort(_ *commit.Tx, err error) {
 func (r *run) noteOverdue() {
 	tx := r.pool.db.Lock()
 	var ids []string
-	for _, w := range r.workers {
-		if t := w.handling(tx); t != nil {
-			id := t.delivery.ID()
-			ids = append(ids, fmt.Sprintf("%d:%d", id.Partition, id.Seq))
-			t.delivery.StopTimeout(tx)
+	for _, s := range r.shifts {
+		if len(s.handling) > 0 {
+			ids = append(ids, describe(s.handling))
+		}
+		for _, d := range s.handling {
+			d.StopTimeout(tx)
 		}
 	}
 	if len(ids) > 0 {
 		r.overdue = fmt.Sprintf("%s, message %s", r.sub, strings.Join(ids, ", "))
 	}
 	tx.Unlock()
-	for _, w := range r.workers {
-		w.slot.Clear()
+	for _, s := range r.shifts {
+		s.pass.Absolve()
 	}
+}
+
+// describe names the messages of one call of a handler.
+func describe(deliveries []*dispatch.Delivery) string {
+	id := deliveries[0].ID()
+	if others := len(deliveries) - 1; others > 0 {
+		return fmt.Sprintf("%d:%d and %d more of its batch", id.Partition, id.Seq, others)
+	}
+	return fmt.Sprintf("%d:%d", id.Partition, id.Seq)
 }
 
 // end gives back what the run holds. A worker outlives it only if the store is closing, when no other run can start.
 func (r *run) end() {
 	r.End()
-	for _, w := range r.workers {
-		w.slot.Free()
+	for _, s := range r.shifts {
+		s.pass.Free()
 	}
 }
 
 // conclude releases the lock, and returns the run's result once its acks are durable, so that a clean stop repeats nothing.
 func (r *run) conclude(tx *commit.Tx) error {
 	r.consumer.OnHalt(tx, nil)
-	abandoned := r.overdue != "" && slices.ContainsFunc(r.workers, func(w *worker) bool { return w.handling(tx) != nil })
+	abandoned := r.overdue != "" && slices.ContainsFunc(r.shifts, func(s *shift) bool { return len(s.handling) > 0 })
 	if abandoned {
 		tx.Unlock()
 		return fault.New(fault.ErrClosed, "the log closed with handlers of %s still running", r.sub)

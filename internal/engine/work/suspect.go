@@ -3,34 +3,36 @@ package work
 // These steps put each handler through the procedure that package blame describes.
 
 import (
+	"time"
+
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 )
 
-// enter reports whether a delivery's handler may be called, which Pass.Leave must then follow. It may let go of the lock.
-func (w *worker) enter(tx *commit.Tx, d *dispatch.Delivery) bool {
+// enter reports whether a delivery's handler may be called, which Pass.Leave must then follos. It may let go of the lock.
+func (s *shift) enter(tx *commit.Tx, d *dispatch.Delivery) bool {
 	lease := d.Lease(tx)
-	if w.pass.TryEnter(tx, lease.Pos) {
+	if s.pass.TryEnter(tx, lease.Pos) {
 		return true
 	}
 
 	// It may have to wait, and its timeout must not start before its handler does.
 	d.StopTimeout(tx)
-	if w.convict(tx, d) || !w.pass.Enter(w.run.Taking, tx) {
+	if s.convict(tx, d) || !s.pass.Enter(s.run.Taking, tx) {
 		return false
 	}
-	if !lease.Live() || w.run.Stopping() {
-		w.pass.Leave(tx)
+	if !lease.Live() || !s.mayStart(tx) {
+		s.pass.Leave(tx)
 		return false
 	}
-	d.RestartTimeout(tx)
+	d.RestartTimeout(tx, time.Now())
 	return true
 }
 
 // convict dead-letters a suspect if it is guilty, and reports whether it is. It may let go of the lock.
-func (w *worker) convict(tx *commit.Tx, d *dispatch.Delivery) bool {
-	failure, strikes, guilty := w.pass.Verdict(tx, d.Attempt()-1)
-	if !guilty || !w.run.admit(tx, len(d.Lease(tx).Record.Body)) {
+func (s *shift) convict(tx *commit.Tx, d *dispatch.Delivery) bool {
+	failure, strikes, guilty := s.pass.Verdict(tx, d.Attempt()-1)
+	if !guilty || !s.run.admit(tx, len(d.Lease(tx).Record.Body)) {
 		return guilty
 	}
 	d.Lease(tx).Attempt += strikes
@@ -38,7 +40,7 @@ func (w *worker) convict(tx *commit.Tx, d *dispatch.Delivery) bool {
 	// The evidence stays until the letter is durable, or another crash would start the search again.
 	tx.Sync()
 	if !d.AwaitsAck(tx) {
-		w.pass.Dismiss(tx)
+		s.pass.Dismiss(tx)
 	}
 	return true
 }

@@ -2,66 +2,65 @@ package work
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/brock/brock/internal/attempt"
-	"github.com/brock/brock/internal/engine/blame"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/runner"
 )
+
+// Handler is the user's function, behind the root package's types.
+type Handler func(ctx context.Context, d *dispatch.Delivery, extender attempt.Extender) ([]ingest.Emission, error)
 
 // tasksPerBlock tasks share one allocation. A Delivery that a handler keeps holds its whole block, so blocks are small.
 const tasksPerBlock = 8
 
-// A task is one attempt.
+// A task is one attempt at one message.
 type task struct {
+	shift    *shift
 	delivery dispatch.Delivery
 	ctx      attempt.Context
 }
 
-// A worker is the runner.Source of one of a run's goroutines.
-type worker struct {
-	run  *run
-	slot *blame.Slot
-	pass blame.Pass
-	// current is the task that is with the handler. Only the worker sets it, under the lock.
+func (t *task) Extend() error { return t.shift.extend(&t.ctx) }
+
+// A singleWorker is the runner.Source of one goroutine of Run.
+type singleWorker struct {
+	*shift
+	handler Handler
 	current *task
-	emitted emitted // by the last handler
 	unused  []task
 }
 
-func (w *worker) newTask() *task {
+func (w *singleWorker) newTask() *task {
 	if len(w.unused) == 0 {
 		w.unused = make([]task, tasksPerBlock)
 	}
 	t := &w.unused[0]
+	t.shift = w.shift
 	w.unused = w.unused[1:]
 	return t
 }
 
-// handling returns the task whose handler is running, or nil.
-func (w *worker) handling(*commit.Tx) *task { return w.current }
-
 // Handle calls the handler, and encodes what it emitted before the lock is taken.
-func (w *worker) Handle(ctx context.Context) error {
+func (w *singleWorker) Handle(ctx context.Context) error {
 	w.pass.Begin()
 	defer w.pass.End()
-	emissions, err := w.run.handler(ctx, &w.current.delivery)
+	emissions, err := w.handler(ctx, &w.current.delivery, w.current)
 	if err == nil && len(emissions) > 0 {
-		w.emitted.emissions = emissions
+		w.emitted.add(&w.current.delivery, emissions)
 		w.emitted.stage(w.run)
 	}
 	return err
 }
 
 // Next settles the last task and takes the next, in one hold of the lock unless it has to wait or yield.
-func (w *worker) Next(last runner.Result) *attempt.Context {
+func (w *singleWorker) Next(last runner.Result) *attempt.Context {
 	next := w.newTask()
 	tx := w.run.pool.db.Lock()
 	defer tx.Unlock()
-
 	var now time.Time
 	if w.current != nil {
 		now = w.finish(tx, last)
@@ -73,11 +72,12 @@ func (w *worker) Next(last runner.Result) *attempt.Context {
 		}
 		if w.enter(tx, &next.delivery) {
 			w.current = next
-			w.run.consumer.BeginHandler(tx)
-			next.ctx.Begin(w.run.Handling, next.delivery.Lease(tx).Deadline)
+			w.handling = append(w.handling, &next.delivery)
+			next.ctx.Begin(w.run.Handling, w.run.timeouts, next.delivery.Lease(tx).Began)
 			return &next.ctx
 		}
 		next.delivery.Release(tx)
+		w.run.consumer.EndWork(tx)
 		next = w.newTask()
 		now = time.Time{}
 	}
@@ -85,26 +85,12 @@ func (w *worker) Next(last runner.Result) *attempt.Context {
 	return nil
 }
 
-// finish follows a handler's return. It may let go of the lock. If it has
+// finish records how a handler ended. It may let go of the lock. If it has
 // read the clock since it last did, it returns the time, and otherwise zero.
-func (w *worker) finish(tx *commit.Tx, result runner.Result) time.Time {
-	t := w.current
+func (w *singleWorker) finish(tx *commit.Tx, result runner.Result) (now time.Time) {
+	d := &w.current.delivery
 	w.current = nil
-	w.pass.Leave(tx)
-	now := w.settle(tx, &t.delivery, result)
-	w.emitted.reset()
-	t.delivery.Release(tx)
-	w.run.consumer.EndHandler(tx)
-	return now
-}
-
-// settle records how a handler ended. It returns the time as finish does.
-func (w *worker) settle(tx *commit.Tx, d *dispatch.Delivery, result runner.Result) (now time.Time) {
-	if result.Panic != "" {
-		id := d.ID()
-		tx.Note(slog.LevelError, "brock: a handler panicked", "topic", w.run.sub.Topic.Name, "subscription", w.run.sub.Name,
-			"partition", id.Partition, "seq", id.Seq, "cause", result.Panic)
-	}
+	w.leave(tx, result)
 	switch {
 	case tx.Closed() || result.Outcome == runner.Interrupted:
 		// The message stays unacked, for the next consumer.
@@ -114,15 +100,10 @@ func (w *worker) settle(tx *commit.Tx, d *dispatch.Delivery, result runner.Resul
 		now = time.Now()
 		d.Ack(tx, now)
 	default:
-		if err := w.emitted.store(tx, w.run, d); err != nil {
-			w.fail(tx, d, attempt.Hopeless(err))
-		}
+		w.storeEmitted(tx)
 	}
+	w.emitted.reset()
+	d.Release(tx)
+	w.run.consumer.EndWork(tx)
 	return now
-}
-
-func (w *worker) fail(tx *commit.Tx, d *dispatch.Delivery, f attempt.Failure) {
-	if w.run.admit(tx, d.FailureBytes(tx, f)) {
-		d.Fail(tx, f)
-	}
 }

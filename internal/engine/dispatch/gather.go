@@ -1,0 +1,119 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/limit"
+	"github.com/brock/brock/internal/state"
+)
+
+// errDoesNotFit says that the next message is for a smaller batch than the one that is being gathered.
+var errDoesNotFit = errors.New("the next message does not fit the batch")
+
+// BatchRules say which messages make up a batch.
+type BatchRules struct {
+	Size int
+	Wait time.Duration
+	// MustRunAlone is called under the lock.
+	MustRunAlone func(cursor.Pos) bool
+}
+
+// A gathering is a batch while it takes in messages. A hub has one at a
+// time, since workers that gathered side by side would each get a part of a batch.
+type gathering struct {
+	rules   BatchRules
+	members []*Delivery
+	bytes   int
+	limit   int // the largest batch that all the members may be in
+	wakeup  chan struct{}
+}
+
+// limitOf returns the largest batch that a message may be in.
+func (g *gathering) limitOf(sub *state.Subscription, pos cursor.Pos) int {
+	if g.rules.MustRunAlone(pos) {
+		return 1
+	}
+	return cmp.Or(sub.Attempts.Get(pos).BatchLimit, g.rules.Size)
+}
+
+func (g *gathering) admits(sub *state.Subscription, pos cursor.Pos) bool {
+	return len(g.members) < g.limitOf(sub, pos)
+}
+
+func (g *gathering) add(sub *state.Subscription, d *Delivery) {
+	g.members = append(g.members, d)
+	g.bytes += len(d.stored.Body)
+	g.limit = min(g.limit, g.limitOf(sub, d.lease.Pos))
+}
+
+func (g *gathering) isFull() bool { return len(g.members) >= g.limit || g.bytes >= limit.CommitBytes }
+
+func (s *search) wakeGatherer() {
+	if s.batch != nil {
+		commit.Nudge(s.batch.wakeup)
+	}
+}
+
+// Gather is Take for a batch. It lets go of the lock until it has one message, and then for up to rules.Wait
+// while it takes more. A stop or a pause ends that wait. No timeout runs until BeginBatch.
+func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, rules BatchRules) ([]*Delivery, error) {
+	h := c.hub
+	first := new(Delivery)
+	if err := h.next(ctx, tx, c, cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Opener}, first, time.Time{}); err != nil {
+		return nil, err
+	}
+	c.working++
+	g := &gathering{rules: rules, limit: rules.Size, wakeup: make(chan struct{}, 1)}
+	g.add(h.sub, first)
+
+	h.search.batch = g
+	c.fill(ctx, tx, g)
+	h.search.batch = nil
+	h.cursor.CloseHand()
+	h.wake(tx)
+	return g.members, nil
+}
+
+// fill may let go of the lock.
+func (c *Consumer) fill(ctx context.Context, tx *commit.Tx, g *gathering) {
+	h := c.hub
+	taker := cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Gatherer}
+	deadline := time.Now().Add(g.rules.Wait)
+	for next := new(Delivery); !g.isFull(); {
+		took, err := h.poll(ctx, tx, c, taker, next, time.Time{})
+		switch {
+		case took:
+			g.add(h.sub, next)
+			next = new(Delivery)
+		case err != nil || h.sub.Paused || !time.Now().Before(deadline):
+			return // an error is left for the next batch to meet, since these messages are leased already
+		default:
+			h.waiting++
+			tx.Unlocked(func() { g.sleep(ctx, deadline) })
+			h.waiting--
+		}
+	}
+}
+
+func (g *gathering) sleep(ctx context.Context, deadline time.Time) {
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	select {
+	case <-g.wakeup:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}
+
+// BeginBatch starts the attempts of a batch whose leases are all live.
+func BeginBatch(tx *commit.Tx, members []*Delivery, now time.Time) {
+	for _, d := range members {
+		d.lease.BatchSize = len(members)
+		d.RestartTimeout(tx, now)
+	}
+}
