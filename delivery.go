@@ -57,6 +57,9 @@ func (e Emission) internal() ingest.Emission {
 func (d *Delivery) Emit(topic string, msgs ...Message) {
 	for _, m := range msgs {
 		m.Payload, m.Properties = bytes.Clone(m.Payload), maps.Clone(m.Properties)
+		if m.Schedule != nil {
+			m.Schedule = new(*m.Schedule)
+		}
 		d.emitted = append(d.emitted, Emission{topic, m})
 	}
 }

@@ -201,8 +201,8 @@ type Stats struct {
 	DiskBytes int64
 	// LastReap is when a pass last finished, or zero if none has since Open.
 	LastReap time.Time
-	// UpkeepPostponed is why disk space cannot be given back just now, or dedup keys and marks cannot
-	// leave memory. The cause is mostly a lack of space or of file descriptors. It is nil while nothing waits.
+	// UpkeepPostponed is why disk space cannot be given back just now, dedup keys and marks cannot leave memory,
+	// or scheduled messages cannot be sorted. The cause is mostly a lack of space or of file descriptors. It is nil while nothing waits.
 	UpkeepPostponed error
 	// Commits is how long the journal took to write and sync each group of commits since Open.
 	Commits Histogram

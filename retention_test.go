@@ -13,6 +13,11 @@ import (
 	"github.com/brock/brock/internal/testkit"
 )
 
+const (
+	stallWarning = "has stalled"
+	lossWarning  = "is about to lose"
+)
+
 func retainOrders(s *testkit.Store, r brock.Retention) *brock.Topic {
 	return s.MustConfigure("orders", brock.TopicConfig{Retention: r})
 }
@@ -120,7 +125,7 @@ func TestKeepLimitsNeverTakeAnUnackedMessage(t *testing.T) {
 	})
 }
 
-func TestStalledSubscriptionLosesItsOldestOnceAndIsWarnedTwice(t *testing.T) {
+func TestStalledSubscriptionLosesItsOldestOnceAndHearsOfItWhenItResumes(t *testing.T) {
 	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
 		const warning = "topic=public/default/orders subscription=billing gap=4"
 		retainOrders(s, tightBackstops)
@@ -129,7 +134,7 @@ func TestStalledSubscriptionLosesItsOldestOnceAndIsWarnedTwice(t *testing.T) {
 		time.Sleep(time.Second)
 		s.WantReap(7, 4)
 		s.WantReap(0, 0)
-		s.WantWarnings(warning)
+		s.WantWarnings(stallWarning, lossWarning, warning)
 
 		s.Reopen()
 		testkit.WantEqual(t, "trimmed", s.MustTopic("orders").Stats().Trimmed, brock.Trimmed{Acked: 3, MaxBacklog: 4})
@@ -140,6 +145,37 @@ func TestStalledSubscriptionLosesItsOldestOnceAndIsWarnedTwice(t *testing.T) {
 		s.Reopen()
 		testkit.WantEqual(t, "gap", s.MustSubscribe(testkit.BillingConfig(brock.Exclusive)).Stats().Gap, 4)
 		s.WantWarnings()
+	})
+}
+
+func TestBackstopsGiveNoticeBeforeTheyTrim(t *testing.T) {
+	testkit.MaintainedEvery(t, time.Minute, func(t testkit.Bubble, s *testkit.Store) {
+		orders := retainOrders(s, brock.Retention{MaxBacklog: 10})
+		leaveCursor(s, "billing", 0)
+		publishOrders(s, 1, 5)
+		time.Sleep(time.Hour + time.Second)
+		s.WantWarnings(stallWarning)
+
+		publishOrders(s, 6, 12)
+		time.Sleep(time.Minute)
+		s.WantWarnings("backstop=MaxBacklog")
+		testkit.WantEqual(t, "retained at the warning", orders.Stats().Retained, 12)
+		time.Sleep(time.Minute)
+		s.WantWarnings("gap=2")
+	})
+}
+
+func TestMaxAgeGivesNoticeLongBeforeItTrims(t *testing.T) {
+	testkit.MaintainedEvery(t, time.Hour, func(t testkit.Bubble, s *testkit.Store) {
+		orders := retainOrders(s, brock.Retention{MaxAge: 20 * time.Hour})
+		leaveCursor(s, "billing", 0)
+		publishOrders(s, 1, 1)
+		time.Sleep(18*time.Hour + time.Second)
+		s.WantWarnings(stallWarning, "backstop=MaxAge")
+		testkit.Check(t, orders.Pause(s.Ctx, "billing"))
+		time.Sleep(10 * time.Hour)
+		s.WantWarnings()
+		wantRetained(s, "orders", "1")
 	})
 }
 
@@ -154,7 +190,7 @@ func TestAttachedSubscriptionStallsAndItsGapSkipsAckedMessages(t *testing.T) {
 		testkit.Check(t, first.Close())
 		time.Sleep(time.Second)
 		s.WantReap(3, 2)
-		s.WantWarnings("gap=2")
+		s.WantWarnings(stallWarning, lossWarning, "gap=2")
 		testkit.WantEqual(t, "backlog", sub.Stats().Backlog, 5)
 		testkit.WantEqual(t, "delivered", len(s.TakeReady(sub, 9)), 5)
 		wantRetained(s, "orders", "4 5 6 7 8 9")
@@ -244,7 +280,7 @@ func TestMaxBacklogIsPerTopicNotPerPartition(t *testing.T) {
 		s.WantReap(7, 7)
 		s.WantReap(0, 0)
 		testkit.WantEqual(t, "retained", orders.Stats().Retained, 5)
-		s.WantWarnings("gap=7")
+		s.WantWarnings(stallWarning, lossWarning, "gap=7")
 	})
 }
 
@@ -519,6 +555,6 @@ func publishFromLogger(t *testing.T, noSync bool) {
 		time.Sleep(time.Hour)
 		testkit.Must(s.Reap(s.Ctx))
 		s.MustSubscribe(testkit.BillingConfig(brock.Exclusive))
-		testkit.WantEqual(t, "warnings at the trim and at the resume", len(s.RecordsOf("logs")), 2)
+		testkit.WantEqual(t, "warnings of the stall, the risk, the trim and the resume", len(s.RecordsOf("logs")), 4)
 	})
 }

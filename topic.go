@@ -33,6 +33,8 @@ type Message struct {
 	// DedupKey, if set, makes the topic store this message only if it has seen no
 	// other with that key within its DedupWindow. The limit is 64 KiB. It is empty on read.
 	DedupKey string
+	// Schedule, if set, keeps the message out of the log until its time. It is nil on read.
+	Schedule *Schedule
 }
 
 func (m *Message) internal() ingest.Message {
@@ -40,13 +42,14 @@ func (m *Message) internal() ingest.Message {
 		Message:  record.Message{Key: m.Key, Payload: m.Payload, ContentType: m.ContentType, Properties: m.Properties, EventTime: m.EventTime},
 		Schema:   m.Schema,
 		DedupKey: m.DedupKey,
+		Schedule: (*ingest.Schedule)(m.Schedule),
 	}
 }
 
 // ID is a message's place in its topic.
 type ID struct {
 	Partition int
-	// Seq counts from 1 in each partition, and is never reused.
+	// Seq counts from 1 in each partition, and is never reused. Publishing a scheduled message gives the zero ID.
 	Seq uint64
 }
 
@@ -193,6 +196,10 @@ type TopicStats struct {
 	// RetainedBytes is the size of the messages held, survivors included.
 	RetainedBytes int64
 	Trimmed       Trimmed
+	// Scheduled counts the messages that wait for their time. A recurring one counts once.
+	Scheduled int64
+	// SchedulesWaiting says why messages that are due cannot enter the log, such as that it is full. It is empty while none waits.
+	SchedulesWaiting string
 	// Room is how many more messages fit before [ErrBacklogFull], or [Unlimited].
 	Room           int64
 	SchemaVersions int
@@ -223,6 +230,8 @@ func newTopicStats(s stats.Topic) TopicStats {
 		Retained:         s.Retained,
 		RetainedBytes:    s.RetainedBytes,
 		Trimmed:          newTrimmed(s.Trimmed),
+		Scheduled:        s.Scheduled,
+		SchedulesWaiting: s.SchedulesWaiting,
 		Room:             s.Room,
 		SchemaVersions:   s.SchemaVersions,
 		HoldsDeadLetters: s.HoldsDeadLetters,

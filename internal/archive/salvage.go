@@ -44,10 +44,11 @@ type salvage struct {
 	dir   *datadir.Wreck
 	wreck *store.Wreck
 
-	state    *state.State
-	position uint64
-	tails    map[uint64][]record.Chunk // each stream's messages that only the journal has
-	totals   map[uint64]record.Totals  // of what has been copied of each stream
+	state     *state.State
+	position  uint64
+	tails     map[uint64][]record.Chunk // each stream's messages that only the journal has
+	schedules salvagedSchedules
+	totals    map[uint64]record.Totals // of what has been copied of each stream
 }
 
 // Salvage copies what is readable of the store at from into a new one at to, which has the
@@ -65,7 +66,7 @@ func Salvage(ctx context.Context, from, to string) (_ Report, err error) {
 		return Report{}, fault.New(fault.ErrInvalid, "%s is inside the store to salvage", to)
 	}
 
-	s := salvage{dir: dir, tails: map[uint64][]record.Chunk{}, totals: map[uint64]record.Totals{}}
+	s := salvage{dir: dir, tails: map[uint64][]record.Chunk{}, totals: map[uint64]record.Totals{}, schedules: newSalvagedSchedules()}
 	meter := progress.Start(ctx, 2*disk.Usage(dir.StorePath())) // everything is read twice: to find it, and to copy it
 	err = build(to, func(put Sink) (Image, error) { return s.run(ctx, meter, put) })
 	if err != nil {
@@ -92,13 +93,14 @@ func (s *salvage) run(ctx context.Context, meter *progress.Meter, put Sink) (_ I
 	}
 	s.dropDamagedLayers()
 	s.dropDamagedSurvivors()
-	err = Walk(ctx, s.state, s.chunk, meter, func(stretch Stretch) error {
+	err = Walk(ctx, s.state, s.chunkToCopy, meter, func(stretch Stretch) error {
 		if s.unread != nil {
 			return s.unread
 		}
 		return put(stretch.ID, s.copy(stretch))
 	})
 	err = cmp.Or(err, s.unread)
+	s.endLostSchedules()
 	return Image{State: s.state, Position: s.position, Features: s.dir.Label.Features}, err
 }
 
@@ -242,7 +244,12 @@ func (s *salvage) adoptStreams() {
 			continue // it has no messages
 		}
 		name := fmt.Sprintf("public/salvaged/stream-%d", x.Stream)
-		if s.state.Adopt(name, x) {
+		switch {
+		case !s.state.Adopt(name, x):
+		case s.isScheduled(x):
+			s.schedules.adopted[x.Stream] = true
+			s.problem("scheduled messages of an unknown topic are in %s, with their due times as properties", name)
+		default:
 			s.problem("messages of an unknown topic are in %s", name)
 		}
 	}
@@ -339,7 +346,10 @@ func (s *salvage) copy(stretch Stretch) record.Chunk {
 	chunk := record.Chunk{From: stretch.From, Before: totals}
 	for i := source.Search(stretch.From); i < source.Search(stretch.To+1); i++ {
 		r := withKnownSchema(l, source.At(i))
-		head, _ := r.Head() // Walk has checked it, and a redriven message needs none
+		if l.Scheduled {
+			r = s.schedules.keep(l.Topic, r)
+		}
+		head, _ := r.Head() // Walk has checked it, and only a partition needs it
 		chunk.Add(r)
 		totals.Add(r, head)
 		l.LastTime = max(l.LastTime, r.Time)
@@ -357,7 +367,7 @@ func (s *salvage) copy(stretch Stretch) record.Chunk {
 // withKnownSchema takes the version off a message whose schema is lost.
 func withKnownSchema(l *state.Ledger, r record.Record) record.Record {
 	m, err := r.Message()
-	if l.Owner == nil && err == nil && m.SchemaVersion > len(l.Topic.Schemas()) {
+	if l.IsPartition() && err == nil && m.SchemaVersion > len(l.Topic.Schemas()) {
 		m.SchemaVersion = 0
 		r.Body = record.AppendBody(nil, &m)
 	}
@@ -366,6 +376,9 @@ func withKnownSchema(l *state.Ledger, r record.Record) record.Record {
 
 func (s *salvage) lose(stretch Stretch) {
 	l := stretch.Ledger
+	if l.Scheduled {
+		return // endLostSchedules counts those of them that were still pending
+	}
 	loss := Loss{Topic: l.Topic.Name, From: stretch.From, To: stretch.To}
 	if l.Owner != nil {
 		loss.Subscription = l.Owner.Name

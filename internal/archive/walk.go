@@ -2,6 +2,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -69,18 +70,21 @@ func checkChunk(stream state.Stream, chunk *record.Chunk) error {
 		}
 		return nil
 	}
-	redriven := stream.Ledger.Owner != nil
 	for i := range chunk.Len() {
-		if err := checkRecord(chunk.At(i), redriven); err != nil {
+		if err := checkRecord(chunk.At(i), stream.Ledger); err != nil {
 			return fmt.Errorf("holds a %w", err)
 		}
 	}
 	return nil
 }
 
-func checkRecord(r record.Record, redriven bool) error {
-	if !redriven {
+func checkRecord(r record.Record, l *state.Ledger) error {
+	if l.IsPartition() {
 		return r.Check()
+	}
+	if l.Scheduled {
+		scheduled, err := record.ParseScheduled(r.Body)
+		return cmp.Or(err, record.Record{Body: scheduled.Body}.Check())
 	}
 	_, original, err := record.Unwrap(r.Body)
 	if err != nil {

@@ -27,6 +27,7 @@ func (e *Engine) Close() error {
 func (e *Engine) shutDown() error {
 	// Writes go on during the drain, since handlers may publish and their acks have to be stored.
 	tx := e.DB.Lock()
+	e.Scheduler.Stop(tx)
 	e.Dispatcher.BeginClose(tx)
 	runs := e.Workers.Remaining(tx)
 	tx.Unlock()

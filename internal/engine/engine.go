@@ -14,10 +14,12 @@ import (
 	"github.com/brock/brock/internal/engine/keys"
 	"github.com/brock/brock/internal/engine/letters"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/engine/schedule"
 	"github.com/brock/brock/internal/engine/stats"
 	"github.com/brock/brock/internal/engine/upkeep"
 	"github.com/brock/brock/internal/engine/work"
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -32,6 +34,7 @@ type Engine struct {
 	Inquiry    *blame.Inquiry
 	Catalog    *catalog.Catalog
 	Intake     *ingest.Intake
+	Scheduler  *schedule.Scheduler
 	Letters    *letters.Office
 	Dispatcher *dispatch.Dispatcher
 	Workers    *work.Pool
@@ -66,12 +69,13 @@ func Open(path string, opts Options) (*Engine, error) {
 	e.Inquiry = blame.New(db)
 	e.Catalog = catalog.New(db, opts.Tenant, !opts.NoAutoCreate)
 	e.Intake = ingest.New(db, e.Catalog, e.Keys, opts.MaxMessageBytes)
+	e.Scheduler = schedule.New(db, e.Reader, e.Intake, opts.Hooks.SortSchedulesAt)
 	e.Letters = letters.New(db, e.Reader)
 	e.Dispatcher = dispatch.New(db, e.Catalog, e.Reader, e.Intake, e.Keys)
 	e.Workers = work.New(db, e.Intake, e.Dispatcher, e.Inquiry)
-	e.Reaper = upkeep.NewReaper(db, e.Reader, e.Dispatcher)
+	e.Reaper = upkeep.NewReaper(db, e.Reader, e.Dispatcher, e.Scheduler)
 	e.Compactor = upkeep.NewCompactor(db, e.Reader)
-	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Dispatcher, e.Reaper)
+	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Scheduler, e.Dispatcher, e.Reaper)
 
 	if !opts.ReadOnly {
 		e.Inquiry.Resume()
@@ -84,6 +88,7 @@ func Open(path string, opts Options) (*Engine, error) {
 	}
 	e.Catalog.AdoptDefault(tx, e.Options.DefaultTopic)
 	e.Keys.Resume(tx)
+	e.Scheduler.Resume(tx)
 	now := time.Now()
 	for _, t := range tx.State().Topics {
 		tx.MendClock(t, now)
@@ -106,6 +111,7 @@ func (e *Engine) DeleteTopic(ctx context.Context, topic string) error {
 			return err
 		}
 		tx.Write(&state.DeleteTopic{Topic: t.ID})
+		e.Scheduler.Changed(tx, t, record.Never)
 		for _, l := range t.Partitions {
 			e.Reader.WakeFollowers(tx, l)
 		}

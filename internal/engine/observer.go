@@ -18,6 +18,9 @@ type observer struct {
 }
 
 func (o observer) Revealing(tx *commit.Tx, l *state.Ledger, seq uint64) {
+	if l.Scheduled {
+		return // those are not for readers yet
+	}
 	o.dispatcher.Revealing(tx, l, seq)
 	o.reader.WakeFollowers(tx, l)
 }

@@ -20,10 +20,10 @@ type Feature string
 // known is filled while packages are initialized, and only read after that.
 var known = map[Feature]bool{}
 
-// DeclareFeature makes a feature known. It is for a package-level variable:
-//
-//	var Schedules = format.DeclareFeature("schedules")
-//
+// Schedules is used by a store that has had a message scheduled.
+var Schedules = DeclareFeature("schedules")
+
+// DeclareFeature makes a feature known. It is for a package-level variable.
 // The name is part of the format, and is lower-case letters, digits and hyphens.
 func DeclareFeature(name string) Feature {
 	known[Feature(name)] = true

@@ -20,6 +20,8 @@ type Hooks struct {
 	AlwaysFold bool
 	// SpillKeysAt is how many dedup keys and marks gather in memory before they are stored as layers.
 	SpillKeysAt int
+	// SortSchedulesAt is how many scheduled messages of a topic gather before they are sorted into a run.
+	SortSchedulesAt int
 }
 
 // Open is a func(dir string, opts brock.Options, hooks Hooks) (*brock.Log, error).

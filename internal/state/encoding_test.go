@@ -132,9 +132,9 @@ func TestStoredEntriesAndSnapshotsKeepTheirMeaning(t *testing.T) {
 var notStored = []string{
 	"SubscriptionConfig.NonDurable",
 	// These are in sections of their own.
-	"topicSection.Subscriptions",
+	"topicSection.Subscriptions", "topicSection.Timetable",
 	// These follow from the rest.
-	"topicSection.Durable", "topicSection.Deleted", "Subscription.Topic", "Ledger.Topic", "Ledger.Owner", "Ledger.Lane", "Layer.Hints",
+	"topicSection.Durable", "topicSection.Deleted", "Subscription.Topic", "Ledger.Topic", "Ledger.Owner", "Ledger.Lane", "Ledger.Scheduled", "Layer.Hints",
 }
 
 // fill gives each exported field within v a value that is not zero, and differs from the others.

@@ -21,12 +21,14 @@ const (
 	Marks
 	// HiddenTombstones are those that a lane has passed over.
 	HiddenTombstones
+	// ScheduleNames are a topic's, each with the scheduled message that last had it.
+	ScheduleNames
 )
 
 // A KeySetID names a key set.
 type KeySetID struct {
 	Kind  KeyKind
-	Owner uint64 // the topic for DedupKeys, and otherwise the subscription
+	Owner uint64 // the topic for DedupKeys and ScheduleNames, and otherwise the subscription
 	Lane  int
 }
 
@@ -59,13 +61,17 @@ func (s *State) ResidentKeys() int { return s.keys.resident }
 
 // IsVolatile reports whether a key set belongs to a subscription that is not durable.
 func (s *State) IsVolatile(id KeySetID) bool {
-	return id.Kind != DedupKeys && s.subs[id.Owner].Config.NonDurable
+	ofLane := id.Kind == Marks || id.Kind == HiddenTombstones
+	return ofLane && s.subs[id.Owner].Config.NonDurable
 }
 
 // DescribeKeySet names a key set that is not empty, for an error.
 func (s *State) DescribeKeySet(id KeySetID) string {
-	if id.Kind == DedupKeys {
+	switch id.Kind {
+	case DedupKeys:
 		return fmt.Sprintf("topic %s, the dedup keys", s.topics[id.Owner].Name)
+	case ScheduleNames:
+		return fmt.Sprintf("topic %s, the names of schedules", s.topics[id.Owner].Name)
 	}
 	sub := s.subs[id.Owner]
 	return fmt.Sprintf("%s, the marks of subscription %s", sub.Ledger(id.Lane), sub.Name)
@@ -74,7 +80,7 @@ func (s *State) DescribeKeySet(id KeySetID) string {
 // canHave reports whether a key set's owner exists.
 func (s *State) canHave(id KeySetID) bool {
 	switch id.Kind {
-	case DedupKeys:
+	case DedupKeys, ScheduleNames:
 		return s.topics[id.Owner] != nil && id.Lane == 0
 	case Marks, HiddenTombstones:
 		sub := s.subs[id.Owner]

@@ -86,7 +86,10 @@ func (e *Trim) apply(s *State) bool {
 	for origin := range l.Letters {
 		l.unlist(origin, 1, l.Floor)
 	}
-	if l.Owner != nil || l.Compacted() {
+	if l.Scheduled {
+		s.dropSpentRun(l)
+	}
+	if !l.IsPartition() || l.Compacted() {
 		return true
 	}
 	for _, sub := range l.Topic.Subscriptions {

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"github.com/brock/brock/internal/codec"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/record"
@@ -111,6 +113,34 @@ func (l *Ledger) fields(c *codec.Codec) {
 		c.Struct(2, allocated(listed).Fields)
 	})
 	l.clockFields(c, 10|codec.MustUnderstand)
+}
+
+// A timetableSection holds a topic's timetable.
+type timetableSection struct {
+	Topic     uint64
+	Timetable *Timetable
+}
+
+var kindTimetableSection = declareSection[timetableSection](7 | codec.MustUnderstand)
+
+func (*timetableSection) kind() codec.Tag { return kindTimetableSection }
+
+func (sec *timetableSection) Fields(c *codec.Codec) {
+	tt := allocated(&sec.Timetable)
+	c.Uint(1, &sec.Topic)
+	c.Struct(2, tt.Intake.fields)
+	codec.List(c, 3, &tt.Runs, func(l **Ledger, c *codec.Codec) { allocated(l).fields(c) })
+	c.Struct(4, tt.Ended.Fields)
+}
+
+func (sec *timetableSection) apply(s *State) bool {
+	t, tt := s.topics[sec.Topic], sec.Timetable
+	isImpossible := func(l *Ledger) bool { return !l.isPossible() }
+	if t == nil || t.Timetable != nil || tt.Ended.Last() > tt.Intake.Head || slices.ContainsFunc(tt.ledgers(), isImpossible) {
+		return false
+	}
+	s.addTimetable(t, tt)
+	return true
 }
 
 // A subscriptionSection holds a durable subscription.

@@ -36,6 +36,9 @@ func (w *snapshotWriter) add(sec section) { w.AppendItem(sec.kind(), sec, 0) }
 
 func (w *snapshotWriter) addTopic(t *Topic) {
 	w.add((*topicSection)(t))
+	if t.Timetable != nil {
+		w.add(&timetableSection{Topic: t.ID, Timetable: t.Timetable})
+	}
 	for _, sub := range t.Subscriptions {
 		if !sub.Config.NonDurable {
 			w.add(&subscriptionSection{Topic: t.ID, Sub: sub})
@@ -67,7 +70,7 @@ func (s *State) idsAreDistinct() bool {
 	var ids []uint64
 	for _, t := range s.Topics {
 		ids = append(ids, t.ID)
-		ledgers := slices.Clone(t.Partitions)
+		ledgers := slices.Concat(t.Partitions, t.Timetable.ledgers())
 		for _, sub := range t.Subscriptions {
 			ledgers = append(ledgers, &sub.Redriven)
 		}

@@ -76,6 +76,7 @@ type Topic struct {
 	CompactedAt      time.Time
 
 	Partitions    []*Ledger
+	Timetable     *Timetable // nil until a message is scheduled
 	Subscriptions map[string]*Subscription
 	Durable       int // how many of the Subscriptions are durable
 	Deleted       bool
@@ -84,7 +85,7 @@ type Topic struct {
 	nextKeyless int // the partition for the next message with no key; not stored
 }
 
-// Ledger is a sequence of messages: a partition, or a subscription's redriven messages.
+// Ledger is a sequence of messages: a partition, a subscription's redriven messages, or a part of a Timetable.
 // Its ID is also the stream that holds its chunks.
 type Ledger struct {
 	ID         uint64
@@ -102,8 +103,10 @@ type Ledger struct {
 	Letters map[Origin]*cursor.Ranges
 
 	Topic *Topic
-	// Owner is the subscription whose redriven messages these are, or nil for a partition.
+	// Owner is the subscription whose redriven messages these are, or nil.
 	Owner *Subscription
+	// Scheduled says that it is the intake or a run of the topic's Timetable.
+	Scheduled bool
 	// Lane is the partition's number. For redriven messages it is one past the last partition.
 	Lane int
 }

@@ -91,6 +91,9 @@ func (s *State) Describe(stream Stream) string {
 
 // String names the ledger for an error. It reads only what never changes.
 func (l *Ledger) String() string {
+	if l.Scheduled {
+		return fmt.Sprintf("topic %s, the scheduled messages", l.Topic.Name)
+	}
 	if l.Owner != nil {
 		return fmt.Sprintf("topic %s, the redrives of subscription %s", l.Topic.Name, l.Owner.Name)
 	}

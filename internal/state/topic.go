@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/brock/brock/internal/codec"
@@ -134,9 +135,10 @@ func (e *DeleteTopic) apply(s *State) bool {
 	for _, sub := range t.Subscriptions {
 		s.dropSubscription(sub)
 	}
-	for _, l := range t.Partitions {
+	for _, l := range slices.Concat(t.Partitions, t.Timetable.ledgers()) {
 		s.dropLedger(l)
 	}
+	s.clearKeys(t.ScheduleNames())
 	s.clearKeys(t.DedupKeys())
 	s.resized.Removed += t.storedBytes()
 	delete(s.Topics, t.Name)
@@ -181,7 +183,7 @@ func (e *Append) apply(s *State) bool {
 	l.Head += e.Count
 	l.Bytes += e.Bytes
 	l.LastTime = e.Time
-	if l.Topic.HoldsDeadLetters && l.Owner == nil {
+	if l.Topic.HoldsDeadLetters && l.IsPartition() {
 		l.list(Origin{}, e.First, l.Head)
 	}
 	return true

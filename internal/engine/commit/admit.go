@@ -118,6 +118,15 @@ func (tx *Tx) AdmitBytes(ctx context.Context, size int) error {
 // Waits describes the writes that back-pressure has held up.
 func (tx *Tx) Waits() Waits { return tx.checkpoints.admission.waits }
 
+// AwaitAsWrite is Await for a write that another package holds up. It counts in Waits.
+func (tx *Tx) AwaitAsWrite(ctx context.Context, s *Signal) {
+	waits, since := &tx.checkpoints.admission.waits, time.Now()
+	waits.Waiting++
+	tx.Await(ctx, s)
+	waits.Waiting--
+	waits.Total += time.Since(since)
+}
+
 // hasAllowance reports whether a write may be made before the next cut.
 func (a *admission) hasAllowance(tx *Tx, size int) bool {
 	if tx.checkpoints.pending < sharedAllowance {

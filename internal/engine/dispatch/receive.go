@@ -96,7 +96,7 @@ func (c *Consumer) unacked(tx *commit.Tx, handled []Handled) (unacked []Handled,
 }
 
 func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
-	outs, err := c.dispatcher.intake.Stage(c.Session().Subscription().Topic, EmissionsOf(handled))
+	outs, err := c.dispatcher.intake.Stage(ctx, c.Session().Subscription().Topic, EmissionsOf(handled))
 	defer outs.Free()
 	if err != nil {
 		return err

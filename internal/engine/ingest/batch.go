@@ -18,8 +18,12 @@ type batch struct {
 	bodies   []byte // of all the messages, end to end
 	messages []staged
 	size     int // as the limits count it
-	dedup    dedupKeys
+	dedup    lookup
 	latest   keyedEvent // of the messages that have a key
+
+	planner planner
+	plans   []plan // of the messages that are scheduled
+	names   lookup // of those that have one
 
 	routed [][][]byte // scratch space for write: the bodies that go to each partition
 }
@@ -28,6 +32,7 @@ type batch struct {
 type staged struct {
 	index       int // among all the messages of its call
 	start, end  int // in batch.bodies
+	isScheduled bool
 	hasDedupKey bool
 	dedupKey    keyset.Key
 	Placement   // set by write
@@ -52,7 +57,7 @@ func (p *batchPool) get(v versions) *batch {
 
 func (p *batchPool) put(b *batch) {
 	if cap(b.bodies) <= commit.MaxReusedBytes {
-		*b = batch{bodies: b.bodies[:0], messages: b.messages[:0], dedup: dedupKeys{keys: b.dedup.keys[:0]}, routed: b.routed}
+		*b = batch{bodies: b.bodies[:0], messages: b.messages[:0], dedup: b.dedup.emptied(), plans: b.plans[:0], names: b.names.emptied(), routed: b.routed}
 		p.free.Put(b)
 	}
 }
@@ -86,6 +91,12 @@ func (b *batch) add(index int, m *Message) error {
 	}
 
 	s := staged{index: index, start: len(b.bodies)}
+	if m.Schedule != nil {
+		s.isScheduled = true
+		if err := b.addSchedule(index, m.Schedule); err != nil {
+			return err
+		}
+	}
 	b.bodies = record.AppendBody(b.bodies, &m.Message)
 	s.end = len(b.bodies)
 	if s.end-s.start > limit.BodyBytes {
@@ -96,9 +107,25 @@ func (b *batch) add(index int, m *Message) error {
 		s.dedupKey = keyset.KeyOf([]byte(m.DedupKey))
 		b.dedup.keys = append(b.dedup.keys, s.dedupKey)
 	}
-	if m.Key != "" && m.EventTime.After(b.latest.at) {
+	if m.Key != "" && !s.isScheduled && m.EventTime.After(b.latest.at) {
 		b.latest = keyedEvent{m.Key, m.EventTime}
 	}
 	b.messages = append(b.messages, s)
 	return nil
+}
+
+// addSchedule comes before the body of a message that is scheduled.
+func (b *batch) addSchedule(index int, s *Schedule) error {
+	p, err := b.planner.plan(index, s)
+	if err != nil {
+		return err
+	}
+	p.message = len(b.messages)
+	b.plans = append(b.plans, p)
+	if s.Name != "" {
+		b.names.keys = append(b.names.keys, p.key)
+	}
+	b.bodies = record.AppendSchedule(b.bodies, s.Name, s.Cron, p.notBefore)
+	b.size += len(s.Name) + len(s.Cron)
+	return checkSize(b.size)
 }

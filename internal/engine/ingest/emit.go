@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -30,7 +31,7 @@ type Outputs struct {
 
 // Stage checks and encodes what a handler of source has emitted, or with a nil source, what is published.
 // Free the result, whatever the error. With fault.ErrDiskFull it is complete, but must not be written.
-func (in *Intake) Stage(source *state.Topic, emissions []Emission) (Outputs, error) {
+func (in *Intake) Stage(ctx context.Context, source *state.Topic, emissions []Emission) (Outputs, error) {
 	outs := Outputs{intake: in, source: source}
 	if len(emissions) == 0 {
 		return outs, nil
@@ -66,6 +67,9 @@ func (in *Intake) Stage(source *state.Topic, emissions []Emission) (Outputs, err
 		if err != nil {
 			return outs, outs.explain(fmt.Errorf("%w, for topic %s", err, full))
 		}
+	}
+	for _, b := range outs.batches {
+		in.awaitSorting(ctx, b)
 	}
 	if err := outs.searchKeys(); err != nil {
 		return outs, fmt.Errorf("%w (%w)", err, ErrTargetUnreadable)
@@ -116,7 +120,7 @@ func (outs *Outputs) Check(tx *commit.Tx, now time.Time) error {
 		if err := b.versions.checkCurrent(tx, t); err != nil {
 			return err
 		}
-		if err := b.dedup.checkSearched(tx, t); err != nil {
+		if err := b.checkSearched(tx, t); err != nil {
 			return err
 		}
 		if err := outs.intake.producers.check(tx, t, nil); err != nil {
@@ -136,11 +140,11 @@ func (outs *Outputs) Check(tx *commit.Tx, now time.Time) error {
 	return curable
 }
 
-// searchKeys looks for the dedup keys of outs among those that their topics have stored. It is called without the lock.
+// searchKeys looks for the dedup keys and the names of outs among those that their topics have stored. It is called without the lock.
 func (outs *Outputs) searchKeys() error {
 	for _, b := range outs.batches {
-		for len(b.dedup.keys) > 0 && !outs.isSearched(b) {
-			if err := b.dedup.searchLayers(outs.intake.keeper); err != nil {
+		for b.countKeys() > 0 && !outs.isSearched(b) {
+			if err := b.searchLayers(outs.intake.keeper); err != nil {
 				return err
 			}
 		}
@@ -151,15 +155,15 @@ func (outs *Outputs) searchKeys() error {
 func (outs *Outputs) isSearched(b *batch) bool {
 	tx := outs.intake.db.Lock()
 	defer tx.Unlock()
-	return b.dedup.checkSearched(tx, catalog.OrDraft(tx, b.versions.topic)) == nil
+	return b.checkSearched(tx, catalog.OrDraft(tx, b.versions.topic)) == nil
 }
 
 // Write follows a Check that passed in the same hold of the lock.
 func (outs *Outputs) Write(tx *commit.Tx, now time.Time) {
 	for _, b := range outs.batches {
-		t := catalog.Ensure(tx, b.versions.topic, 0)
-		b.write(tx, t, now)
-		outs.intake.future.check(tx, t, b.latest, now)
+		if t := catalog.Ensure(tx, b.versions.topic, 0); t != nil { // it is nil if the store has failed
+			outs.intake.write(tx, t, b, now)
+		}
 	}
 }
 

@@ -27,18 +27,20 @@ type Message struct {
 	record.Message
 	Schema   string
 	DedupKey string
+	Schedule *Schedule
 }
 
 // An Intake takes messages into one store.
 type Intake struct {
-	db        *commit.DB
-	catalog   *catalog.Catalog
-	keeper    *keys.Keeper
-	batches   batchPool
-	schemas   registry
-	producers producers
-	room      commit.Signal
-	future    futureWarnings
+	db         *commit.DB
+	catalog    *catalog.Catalog
+	keeper     *keys.Keeper
+	batches    batchPool
+	schemas    registry
+	timekeeper Timekeeper
+	producers  producers
+	room       commit.Signal
+	future     futureWarnings
 }
 
 // New returns an Intake. The root package documents maxMessageBytes.
@@ -62,7 +64,7 @@ type Placement struct {
 // Publish stores count messages in one commit, for a producer that may be nil.
 // It asks for each message by its index, perhaps more than once, and then gives each its placement.
 func (in *Intake) Publish(ctx context.Context, t *state.Topic, p *Producer, count int, message func(int) Message, placed func(int, Placement)) error {
-	return in.publish(t, p, count, message, placed, func(b *batch) error {
+	return in.publish(ctx, t, p, count, message, placed, func(b *batch) error {
 		return in.db.UpdateTopicBytes(ctx, t, b.writtenBytes(), func(tx *commit.Tx) error { return in.writeBatch(tx, t, p, b) })
 	})
 }
@@ -70,7 +72,7 @@ func (in *Intake) Publish(ctx context.Context, t *state.Topic, p *Producer, coun
 // PublishAsync is Publish that returns as soon as the messages are written. The receipt tells when they are durable.
 func (in *Intake) PublishAsync(ctx context.Context, t *state.Topic, count int, message func(int) Message, placed func(int, Placement)) (*commit.Receipt, error) {
 	var receipt *commit.Receipt
-	err := in.publish(t, nil, count, message, placed, func(b *batch) (err error) {
+	err := in.publish(ctx, t, nil, count, message, placed, func(b *batch) (err error) {
 		receipt, err = in.db.SubmitTopicBytes(ctx, t, b.writtenBytes(), func(tx *commit.Tx) error { return in.writeBatch(tx, t, nil, b) })
 		return err
 	})
@@ -78,7 +80,7 @@ func (in *Intake) PublishAsync(ctx context.Context, t *state.Topic, count int, m
 }
 
 // publish stages a batch for write, again if it proves stale.
-func (in *Intake) publish(t *state.Topic, p *Producer, count int, message func(int) Message, placed func(int, Placement), write func(*batch) error) error {
+func (in *Intake) publish(ctx context.Context, t *state.Topic, p *Producer, count int, message func(int) Message, placed func(int, Placement), write func(*batch) error) error {
 	if err := checkCount(count); err != nil {
 		return err
 	}
@@ -86,6 +88,7 @@ func (in *Intake) publish(t *state.Topic, p *Producer, count int, message func(i
 		b := in.batches.get(in.schemas.versionsOf(t.Name, t))
 		err := b.fill(count, message, p)
 		if err == nil {
+			in.awaitSorting(ctx, b)
 			err = in.searchAndWrite(b, write)
 		}
 		if err == nil {
@@ -108,7 +111,7 @@ func (in *Intake) searchAndWrite(b *batch, write func(*batch) error) error {
 		if err := write(b); !errors.Is(err, errUnsearched) {
 			return err
 		}
-		if err := b.dedup.searchLayers(in.keeper); err != nil {
+		if err := b.searchLayers(in.keeper); err != nil {
 			return err
 		}
 	}
@@ -117,7 +120,7 @@ func (in *Intake) searchAndWrite(b *batch, write func(*batch) error) error {
 // PublishAcross stores messages for any topics in one commit, and gives each its placement.
 func (in *Intake) PublishAcross(ctx context.Context, emissions []Emission, placed func(int, Placement)) error {
 	for {
-		outs, err := in.Stage(nil, emissions)
+		outs, err := in.Stage(ctx, nil, emissions)
 		if err == nil {
 			err = in.db.UpdateBytes(ctx, outs.Bytes(), func(tx *commit.Tx) error {
 				now := time.Now()
@@ -143,14 +146,13 @@ func (in *Intake) PublishAcross(ctx context.Context, emissions []Emission, place
 }
 
 func (in *Intake) writeBatch(tx *commit.Tx, t *state.Topic, p *Producer, b *batch) error {
-	if err := cmp.Or(in.producers.check(tx, t, p), b.versions.checkCurrent(tx, t), b.dedup.checkSearched(tx, t)); err != nil {
+	if err := cmp.Or(in.producers.check(tx, t, p), b.versions.checkCurrent(tx, t), b.checkSearched(tx, t)); err != nil {
 		return err
 	}
 	now := time.Now()
 	if err := b.checkRoom(tx, t, now); err != nil {
 		return err
 	}
-	b.write(tx, t, now)
-	in.future.check(tx, t, b.latest, now)
+	in.write(tx, t, b, now)
 	return nil
 }

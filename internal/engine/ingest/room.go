@@ -11,20 +11,28 @@ import (
 
 // checkRoom refuses a batch if its new messages would take a topic past its cap.
 func (b *batch) checkRoom(tx *commit.Tx, t *state.Topic, now time.Time) error {
-	rules := tx.State().Rules(t)
-	if rules.Cap <= 0 {
+	if tx.State().Rules(t).Cap <= 0 {
 		return nil
 	}
-	count := b.countNew(tx, t, now)
+	_, err := RoomFor(tx, t, b.countNew(tx, t, now))
+	return err
+}
+
+// RoomFor returns how many of count messages a topic's cap lets in, and if that is not all, why.
+func RoomFor(tx *commit.Tx, t *state.Topic, count int) (fit int, err error) {
+	rules := tx.State().Rules(t)
+	if rules.Cap <= 0 || count == 0 {
+		return count, nil
+	}
 	backlog := t.Backlog()
-	if count == 0 || backlog+int64(count) <= rules.Cap {
-		return nil
+	if backlog+int64(count) <= rules.Cap {
+		return count, nil
 	}
 	remedy := "let its subscriptions catch up"
 	if rules.Orphan {
 		remedy = "it has no durable subscription, so create one with Start: Earliest, since one that starts at Latest discards the backlog"
 	}
-	return fault.New(fault.ErrBacklogFull, "topic %s has a backlog of %d, and %d more would pass Retention.%s of %d; %s; or raise the limit",
+	return int(max(rules.Cap-backlog, 0)), fault.New(fault.ErrBacklogFull, "topic %s has a backlog of %d, and %d more would pass Retention.%s of %d; %s; or raise the limit",
 		t.Name, backlog, count, rules.CapField, rules.Cap, remedy)
 }
 

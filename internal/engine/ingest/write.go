@@ -10,7 +10,7 @@ import (
 
 // write gives each message of a batch its ID, and writes those that are not duplicates.
 // A dedup key goes into the same frame as its message, so a crash keeps both or neither.
-func (b *batch) write(tx *commit.Tx, t *state.Topic, now time.Time) {
+func (in *Intake) write(tx *commit.Tx, t *state.Topic, b *batch, now time.Time) {
 	b.versions.write(tx, t)
 	for len(b.routed) < len(t.Partitions) {
 		b.routed = append(b.routed, nil)
@@ -27,7 +27,7 @@ func (b *batch) write(tx *commit.Tx, t *state.Topic, now time.Time) {
 			b.route(t, m)
 			continue
 		}
-		if first, seen := b.dedup.firstUse(tx, t, m.dedupKey, cutoff); seen {
+		if first, seen := b.firstUse(tx, m.dedupKey, cutoff); seen {
 			m.Placement = Placement{ID: first, Duplicate: true}
 			continue
 		}
@@ -40,10 +40,15 @@ func (b *batch) write(tx *commit.Tx, t *state.Topic, now time.Time) {
 		clear(b.routed[i])
 		b.routed[i] = b.routed[i][:0]
 	}
+	in.writeSchedules(tx, t, b, now)
+	in.future.check(tx, t, b.latest, now)
 }
 
-// route chooses a message's partition, and gives it the ID that it will get there.
+// route chooses a message's partition, and gives it the ID that it will get there. A scheduled message gets neither yet.
 func (b *batch) route(t *state.Topic, m *staged) {
+	if m.isScheduled {
+		return
+	}
 	body := b.bodies[m.start:m.end]
 	l := t.Partitions[0]
 	if len(t.Partitions) > 1 { // otherwise the key need not be decoded
@@ -58,7 +63,7 @@ func Append(tx *commit.Tx, l *state.Ledger, bodies [][]byte, now time.Time) {
 	if len(bodies) == 0 {
 		return
 	}
-	if l.Owner == nil {
+	if l.IsPartition() {
 		tx.MendLedgerClock(l, now)
 	}
 	add := &state.Append{

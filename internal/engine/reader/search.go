@@ -54,7 +54,7 @@ func (r *Reader) TotalsThrough(ctx context.Context, tx *commit.Tx, p Place) (rec
 	for i := range span.chunk.Search(p.Seq + 1) {
 		m := span.chunk.At(i)
 		head, err := m.Head()
-		if err != nil {
+		if err != nil && p.Ledger.IsPartition() { // other ledgers wrap their messages, and have only bytes to count
 			return record.Totals{}, Corrupt(p.Ledger, p.Seq, err)
 		}
 		totals.Add(m, head)

@@ -15,6 +15,7 @@ import (
 	"github.com/brock/brock/internal/engine/keys"
 	"github.com/brock/brock/internal/engine/letters"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/engine/schedule"
 	"github.com/brock/brock/internal/engine/session"
 	"github.com/brock/brock/internal/engine/upkeep"
 	"github.com/brock/brock/internal/fault"
@@ -45,6 +46,8 @@ type Topic struct {
 	UncompactedBytes int64
 	LastCompaction   time.Time
 	Room             int64
+	Scheduled        int64
+	SchedulesWaiting string
 	SchemaVersions   int
 	HoldsDeadLetters bool
 	Subscriptions    []Subscription
@@ -73,13 +76,14 @@ type Collector struct {
 	reader     *reader.Reader
 	keeper     *keys.Keeper
 	inquiry    *blame.Inquiry
+	scheduler  *schedule.Scheduler
 	dispatcher *dispatch.Dispatcher
 	reaper     *upkeep.Reaper
 }
 
 // New returns a Collector.
-func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.Inquiry, dispatcher *dispatch.Dispatcher, reaper *upkeep.Reaper) *Collector {
-	return &Collector{db, r, keeper, inquiry, dispatcher, reaper}
+func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.Inquiry, scheduler *schedule.Scheduler, dispatcher *dispatch.Dispatcher, reaper *upkeep.Reaper) *Collector {
+	return &Collector{db, r, keeper, inquiry, scheduler, dispatcher, reaper}
 }
 
 // Store describes the store, with its topics sorted by name.
@@ -90,7 +94,7 @@ func (c *Collector) Store() Store {
 		stats.Err = commit.ErrClosed
 	}
 	topics := slices.Collect(tx.Topics())
-	stats.UpkeepPostponed = errors.Join(c.db.PostponedUpkeep(), c.keeper.Postponed(tx))
+	stats.UpkeepPostponed = errors.Join(c.db.PostponedUpkeep(), c.keeper.Postponed(tx), c.scheduler.Postponed(tx))
 	stats.DiskBytes = tx.DiskUsage()
 	tx.Unlock()
 
@@ -119,6 +123,10 @@ func (c *Collector) Topic(t *state.Topic) (stats Topic, exists bool) {
 		Room:             fault.Unlimited,
 		SchemaVersions:   len(t.Schemas()),
 		HoldsDeadLetters: t.HoldsDeadLetters,
+		Scheduled:        t.Timetable.Pending(),
+	}
+	if err := c.scheduler.Waiting(tx, t); err != nil {
+		stats.SchedulesWaiting = err.Error()
 	}
 	if limit := tx.State().Rules(t).Cap; limit > 0 {
 		stats.Room = max(limit-t.Backlog(), 0)

@@ -127,7 +127,7 @@ func (c *Compactor) plan(tx *commit.Tx, l *state.Ledger, rule tombstoneRule) *si
 		s.next = state.Survivors{Stream: tx.State().LastID + 1, Horizon: l.Head, HorizonBytes: l.Bytes, Forgotten: s.old.Forgotten}
 		tx.Write(&state.ReserveStream{ID: s.next.Stream})
 		s.inputBytes = s.old.Bytes + l.Bytes - max(s.old.HorizonBytes, l.FloorBytes)
-		s.output = newSurvivorWriter(tx, c.db, s.next.Stream)
+		s.output = tx.NewStreamWriter(s.next.Stream)
 	}
 	if rule == forgetTombstones {
 		s.passed = c.passed(tx, l)

@@ -9,6 +9,7 @@ import (
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/engine/schedule"
 	"github.com/brock/brock/internal/fault"
 )
 
@@ -17,14 +18,15 @@ type Reaper struct {
 	db         *commit.DB
 	reader     *reader.Reader
 	dispatcher *dispatch.Dispatcher
+	scheduler  *schedule.Scheduler
 	turn       turn
 	finished   time.Time // the last pass; under the lock
 }
 
 // NewReaper returns a Reaper that does nothing until it is called.
-func NewReaper(db *commit.DB, r *reader.Reader, dispatcher *dispatch.Dispatcher) *Reaper {
+func NewReaper(db *commit.DB, r *reader.Reader, dispatcher *dispatch.Dispatcher, scheduler *schedule.Scheduler) *Reaper {
 	db.LogPostponedUpkeep()
-	return &Reaper{db: db, reader: r, dispatcher: dispatcher, turn: newTurn()}
+	return &Reaper{db: db, reader: r, dispatcher: dispatcher, scheduler: scheduler, turn: newTurn()}
 }
 
 // ReapResult counts the messages that a pass trimmed, and those that durable subscriptions lost by it.
@@ -50,6 +52,7 @@ func (r *Reaper) reap(ctx context.Context, backstops notice) (result ReapResult,
 	for _, t := range topics {
 		pass := trimPass{topic: t, reader: r.reader, dispatcher: r.dispatcher, result: &result, notice: backstops}
 		tx := r.db.Lock()
+		r.scheduler.FollowClock(tx, t) // this pass comes anyway, so schedules need no polling of their own
 		err := pass.run(ctx, tx)
 		tx.Unlock()
 		switch {

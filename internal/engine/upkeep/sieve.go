@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/brock/brock/internal/compact"
+	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/progress"
 	"github.com/brock/brock/internal/record"
@@ -24,7 +25,7 @@ type sieve struct {
 	inputBytes int64
 
 	old, next state.Survivors
-	output    *survivorWriter // nil if there is nothing to do
+	output    *commit.StreamWriter // nil if there is nothing to do
 }
 
 // run finds the winners in one pass, and copies them in a second. It leaves the result in next.
@@ -53,12 +54,12 @@ func (s *sieve) run(ctx context.Context, meter *progress.Meter) (scanned int64, 
 	}
 	meter.Add(unreported + s.inputBytes)
 
-	s.next.Totals = s.output.totals
+	s.next.Totals = s.output.Totals()
 	if s.next.Records == 0 {
 		s.next.Stream = 0
 		return scanned, nil
 	}
-	return scanned, s.output.finish(ctx, s.next.Horizon)
+	return scanned, s.output.Finish(ctx, s.next.Horizon)
 }
 
 func (s *sieve) scan() *reader.Scanner {
@@ -80,6 +81,6 @@ func (s *sieve) copyWinners(ctx context.Context, contest *compact.Contest) error
 			s.next.Forgotten = r.Seq
 			return nil
 		}
-		return s.output.add(ctx, r, head)
+		return s.output.Add(ctx, r, head)
 	})
 }

@@ -40,7 +40,7 @@ func (e *emitted) reset() {
 // stage encodes the emissions, anew if it has before. It is called without the lock.
 func (e *emitted) stage(r *run) {
 	e.outputs.Free()
-	e.outputs, e.err = r.pool.intake.Stage(r.sub.Topic, dispatch.EmissionsOf(e.acks))
+	e.outputs, e.err = r.pool.intake.Stage(r.Handling, r.sub.Topic, dispatch.EmissionsOf(e.acks))
 }
 
 // dropDone leaves out the messages that another attempt has acked, and reports whether that has changed the emissions.

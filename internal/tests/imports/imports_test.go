@@ -45,6 +45,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"internal/runner":       {"internal/engine/work", "internal/broker"},
 		"internal/container":    {"avro"},
 		"github.com/ulikunitz/": {"internal/container"},
+		"github.com/robfig/":    {"internal/recur"},
 		"github.com/linkedin/":  {"internal/schema"},
 	}
 	// None of these reaches a Log other than through the public API.
@@ -92,13 +93,14 @@ var rooms = []struct {
 	{"backup", []string{"commit"}},
 	{"table", []string{"commit", "reader"}},
 	{"ingest", []string{"commit", "keys", "catalog"}},
+	{"schedule", []string{"commit", "keys", "reader", "ingest"}},
 	{"letters", []string{"commit", "reader", "catalog", "ingest"}},
 	{"session", []string{"commit", "keys", "reader", "ingest"}},
 	{"feed", []string{"commit", "reader", "session"}},
 	{"dispatch", []string{"commit", "keys", "reader", "catalog", "ingest", "letters", "session", "feed"}},
 	{"work", []string{"commit", "blame", "ingest", "dispatch"}},
-	{"upkeep", []string{"commit", "reader", "ingest", "dispatch"}},
-	{"stats", []string{"commit", "reader", "keys", "blame", "letters", "session", "dispatch", "upkeep"}},
+	{"upkeep", []string{"commit", "reader", "ingest", "schedule", "dispatch"}},
+	{"stats", []string{"commit", "reader", "keys", "blame", "schedule", "letters", "session", "dispatch", "upkeep"}},
 }
 
 func TestEngineIsLayered(t *testing.T) {

@@ -1,0 +1,139 @@
+package schedule
+
+import (
+	"context"
+	"slices"
+
+	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
+)
+
+// Like a compaction, a sort or a merge writes to a stream that no checkpoint refers to, and then
+// switches to it in one hold of the lock. A crash before that leaves only chunks for Open to sweep.
+
+// A draft is a run that is being written.
+type draft struct {
+	stream uint64
+	output *commit.StreamWriter
+	count  uint64
+}
+
+// newDraft lets go of the lock until its stream is reserved, as the next Open could otherwise give that out again.
+func newDraft(tx *commit.Tx) *draft {
+	stream := tx.State().LastID + 1
+	tx.Write(&state.ReserveStream{ID: stream})
+	tx.Sync()
+	return &draft{stream: stream, output: tx.NewStreamWriter(stream)}
+}
+
+func (d *draft) add(ctx context.Context, sorted []record.Scheduled) error {
+	var yielder commit.Yielder
+	for i := range sorted {
+		yielder.Step()
+		d.count++
+		if err := d.output.Add(ctx, record.Record{Seq: d.count, Body: sorted[i].Encoded}, record.Head{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// build lets go of the lock while fill writes the run. It then puts the run in the place of what the trims remove.
+func (d *draft) build(ctx context.Context, tx *commit.Tx, t *state.Topic, fill func() ([]state.Trim, error)) (err error) {
+	var trims []state.Trim
+	tx.Unlocked(func() {
+		trims, err = fill()
+		if err == nil && d.count > 0 {
+			err = d.output.Finish(ctx, d.count)
+		}
+	})
+	if err == nil {
+		err = tx.Admit(ctx)
+	}
+	// What has gone meanwhile had only messages that have ended.
+	trims = slices.DeleteFunc(trims, func(trim state.Trim) bool {
+		l := tx.State().Ledger(trim.Ledger)
+		return l == nil || l.Floor >= trim.Floor
+	})
+	if err != nil || len(trims) == 0 {
+		tx.AbandonStream(d.stream)
+		return err
+	}
+	if d.count > 0 {
+		tx.Write(&state.AddRun{Topic: t.ID, Stream: d.stream, Count: d.count, Bytes: d.output.Totals().Bytes})
+	}
+	for _, trim := range trims {
+		tx.Write(&trim)
+	}
+	tx.Linger()
+	return nil
+}
+
+// sortIntake makes a run of the oldest part of a topic's intake. It lets go of the lock.
+func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
+	ctx, q, intake := s.scheduler.ctx, newQueue(s.scheduler, t), &t.Timetable.Intake
+	if intake.Floor == intake.Head {
+		return nil
+	}
+	d := newDraft(tx)
+	d.output.Urgent = true
+	from, through := intake.Floor+1, min(tx.Visible(intake), intake.Floor+s.sortAt)
+	return d.build(ctx, tx, t, func() ([]state.Trim, error) {
+		var pending []record.Scheduled
+		bytes := 0
+		err := q.scanIntake(ctx, from, through, func(message record.Scheduled) bool {
+			pending = append(pending, message)
+			bytes += len(message.Encoded)
+			if bytes >= sortAtBytes {
+				through = message.Number
+			}
+			return bytes < sortAtBytes
+		})
+		if err != nil {
+			return nil, err
+		}
+		trim, err := q.trimOfIntake(ctx, through)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(pending, func(a, b record.Scheduled) int { return a.Compare(b.Turn) })
+		return []state.Trim{trim}, d.add(ctx, pending)
+	})
+}
+
+// trimOfIntake returns the entry that removes the intake's messages up to a number.
+func (q *queue) trimOfIntake(ctx context.Context, through uint64) (trim state.Trim, err error) {
+	intake := &q.topic.Timetable.Intake
+	err = q.db.View(ctx, func(tx *commit.Tx) error {
+		totals, err := q.reader.TotalsThrough(ctx, tx, reader.Place{Ledger: intake, Seq: through})
+		trim = state.Trim{Ledger: intake.ID, Floor: through, Bytes: totals.Bytes}
+		return err
+	})
+	return trim, err
+}
+
+// mergeRuns makes one run of those that are due for it. It lets go of the lock.
+func (s *sorter) mergeRuns(tx *commit.Tx, t *state.Topic) error {
+	ctx, q := s.scheduler.ctx, newQueue(s.scheduler, t)
+	inputs := s.dueForMerge(t.Timetable)
+	if len(inputs) == 0 {
+		return nil
+	}
+	var trims []state.Trim
+	for _, run := range inputs {
+		trims = append(trims, state.Trim{Ledger: run.ID, Floor: run.Head, Bytes: run.Bytes})
+	}
+	d := newDraft(tx)
+	return d.build(ctx, tx, t, func() ([]state.Trim, error) {
+		err := q.follow(ctx, inputs)
+		for err == nil && q.nextDue() != record.Never {
+			var taken []record.Scheduled
+			if taken, err = q.take(ctx, record.Never); err == nil {
+				err = d.add(ctx, q.withoutEnded(taken))
+			}
+		}
+		return trims, err
+	})
+}

@@ -1,0 +1,108 @@
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/record"
+)
+
+// numbersPerLook bounds the part of Timetable.Ended that is copied in one hold of the lock.
+const numbersPerLook = 16 << 10
+
+// scanIntake calls visit for each pending message of the intake from one number through another, until that returns false.
+// It does not read the chunks in which all have ended, and it passes over those that are sorted meanwhile.
+func (q *queue) scanIntake(ctx context.Context, from, through uint64, visit func(record.Scheduled) (more bool)) error {
+	tt := q.topic.Timetable
+	scanner := q.reader.Scan(reader.Place{Ledger: &tt.Intake, Seq: from}, through)
+	for from <= through {
+		var pending cursor.Ranges
+		pending, from = q.pendingFrom(from, through)
+		for first, last := range pending.Within(1, through) {
+			scanner.Seek(first)
+			scanner.SetEnd(last)
+			for {
+				s, found, err := readNext(ctx, scanner)
+				if err != nil {
+					return err
+				}
+				if !found {
+					break
+				}
+				if !visit(s) {
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// pendingFrom returns the first pending numbers of the intake in a range, and the number at which to go on.
+func (q *queue) pendingFrom(from, through uint64) (pending cursor.Ranges, next uint64) {
+	tx := q.db.Lock()
+	defer tx.Unlock()
+	tt := q.topic.Timetable
+	from = tt.Ended.NextMissing(max(from, tt.Intake.Floor+1))
+	to := min(through, from+numbersPerLook)
+	next = from
+	for first, last := range tt.Ended.Within(from, to) {
+		pending.Add(next, first-1)
+		next = last + 1
+	}
+	pending.Add(next, to)
+	return pending, to + 1
+}
+
+// readFromIntake fills in the messages at some indexes, which have only their turns. It reads them in the order of the intake, so each chunk once.
+func (q *queue) readFromIntake(ctx context.Context, taken []record.Scheduled, unread []int) error {
+	slices.SortFunc(unread, func(a, b int) int { return cmp.Compare(taken[a].Number, taken[b].Number) })
+	scanner := q.reader.Scan(reader.Place{Ledger: &q.topic.Timetable.Intake}, 0)
+	for _, i := range unread {
+		scanner.Seek(taken[i].Number)
+		scanner.SetEnd(taken[i].Number)
+		s, found, err := readNext(ctx, scanner)
+		if err != nil {
+			return err
+		}
+		if !found {
+			return errMoved
+		}
+		taken[i] = s
+	}
+	return nil
+}
+
+func readNext(ctx context.Context, scanner *reader.Scanner) (s record.Scheduled, found bool, err error) {
+	if found, err := scanner.Forward(ctx); !found {
+		return record.Scheduled{}, false, err
+	}
+	s, err = record.ParseScheduled(scanner.Current().Body)
+	if err != nil {
+		return record.Scheduled{}, false, reader.Corrupt(scanner.Ledger(), scanner.Current().Seq, err)
+	}
+	return s, true, nil
+}
+
+// A reference is what is kept in memory of a message that is in the intake.
+type reference struct {
+	record.Turn
+	bytes int
+}
+
+// An index is a heap of references, for container/heap.
+type index []reference
+
+func (x *index) Len() int           { return len(*x) }
+func (x *index) Less(i, j int) bool { return (*x)[i].Compare((*x)[j].Turn) < 0 }
+func (x *index) Swap(i, j int)      { (*x)[i], (*x)[j] = (*x)[j], (*x)[i] }
+func (x *index) Push(r any)         { *x = append(*x, r.(reference)) }
+
+func (x *index) Pop() any {
+	last := (*x)[len(*x)-1]
+	*x = (*x)[:len(*x)-1]
+	return last
+}
