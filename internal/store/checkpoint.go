@@ -29,9 +29,15 @@ func (s *Store) NeedsSnapshot() bool {
 }
 
 // MakeRoom returns fault.ErrDiskFull unless there is space to commit a checkpoint. It gives up the ballast if need be.
-func (s *Store) MakeRoom(cp *Checkpoint) error {
-	return s.dir.Space.Need(chunkBytes(cp.Chunks) + copies*int64(len(cp.State.Data)) + s.headroom())
+func (s *Store) MakeRoom(cp *Checkpoint) error { return s.dir.Space.Need(s.roomFor(cp)) }
+
+func (s *Store) roomFor(cp *Checkpoint) int64 {
+	return chunkBytes(cp.Chunks) + copies*int64(len(cp.State.Data)) + s.headroom()
 }
+
+// upgradeMargin covers what is written between an upgrade's check for room and that of its checkpoint:
+// the new label, and whatever Badger is still flushing from its recovery.
+const upgradeMargin = 128 << 10
 
 // Upgrade labels a store of format 1 as one of the current format, and does nothing to any other.
 // From then on the versions that know only format 1 refuse it. first is the checkpoint to be committed next.
@@ -44,7 +50,7 @@ func (s *Store) Upgrade(first *Checkpoint) error {
 		return nil
 	}
 	// A store that has no room to finish the upgrade stays one that the older version can open and drain.
-	if err := s.MakeRoom(first); err != nil {
+	if err := s.dir.Space.Need(s.roomFor(first) + upgradeMargin); err != nil {
 		return err
 	}
 	return s.relabel()

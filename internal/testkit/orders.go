@@ -15,6 +15,16 @@ func BillingConfig(mode brock.Mode) brock.SubscriptionConfig {
 	return brock.SubscriptionConfig{Topic: "orders", Name: "billing", Mode: mode, Start: brock.Earliest}
 }
 
+// PublishByInitial stores payloads on "orders" in one call, each with its first letter as its key.
+func (s *Store) PublishByInitial(payloads ...string) {
+	s.TB.Helper()
+	var msgs []brock.Message
+	for _, payload := range payloads {
+		msgs = append(msgs, brock.Message{Key: payload[:1], Payload: []byte(payload)})
+	}
+	Check(s.TB, ErrorOf(s.MustTopic("orders").Publish(s.Ctx, msgs...)))
+}
+
 // WantLetters checks the payloads on the dead-letter list of a subscription on "orders".
 func (s *Store) WantLetters(subscription string, want ...string) []brock.DeadRecord {
 	s.TB.Helper()

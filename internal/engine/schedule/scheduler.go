@@ -5,6 +5,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 
 	"golang.org/x/sync/semaphore"
@@ -33,7 +34,7 @@ type Scheduler struct {
 	sorter    *sorter
 }
 
-// New returns a Scheduler that does nothing until Resume.
+// New returns a Scheduler that does nothing until Resume. A sortAt of 0 is the default.
 func New(db *commit.DB, r *reader.Reader, intake *ingest.Intake, sortAt int) *Scheduler {
 	s := &Scheduler{db: db, reader: r, intake: intake, reads: semaphore.NewWeighted(readsAtOnce), releasers: map[*state.Topic]*releaser{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -97,17 +98,14 @@ func (s *Scheduler) Waiting(_ *commit.Tx, t *state.Topic) error {
 
 // Postponed returns why some timetable cannot be sorted, or nil.
 func (s *Scheduler) Postponed(*commit.Tx) error {
-	for _, err := range s.sorter.obstacles {
-		return err
-	}
-	return nil
+	return cmp.Or(s.sorter.sorts.postponed(), s.sorter.merges.postponed())
 }
 
 // Stop is for a store that is closing. What is due from now on is released after the next Open.
 func (s *Scheduler) Stop(tx *commit.Tx) {
 	s.stop()
-	s.sorter.retry.Stop(tx)
-	s.sorter.progress.Broadcast(tx)
+	s.sorter.sorts.stop(tx)
+	s.sorter.merges.stop(tx)
 	for _, r := range s.releasers {
 		r.alarm.Stop(tx)
 	}

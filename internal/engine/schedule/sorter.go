@@ -3,8 +3,6 @@ package schedule
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"log/slog"
 	"math/bits"
 	"slices"
 
@@ -31,47 +29,25 @@ const (
 type sorter struct {
 	scheduler     *Scheduler
 	sortAt        uint64
-	sorts, merges chore
-	progress      commit.Signal
-	obstacles     map[*state.Topic]error // of the topics whose last sort or merge failed
-	retry         *commit.Alarm
-}
-
-// A chore is the topics that wait for one kind of work.
-type chore struct {
-	sorter  *sorter
-	do      func(*commit.Tx, *state.Topic) error
-	waiting []*state.Topic
-	isIn    map[*state.Topic]bool // waiting, or being worked on
-	running bool
+	sorts, merges *chore
 }
 
 func newSorter(scheduler *Scheduler, sortAt int) *sorter {
-	s := &sorter{scheduler: scheduler, sortAt: uint64(cmp.Or(sortAt, defaultSortAt)), obstacles: map[*state.Topic]error{}}
-	s.sorts = chore{sorter: s, do: s.sortIntake, isIn: map[*state.Topic]bool{}}
-	s.merges = chore{sorter: s, do: s.mergeRuns, isIn: map[*state.Topic]bool{}}
-	s.retry = scheduler.db.NewAlarm(func(tx *commit.Tx) {
-		for t := range s.obstacles {
-			s.sorts.request(tx, t)
-			s.merges.request(tx, t)
-		}
-	})
+	s := &sorter{scheduler: scheduler, sortAt: uint64(cmp.Or(sortAt, defaultSortAt))}
+	s.sorts = newChore(scheduler, s.sortIntake)
+	s.merges = newChore(scheduler, s.mergeRuns)
 	return s
 }
 
 // tend starts the work that is due for a topic.
 func (s *sorter) tend(tx *commit.Tx, t *state.Topic) {
 	if !hasPending(t) {
-		delete(s.obstacles, t)
-		return
-	}
-	if s.obstacles[t] != nil {
 		return
 	}
 	if s.intakeHolds(t, 1) {
 		s.sorts.request(tx, t)
 	}
-	if !s.merges.isIn[t] && len(s.dueForMerge(t.Timetable)) > 0 {
+	if len(s.dueForMerge(t.Timetable)) > 0 {
 		s.merges.request(tx, t)
 	}
 }
@@ -84,8 +60,8 @@ func (s *sorter) intakeHolds(t *state.Topic, sorts int) bool {
 
 // await lets go of the lock while a topic is too far behind. It does not wait for a sort that cannot be done.
 func (s *sorter) await(ctx context.Context, tx *commit.Tx, t *state.Topic) {
-	for ctx.Err() == nil && s.scheduler.mayWork(tx) && s.sorts.isIn[t] && s.obstacles[t] == nil && s.intakeHolds(t, mostBehind) {
-		tx.AwaitAsWrite(ctx, &s.progress)
+	for ctx.Err() == nil && s.scheduler.mayWork(tx) && s.sorts.isUnderWay(t) && s.intakeHolds(t, mostBehind) {
+		tx.AwaitAsWrite(ctx, &s.sorts.progress)
 	}
 }
 
@@ -110,47 +86,4 @@ func (s *sorter) dueForMerge(tt *state.Timetable) []*state.Ledger {
 
 func sizeClassOf(run *state.Ledger) int {
 	return bits.Len64(uint64(run.Bytes-run.FloorBytes)) / mergeBits
-}
-
-func (c *chore) request(tx *commit.Tx, t *state.Topic) {
-	scheduler := c.sorter.scheduler
-	if c.isIn[t] || !scheduler.mayWork(tx) {
-		return
-	}
-	c.isIn[t] = true
-	c.waiting = append(c.waiting, t)
-	if !c.running {
-		c.running = true
-		tx.Go(c.work)
-	}
-}
-
-func (c *chore) work() {
-	s := c.sorter
-	tx := s.scheduler.db.Lock()
-	defer tx.Unlock()
-	for len(c.waiting) > 0 && s.scheduler.mayWork(tx) {
-		t := c.waiting[0]
-		c.waiting = c.waiting[1:]
-		if hasPending(t) {
-			s.noteResult(tx, t, c.do(tx, t))
-		}
-		delete(c.isIn, t)
-		s.tend(tx, t)
-		s.progress.Broadcast(tx)
-	}
-	c.running = false
-}
-
-// noteResult postpones a topic's work after an error that the next attempt would meet too, such as a full disk.
-func (s *sorter) noteResult(tx *commit.Tx, t *state.Topic, err error) {
-	if err == nil || wasMoved(err) || !s.scheduler.mayWork(tx) {
-		delete(s.obstacles, t)
-		return
-	}
-	if s.obstacles[t] == nil {
-		tx.Note(slog.LevelWarn, "brock: scheduled messages cannot be sorted just now", "topic", t.Name, "error", err)
-	}
-	s.obstacles[t] = fmt.Errorf("the scheduled messages of topic %s stay unsorted: %w", t.Name, err)
-	s.retry.After(tx, retryAfter)
 }

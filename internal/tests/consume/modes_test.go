@@ -14,16 +14,6 @@ import (
 	"github.com/brock/brock/internal/testkit"
 )
 
-// publishByInitial stores payloads on "orders" in one call, each with its first letter as its key.
-func publishByInitial(s *testkit.Store, payloads ...string) {
-	s.TB.Helper()
-	var msgs []brock.Message
-	for _, payload := range payloads {
-		msgs = append(msgs, brock.Message{Key: payload[:1], Payload: []byte(payload)})
-	}
-	testkit.Check(s.TB, testkit.ErrorOf(s.MustTopic("orders").Publish(s.Ctx, msgs...)))
-}
-
 // callsOfInitial keeps a runner's calls for the payloads that start with a letter.
 func callsOfInitial(r *testkit.Runner, initial string) []string {
 	return slices.DeleteFunc(r.Seen(), func(call string) bool { return !strings.HasPrefix(call, initial) })
@@ -110,7 +100,7 @@ func TestKeySharedHandsOutOneMessageOfAKeyAtATime(t *testing.T) {
 	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
 		cfg := testkit.BillingConfig(brock.KeyShared)
 		one, other := s.MustSubscribe(cfg), s.MustSubscribe(cfg)
-		publishByInitial(s, "a1", "a2", "b1", "a3", "b2")
+		s.PublishByInitial("a1", "a2", "b1", "a3", "b2")
 		s.Publish("orders", "keyless", "keyless")
 		ds := s.WantReady(one, "a1#1", "b1#1", "keyless#1", "keyless#1")
 		s.WantReady(other)
@@ -125,7 +115,7 @@ func TestKeySharedHandsOutOneMessageOfAKeyAtATime(t *testing.T) {
 func TestKeySharedRetryHoldsItsKeyAcrossARestart(t *testing.T) {
 	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
 		cfg := testkit.BillingConfig(brock.KeyShared)
-		publishByInitial(s, "a1", "a2", "b1")
+		s.PublishByInitial("a1", "a2", "b1")
 		sub := s.MustSubscribe(cfg)
 		testkit.Check(t, sub.Nack(s.Ctx, testkit.Must(sub.Receive(s.Ctx)), brock.RetryAfter(testkit.ErrDeclined, time.Minute)))
 		s.Reopen()
@@ -137,7 +127,7 @@ func TestKeySharedRetryHoldsItsKeyAcrossARestart(t *testing.T) {
 
 func TestKeySharedDeadLetterFreesTheKeyAndItsRedriveWaitsForIt(t *testing.T) {
 	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
-		publishByInitial(s, "a1", "a2")
+		s.PublishByInitial("a1", "a2")
 		sub := s.MustSubscribe(testkit.BillingConfig(brock.KeyShared))
 		s.RejectReady(sub)
 		held := s.WantReady(sub, "a2#1")
@@ -152,7 +142,7 @@ func TestKeySharedTimedOutHandlerKeepsItsKeyFromOtherConsumers(t *testing.T) {
 	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
 		cfg := testkit.BillingConfig(brock.KeyShared)
 		cfg.AckTimeout = time.Second
-		publishByInitial(s, "a1", "a2")
+		s.PublishByInitial("a1", "a2")
 		sub := s.MustSubscribe(cfg)
 		s.StartRun(sub, func(context.Context, *brock.Delivery) error {
 			time.Sleep(10 * time.Second)
@@ -161,7 +151,7 @@ func TestKeySharedTimedOutHandlerKeepsItsKeyFromOtherConsumers(t *testing.T) {
 		other := s.StartRun(s.MustSubscribe(cfg), testkit.AlwaysAck)
 		time.Sleep(5 * time.Second)
 		testkit.Check(t, sub.Close())
-		publishByInitial(s, "b1")
+		s.PublishByInitial("b1")
 		time.Sleep(time.Minute)
 		testkit.WantList(t, "the other's calls", other.Seen(), "b1#1 at 5s", "a1#2 at 10s", "a2#1 at 10s")
 	})
@@ -177,14 +167,14 @@ func TestStuckKeyHoldsUpNoOtherWhileConsumersJoinAndLeave(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
 				cfg := testkit.BillingConfig(brock.KeyShared)
-				publishByInitial(s, slices.Repeat([]string{"stuck"}, 2000)...)
+				s.PublishByInitial(slices.Repeat([]string{"stuck"}, 2000)...)
 				holder := s.MustSubscribe(cfg)
 				testkit.Check(t, stick(s, holder, s.WantReady(holder, "stuck#1")[0]))
 
 				previous := s.MustSubscribe(cfg)
 				for round := range 5 {
 					a, b := fmt.Sprint("a", round), fmt.Sprint("b", round)
-					publishByInitial(s, "stuck", a, "stuck", b)
+					s.PublishByInitial("stuck", a, "stuck", b)
 					s.WantReady(previous, a+"#1", b+"#1")
 					joined := s.MustSubscribe(cfg)
 					testkit.Check(t, previous.Close())
@@ -210,7 +200,7 @@ func TestKeySharedRunHandlesKeysInParallelAndEachInOrder(t *testing.T) {
 			}
 			return nil
 		})
-		publishByInitial(s, "a1", "a2", "b1", "b2", "b3", "c1")
+		s.PublishByInitial("a1", "a2", "b1", "b2", "b3", "c1")
 		time.Sleep(time.Minute)
 		testkit.WantList(t, "key with a retry", callsOfInitial(r, "a"), "a1#1 at 0s", "a1#2 at 1.5s", "a2#1 at 2.5s")
 		testkit.WantList(t, "busy key", callsOfInitial(r, "b"), "b1#1 at 0s", "b2#1 at 1s", "b3#1 at 2s")
@@ -228,7 +218,7 @@ func TestKeysStayInOrderWhileRunsAreReplaced(t *testing.T) {
 			payloads = append(payloads, fmt.Sprint(key, i))
 			want[key] = append(want[key], "start "+payloads[i], "end "+payloads[i])
 		}
-		publishByInitial(s, payloads...)
+		s.PublishByInitial(payloads...)
 
 		var mu sync.Mutex
 		got := map[string][]string{}
