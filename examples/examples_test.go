@@ -155,3 +155,10 @@ func TestOutgrow(t *testing.T) {
 	t.Parallel()
 	wantInOrder(t, run(t, build(t, "./outgrow")), "A-1 charged on attempt 1\nA-2 charged on attempt 2\nA-3 refused: card declined")
 }
+
+// Its own package tests each of its claims.
+func TestWebhooks(t *testing.T) {
+	testkit.SkipIfShort(t, "links a program")
+	t.Parallel()
+	wantInOrder(t, run(t, build(t, "./webhooks")), "requests to busy: 16", "requests to flaky: 16")
+}
