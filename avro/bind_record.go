@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"runtime"
 	"slices"
 
 	"github.com/brock/brock/internal/schema"
@@ -116,17 +115,13 @@ func (bd binder) member(n *schema.Node, m member) (*binding, error) {
 	}, err
 }
 
-// maxStackFrames is far more than the deepest value needs, and far less than would overflow the stack.
-const maxStackFrames = 5000
-
 // whole binds a whole member to the one branch beside null. It never writes null, which stands for an older version's lack of it.
 func (bd binder) whole(branch *schema.Node, t reflect.Type) (*binding, error) {
 	b, err := bd.branch(branch, t)
 	return &binding{
 		encode: func(s *scratch, v reflect.Value) (any, error) {
 			// A struct's marshaler may be written with that struct's codec. The two would then call each other until the process died.
-			var deepest [1]uintptr
-			if runtime.Callers(maxStackFrames, deepest[:]) > 0 {
+			if s.isInEndlessCall() {
 				return nil, errEndlessMarshaler
 			}
 			native, err := b.encode(s, v)

@@ -335,7 +335,10 @@ func (*circular) UnmarshalBinary([]byte) error { return nil }
 
 func TestAMarshalerThatUsesItsOwnCodecIsAnError(t *testing.T) {
 	t.Parallel()
-	wantSchemaError(t, errorOf(circular{cache: 1}.MarshalBinary()), "field marshaled: the marshaler and the codec call each other")
+	// The second round starts with the pooled scratches that the first has left.
+	for range 2 {
+		wantSchemaError(t, errorOf(circular{cache: 1}.MarshalBinary()), "field marshaled: the marshaler and the codec call each other")
+	}
 }
 
 func TestAnUnmarshalerMayKeepItsBytes(t *testing.T) {

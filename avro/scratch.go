@@ -3,6 +3,7 @@ package avro
 import (
 	"fmt"
 	"reflect"
+	"runtime"
 	"sync"
 	"unicode/utf8"
 
@@ -17,6 +18,8 @@ type scratch struct {
 	doubt   bool // the value may be one that validation refuses
 	loans   []loan
 	lent    int
+
+	stackChecked bool // It outlasts a release, for isInEndlessCall.
 }
 
 // A loan is left full between encodings, since overwriting keys is cheaper than
@@ -73,6 +76,21 @@ func (s *scratch) nested(b *binding, v reflect.Value) (any, error) {
 	native, err := b.encode(s, v)
 	s.depth--
 	return native, err
+}
+
+// maxStackFrames is far more than the deepest value needs, and far less than would overflow the stack.
+const maxStackFrames = 5000
+
+// isInEndlessCall reports whether encodings have been started inside each other until the stack is too deep.
+// Walking the stack is slow, so a scratch that has passed once does not look again. That is
+// enough, because each of those encodings holds a scratch, and so they keep needing new ones.
+func (s *scratch) isInEndlessCall() bool {
+	if s.stackChecked {
+		return false
+	}
+	var deepest [1]uintptr
+	s.stackChecked = runtime.Callers(maxStackFrames, deepest[:]) == 0
+	return !s.stackChecked
 }
 
 // text returns its argument, and asks for validation if that is not UTF-8.
