@@ -33,6 +33,7 @@ type Message[T any] struct {
 	EventTime  time.Time
 	Properties map[string]string
 	DedupKey   string
+	Schedule   *brock.Schedule
 }
 
 // NewCodec derives a schema from the struct T, as the package comment describes.
@@ -103,9 +104,11 @@ func (c *Codec[T]) Schema() string {
 
 // Encode returns a message whose Schema is the codec's and whose ContentType is
 // "avro/binary". A tombstone has neither. The payload belongs to the caller;
-// Properties is not copied. A value that does not fit is [brock.ErrSchema].
+// Properties and Schedule are not copied. A value that does not fit is [brock.ErrSchema].
+//
+// Use it for the calls that take plain messages, such as [brock.Log.Publish] and [brock.Topic.PublishAsync].
 func (c *Codec[T]) Encode(m Message[T]) (brock.Message, error) {
-	out := brock.Message{Key: m.Key, EventTime: m.EventTime, Properties: m.Properties, DedupKey: m.DedupKey}
+	out := brock.Message{Key: m.Key, EventTime: m.EventTime, Properties: m.Properties, DedupKey: m.DedupKey, Schedule: m.Schedule}
 	var err error
 	switch {
 	case m.Value != nil:

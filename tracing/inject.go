@@ -3,35 +3,57 @@ package tracing
 import (
 	"context"
 	"maps"
-	"slices"
 
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/brock/brock"
 )
 
 // Emit is [brock.Delivery.Emit] for messages that carry on the trace of ctx, as [Inject] adds it.
 // It makes no span, as nothing is sent until the ack.
+//
+// In a [BatchHandler] they also get the rest of d's own context, such as its baggage. If ctx has no span, they get d's.
 func Emit(ctx context.Context, d *brock.Delivery, topic string, msgs ...brock.Message) {
-	d.Emit(topic, stampOf(ctx).messages(msgs)...)
+	h := handlingOf(ctx)
+	if h.isBatch {
+		span := trace.SpanContextFromContext(ctx)
+		ctx = h.propagator.Extract(ctx, propagation.MapCarrier(d.Properties))
+		if span.IsValid() {
+			ctx = trace.ContextWithSpanContext(ctx, span)
+		}
+	}
+	s := newStamp(ctx, h.propagator)
+	for _, m := range msgs {
+		d.Emit(topic, s.message(m))
+	}
 }
 
 // Inject returns a copy of properties, which may be nil, with the trace context of
-// ctx in place of any that they had. If ctx has none, the copy is unchanged. It is for
-// messages that are emitted some other way, such as by an Avro codec. It uses the
-// propagator of the [Handler] that ctx came from, or else the default.
+// ctx in place of any that they had. If ctx has none, the copy is unchanged. It uses the
+// propagator of the [Handler] or [BatchHandler] that ctx came from, or else the default.
+//
+// It is for messages that no wrapper sees: those for [brock.Log.Publish], [brock.Topic.PublishAsync] or
+// an Avro codec's Emit. Do not use it on a cron, as every turn would then be a child of the same span.
 func Inject(ctx context.Context, properties map[string]string) map[string]string {
-	return stampOf(ctx).properties(properties)
+	return newStamp(ctx, handlingOf(ctx).propagator).properties(properties)
 }
 
-type propagatorKey struct{}
+// handling is what a wrapped handler's context tells Emit and Inject.
+type handling struct {
+	propagator propagation.TextMapPropagator
+	isBatch    bool
+}
 
-func stampOf(ctx context.Context) stamp {
-	if ctx == nil {
-		return stamp{}
+type handlingKey struct{}
+
+func handlingOf(ctx context.Context) handling {
+	if ctx != nil {
+		if h, found := ctx.Value(handlingKey{}).(handling); found {
+			return h
+		}
 	}
-	propagator, _ := ctx.Value(propagatorKey{}).(propagation.TextMapPropagator)
-	return newStamp(ctx, Options{Propagator: propagator}.propagator())
+	return handling{propagator: Options{}.propagator()}
 }
 
 // A stamp is a trace context as properties, made once for a whole batch.
@@ -42,6 +64,9 @@ type stamp struct {
 }
 
 func newStamp(ctx context.Context, propagator propagation.TextMapPropagator) stamp {
+	if ctx == nil {
+		return stamp{}
+	}
 	carrier := propagation.MapCarrier{}
 	propagator.Inject(ctx, carrier)
 	return stamp{carrier, propagator.Fields()}
@@ -56,29 +81,15 @@ func (s stamp) properties(old map[string]string) map[string]string {
 	for _, name := range s.stale {
 		delete(stamped, name)
 	}
+	delete(stamped, recurringProperty)
 	maps.Copy(stamped, s.set)
 	return stamped
 }
 
-func (s stamp) messages(msgs []brock.Message) []brock.Message {
+func (s stamp) message(m brock.Message) brock.Message {
 	if len(s.set) == 0 {
-		return msgs
+		return m
 	}
-	msgs = slices.Clone(msgs)
-	for i := range msgs {
-		msgs[i].Properties = s.properties(msgs[i].Properties)
-	}
-	return msgs
-}
-
-// some is messages for only those at the indexes.
-func (s stamp) some(msgs []brock.Message, indexes []int) []brock.Message {
-	if len(s.set) == 0 || len(indexes) == 0 {
-		return msgs
-	}
-	msgs = slices.Clone(msgs)
-	for _, i := range indexes {
-		msgs[i].Properties = s.properties(msgs[i].Properties)
-	}
-	return msgs
+	m.Properties = s.properties(m.Properties)
+	return markIfCron(m)
 }

@@ -1,6 +1,6 @@
 // Package tracing carries an OpenTelemetry trace from a publisher to its
 // handlers, and on through what they emit. Wrap the two ends with [Publisher]
-// and [Handler]; what is not wrapped is not traced.
+// and [Handler] or [BatchHandler]; what is not wrapped is not traced.
 //
 // The context travels in a message's properties, by default as W3C traceparent and
 // tracestate, so it survives restarts, retries and redrives. It counts towards
@@ -65,7 +65,8 @@ func (o Options) propagator() propagation.TextMapPropagator {
 	return o.Propagator
 }
 
-// inSpan runs work in a new span, and ends the span even if work panics. The operation is a messaging.operation.type.
+// inSpan runs work in a new span, and ends the span even if work panics. It records a panic,
+// and leaves errors to work, which knows what they mean. The operation is a messaging.operation.type.
 func inSpan(ctx context.Context, tracer trace.Tracer, operation attribute.KeyValue, topic string, opts []trace.SpanStartOption, work func(context.Context, trace.Span) error) error {
 	name := operation.Value.AsString()
 	attributes := []attribute.KeyValue{operation, semconv.MessagingOperationName(name)}
@@ -85,18 +86,19 @@ func inSpan(ctx context.Context, tracer trace.Tracer, operation attribute.KeyVal
 	}()
 	err := work(ctx, span)
 	returned = true
-	if err != nil {
-		recordError(span, err)
-	}
 	return err
 }
 
-func recordError(span trace.Span, err error) {
+// recordError does nothing if err is nil. The attributes are for the error's event.
+func recordError(span trace.Span, err error, attributes ...attribute.KeyValue) {
+	if err == nil {
+		return
+	}
 	span.SetAttributes(errorType(err))
 	if !utf8.ValidString(err.Error()) { // it may quote a payload, and OTLP carries only UTF-8
 		err = errors.New(strings.ToValidUTF8(err.Error(), "\ufffd"))
 	}
-	span.RecordError(err)
+	span.RecordError(err, trace.WithAttributes(attributes...))
 	span.SetStatus(codes.Error, err.Error())
 }
 
@@ -114,6 +116,9 @@ func errorType(err error) attribute.KeyValue {
 }
 
 func idAttributes(id brock.ID) []attribute.KeyValue {
+	if id.Seq == 0 {
+		return nil // A scheduled message has no ID until it enters the log.
+	}
 	partition := strconv.Itoa(id.Partition)
 	return []attribute.KeyValue{
 		semconv.MessagingDestinationPartitionID(partition),

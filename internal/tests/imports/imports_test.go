@@ -55,7 +55,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"internal/api":     {"limit", "msgfile", "strictjson"},
 		"internal/msgfile": {"limit", "schema", "strictjson"},
 		"trigger":          {"limit", "name"},
-		"tracing":          {"system"},
+		"tracing":          {"cursor", "system"},
 		"streamx":          {"broker", "limit", "name"},
 		"cmd/brock":        {"api", "bridge", "datadir", "limit", "msgfile", "name"},
 		"kafka":            {"broker", "cursor", "fault", "limit", "name", "record", "system"},
