@@ -60,19 +60,25 @@ type Chunk struct {
 }
 
 // Next returns the empty chunk that follows the full chunk c, with room to fill.
-func (c *Chunk) Next(before Totals) Chunk {
+func (c *Chunk) Next(before Totals) Chunk { return c.NextWithRoom(before, ChunkSize) }
+
+// NextWithRoom is Next for a stream whose chunks are kept to that many bytes.
+func (c *Chunk) NextWithRoom(before Totals, room int) Chunk {
 	return Chunk{
 		From:   c.Last + 1,
 		Last:   c.Last,
 		Before: before,
-		data:   make([]byte, 0, ChunkSize),
+		data:   make([]byte, 0, room),
 		starts: make([]uint32, 0, len(c.starts)+1),
 	}
 }
 
 // Fits reports whether a body of that size belongs in c or in the next chunk.
-func (c *Chunk) Fits(size int) bool {
-	return len(c.starts) == 0 || len(c.data)+maxRecordHeader+size <= ChunkSize
+func (c *Chunk) Fits(size int) bool { return c.FitsIn(ChunkSize, size) }
+
+// FitsIn is Fits for a stream whose chunks are kept to that many bytes.
+func (c *Chunk) FitsIn(room, size int) bool {
+	return len(c.starts) == 0 || len(c.data)+maxRecordHeader+size <= room
 }
 
 // Add appends a copy of r, whose sequence must be past Last.

@@ -13,11 +13,15 @@ import (
 // Like a compaction, a sort or a merge writes to a stream that no checkpoint refers to, and then
 // switches to it in one hold of the lock. A crash before that leaves only chunks for Open to sweep.
 
+// runChunkBytes is small because a queue holds a chunk of every run.
+const runChunkBytes = 64 << 10
+
 // A draft is a run that is being written.
 type draft struct {
-	stream uint64
-	output *commit.StreamWriter
-	count  uint64
+	stream  uint64
+	output  *commit.StreamWriter
+	count   uint64
+	yielder commit.Yielder
 }
 
 // newDraft lets go of the lock until its stream is reserved, as the next Open could otherwise give that out again.
@@ -25,19 +29,15 @@ func newDraft(tx *commit.Tx) *draft {
 	stream := tx.State().LastID + 1
 	tx.Write(&state.ReserveStream{ID: stream})
 	tx.Sync()
-	return &draft{stream: stream, output: tx.NewStreamWriter(stream)}
+	d := &draft{stream: stream, output: tx.NewStreamWriter(stream)}
+	d.output.ChunkBytes = runChunkBytes
+	return d
 }
 
-func (d *draft) add(ctx context.Context, sorted []record.Scheduled) error {
-	var yielder commit.Yielder
-	for i := range sorted {
-		yielder.Step()
-		d.count++
-		if err := d.output.Add(ctx, record.Record{Seq: d.count, Body: sorted[i].Encoded}, record.Head{}); err != nil {
-			return err
-		}
-	}
-	return nil
+func (d *draft) add(ctx context.Context, encoded []byte) error {
+	d.yielder.Step()
+	d.count++
+	return d.output.Add(ctx, record.Record{Seq: d.count, Body: encoded}, record.Head{})
 }
 
 // build lets go of the lock while fill writes the run. It then puts the run in the place of what the trims remove.
@@ -81,10 +81,14 @@ func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
 	d.output.Urgent = true
 	from, through := intake.Floor+1, min(tx.Visible(intake), intake.Floor+s.sortAt)
 	return d.build(ctx, tx, t, func() ([]state.Trim, error) {
-		var pending []record.Scheduled
+		type unsorted struct {
+			record.Turn
+			encoded []byte
+		}
+		pending := make([]unsorted, 0, max(through+1, from)-from)
 		bytes := 0
 		err := q.scanIntake(ctx, from, through, func(message record.Scheduled) bool {
-			pending = append(pending, message)
+			pending = append(pending, unsorted{message.Turn, message.Encoded})
 			bytes += len(message.Encoded)
 			if bytes >= sortAtBytes {
 				through = message.Number
@@ -98,8 +102,13 @@ func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
 		if err != nil {
 			return nil, err
 		}
-		slices.SortFunc(pending, func(a, b record.Scheduled) int { return a.Compare(b.Turn) })
-		return []state.Trim{trim}, d.add(ctx, pending)
+		slices.SortFunc(pending, func(a, b unsorted) int { return a.Compare(b.Turn) })
+		for _, message := range pending {
+			if err := d.add(ctx, message.encoded); err != nil {
+				return nil, err
+			}
+		}
+		return []state.Trim{trim}, nil
 	})
 }
 
@@ -127,13 +136,26 @@ func (s *sorter) mergeRuns(tx *commit.Tx, t *state.Topic) error {
 	}
 	d := newDraft(tx)
 	return d.build(ctx, tx, t, func() ([]state.Trim, error) {
-		err := q.follow(ctx, inputs)
-		for err == nil && q.nextDue() != record.Never {
-			var taken []record.Scheduled
-			if taken, err = q.take(ctx, record.Never); err == nil {
-				err = d.add(ctx, q.withoutEnded(taken))
+		if err := q.follow(ctx, inputs); err != nil {
+			return nil, err
+		}
+		return trims, s.drain(ctx, q, d)
+	})
+}
+
+// drain copies all that is pending in a queue to a run. It is called without the lock.
+func (s *sorter) drain(ctx context.Context, q *queue, d *draft) error {
+	for q.nextDue() != record.Never {
+		s.giveWayToSorts(ctx, q.topic)
+		taken, err := q.take(ctx, record.Never)
+		if err != nil {
+			return err
+		}
+		for _, message := range q.withoutEnded(taken) {
+			if err := d.add(ctx, message.Encoded); err != nil {
+				return err
 			}
 		}
-		return trims, err
-	})
+	}
+	return nil
 }

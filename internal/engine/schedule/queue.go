@@ -98,6 +98,9 @@ func (q *queue) refresh(ctx context.Context, through uint64) error {
 
 // follow makes the queue read exactly those runs.
 func (q *queue) follow(ctx context.Context, runs []*state.Ledger) error {
+	if slices.EqualFunc(q.runs, runs, func(r *runReader, run *state.Ledger) bool { return r.ledger == run }) {
+		return nil
+	}
 	q.runs = slices.DeleteFunc(q.runs, func(r *runReader) bool { return !slices.Contains(runs, r.ledger) })
 	for _, run := range runs {
 		if slices.ContainsFunc(q.runs, func(r *runReader) bool { return r.ledger == run }) {

@@ -15,13 +15,15 @@ const (
 	defaultSortAt = 32 << 10
 	sortAtBytes   = 8 << 20
 	// mostBehind is how many times that it may have before scheduling waits. That bounds the index of a queue.
-	mostBehind = 8
+	mostBehind = 4
 	// fewUnsorted messages are not worth a run.
 	fewUnsorted = 256
 
 	// A merge takes 1<<mergeBits runs of about the same size, so ten million messages are merged only once.
 	mergeBits    = 5
 	runsPerMerge = 1 << mergeBits
+	// With manyRuns, merging is as urgent as sorting. That bounds the memory of a queue.
+	manyRuns = 512
 )
 
 // The sorter decides when runs are made. Sorts and merges have a goroutine
@@ -47,7 +49,7 @@ func (s *sorter) tend(tx *commit.Tx, t *state.Topic) {
 	if s.intakeHolds(t, 1) {
 		s.sorts.request(tx, t)
 	}
-	if len(s.dueForMerge(t.Timetable)) > 0 {
+	if !s.merges.requested[t] && len(s.dueForMerge(t.Timetable)) > 0 {
 		s.merges.request(tx, t)
 	}
 }
@@ -62,6 +64,15 @@ func (s *sorter) intakeHolds(t *state.Topic, sorts int) bool {
 func (s *sorter) await(ctx context.Context, tx *commit.Tx, t *state.Topic) {
 	for ctx.Err() == nil && s.scheduler.mayWork(tx) && s.sorts.isUnderWay(t) && s.intakeHolds(t, mostBehind) {
 		tx.AwaitAsWrite(ctx, &s.sorts.progress)
+	}
+}
+
+// giveWayToSorts holds up a merge during a burst of scheduling, which needs the disk more. It is called without the lock.
+func (s *sorter) giveWayToSorts(ctx context.Context, t *state.Topic) {
+	tx := s.scheduler.db.Lock()
+	defer tx.Unlock()
+	for s.scheduler.mayWork(tx) && s.sorts.isUnderWay(t) && len(t.Timetable.Runs) < manyRuns {
+		tx.Await(ctx, &s.sorts.progress)
 	}
 }
 
