@@ -60,6 +60,56 @@ func ExampleSubscription_ReceiveBatch() {
 	// <nil>
 }
 
+func ExampleSubscription_RunBatch() {
+	log, done := openTemp()
+	defer done()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+
+	sub := testkit.Must(log.Subscribe(ctx, brock.SubscriptionConfig{Topic: "clicks", Name: "warehouse", Mode: brock.Shared}))
+	testkit.Must(testkit.Must(log.Topic(ctx, "clicks")).Publish(ctx, brock.Message{Key: "home"}, brock.Message{}, brock.Message{Key: "cart"}))
+
+	err := sub.RunBatch(ctx, brock.Batch{Size: 3, Wait: time.Minute}, func(_ context.Context, ds []*brock.Delivery) error {
+		var pages []string
+		for _, d := range ds {
+			if d.Key == "" {
+				d.Fail(brock.Permanent(errors.New("the click names no page")))
+				continue
+			}
+			pages = append(pages, d.Key)
+		}
+		fmt.Println("inserting", pages)
+		stop()
+		return nil
+	})
+	fmt.Println(err, sub.Stats().Backlog, sub.Stats().DeadLettered)
+	// Output:
+	// inserting [home cart]
+	// <nil> 0 1
+}
+
+func ExampleSchedule() {
+	log, done := openTemp()
+	defer done()
+	ctx := context.Background()
+
+	mail := testkit.Must(log.Topic(ctx, "mail"))
+	newYear := time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
+	testkit.Must(mail.Publish(ctx,
+		brock.Message{Payload: []byte("news"), Schedule: &brock.Schedule{Name: "digest", Cron: "0 9 * * *", At: newYear}},
+		brock.Message{Payload: []byte("cheers"), Schedule: &brock.Schedule{Name: "greeting", At: newYear}},
+	))
+
+	for m, err := range mail.Scheduled(ctx) {
+		fmt.Println(m.Schedule.Name, m.Next.UTC().Format(time.DateTime), err)
+	}
+	fmt.Println(mail.Unschedule(ctx, "greeting"))
+	// Output:
+	// greeting 2200-01-01 00:00:00 <nil>
+	// digest 2200-01-01 09:00:00 <nil>
+	// 1 <nil>
+}
+
 func ExampleTopic_Read() {
 	log, done := openTemp()
 	defer done()

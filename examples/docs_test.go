@@ -54,7 +54,7 @@ func TestDocsExamples(t *testing.T) {
 		}
 	}
 	testkit.SkipIfShort(t, "links a program")
-	wantInOrder(t, run(t, build(t, files...)), "every example did what its page says")
+	wantInOrder(t, run(t, buildTests(t, files...)), "every example did what its page says", "PASS")
 }
 
 func readText(path string) string {
@@ -113,13 +113,27 @@ func withErrorChecks(t *testing.T, e *example) string {
 		t.Fatalf("docs/%s:%d: %v", e.page, e.line, err)
 	}
 	code := e.code
-	for _, statement := range slices.Backward(file.Decls[0].(*ast.FuncDecl).Body.List) {
+	for _, statement := range slices.Backward(stepsOf(file.Decls[0].(*ast.FuncDecl).Body)) {
 		if setsErr(statement) {
 			end := positions.Position(statement.End()).Offset - len(before)
 			code = code[:end] + "; check(err)" + code[end:]
 		}
 	}
 	return code
+}
+
+// stepsOf returns an example's statements. If it is one call that ends in a function, as synctest.Test is, they are that function's.
+func stepsOf(body *ast.BlockStmt) []ast.Stmt {
+	only, ok := body.List[0].(*ast.ExprStmt)
+	if !ok || len(body.List) > 1 {
+		return body.List
+	}
+	if call, ok := only.X.(*ast.CallExpr); ok && len(call.Args) > 0 {
+		if function, ok := call.Args[len(call.Args)-1].(*ast.FuncLit); ok {
+			return function.Body.List
+		}
+	}
+	return body.List
 }
 
 func setsErr(statement ast.Stmt) bool {

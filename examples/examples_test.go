@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,8 +21,19 @@ import (
 // build takes a package, or the files of one.
 func build(t *testing.T, program ...string) string {
 	t.Helper()
+	return link(t, []string{"build"}, program)
+}
+
+// buildTests is build for a program that runs the tests among the files.
+func buildTests(t *testing.T, files ...string) string {
+	t.Helper()
+	return link(t, []string{"test", "-c", "-vet=off"}, files)
+}
+
+func link(t *testing.T, goCommand, program []string) string {
+	t.Helper()
 	binary := filepath.Join(t.TempDir(), "program.exe")
-	args := append([]string{"build", "-o", binary}, program...)
+	args := slices.Concat(goCommand, []string{"-o", binary}, program)
 	if out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", program, err, out)
 	}

@@ -57,7 +57,7 @@ func TestAKilledSenderCarriesOn(t *testing.T) {
 	q := openQueue(ctx, filepath.Join(dir, "store"))
 	sendEvents(ctx, q)
 	q.remind(ctx, "steady", "unpaid-invoice", time.Now().Add(reminderDelay))
-	q.remind(ctx, "steady", "renewal", time.Now().Add(time.Hour))
+	q.remind(ctx, "busy", "renewal", time.Now().Add(time.Hour))
 	q.close()
 
 	// Until the kill, the steady customer stops answering after five events. So the kill is sure to come midway.

@@ -54,3 +54,26 @@ func retention(ctx context.Context, store *brock.Log) {
 	must(store.ConfigureTopic(ctx, "orders", brock.TopicConfig{Retention: fillTheDisk}))
 	must(store.ConfigureTopic(ctx, "orders", brock.TopicConfig{Retention: refusePublishes}))
 }
+
+func acrossTopics(ctx context.Context, store *brock.Log) {
+	order := []byte("{}")
+	// example delivery.md: store.Publish(ctx
+	wantEqual(ids, []brock.ID{{Seq: 1}, {Seq: 1}})
+	wantEqual(len(stored(store, "orders"))+len(stored(store, "audit")), 2)
+}
+
+func withoutWaiting(ctx context.Context, store *brock.Log) {
+	clicks := must(store.Topic(ctx, "clicks"))
+	first, second := brock.Message{Key: "home", DedupKey: "1"}, brock.Message{Key: "home", DedupKey: "1"}
+	// example delivery.md: PublishAsync
+	wantEqual(earlier, brock.PublishResult{IDs: []brock.ID{{Seq: 1}}, Duplicates: []bool{false}})
+	wantEqual(later, brock.PublishResult{IDs: []brock.ID{{Seq: 1}}, Duplicates: []bool{true}})
+}
+
+func updatedTopic(ctx context.Context, store *brock.Log) {
+	must(store.ConfigureTopic(ctx, "orders", brock.TopicConfig{DedupWindow: time.Hour}))
+	// example retention.md: store.UpdateTopic
+	config := orders.Config()
+	wantEqual(config.DedupWindow, time.Hour)
+	wantEqual(config.Retention.MaxBacklog, 1_000_000)
+}

@@ -15,8 +15,8 @@ import (
 
 func main() {
 	for _, example := range []func(context.Context, *brock.Log){
-		typedMessages, renaming, marshalers, severalFiles,
-		compaction, delivery, durability, retention,
+		typedMessages, typedFlow, renaming, marshalers, severalFiles,
+		compaction, delivery, acrossTopics, withoutWaiting, durability, retention, updatedTopic,
 		adminHandler, tracedHandler, mesh, triggerCalls, relayed,
 	} {
 		store := must(brock.Open(must(os.MkdirTemp(".", "")), brock.Options{NoSync: true}))

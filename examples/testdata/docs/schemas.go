@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/avro"
@@ -75,4 +76,24 @@ func severalFiles(ctx context.Context, store *brock.Log) {
 	wantEqual(version, 1)
 	registered := must(avro.ParseSchema(must(topic.Schemas(ctx))[0]))
 	wantEqual(string(must(registered.FromJSON([]byte(`{"home":{"town":"Bree"}}`)))), "\x08Bree")
+}
+
+func typedFlow(ctx context.Context, store *brock.Log) {
+	type Order struct{ Item string }
+	codec, order, tomorrow := must(avro.NewCodec[Order]()), Order{"tea"}, time.Now().Add(24*time.Hour)
+	orders, sub := must(store.Topic(ctx, "orders")), subscribe(ctx, store, "orders", "warehouse")
+	var listed []string
+	show := func(_ time.Time, o *Order, err error) { listed = append(listed, must(o, err).Item) }
+	// example schemas.md: orders.Scheduled
+	wantEqual(listed, []string{"tea"})
+
+	ctx, stop := context.WithCancel(ctx)
+	var inserted []*Order
+	insert := func(_ context.Context, orders []*Order) error {
+		inserted = orders
+		stop()
+		return nil
+	}
+	// example schemas.md: codec.BatchHandler
+	wantEqual(inserted, []*Order{&order, &order})
 }
