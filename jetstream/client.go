@@ -65,6 +65,7 @@ type Client struct {
 	end   context.CancelCauseFunc
 	close func() error
 	kept  broker.Kept
+	idle  broker.IdleWorkers
 	gap   atomic.Int64
 	// warned holds the warnings about the server's limits that have been logged.
 	warned sync.Map

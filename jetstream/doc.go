@@ -15,6 +15,9 @@
 // The server counts deliveries, which a stop or an outage adds to. So failed attempts
 // are counted in the stream brock-attempts, where they survive restarts. A crash
 // is no failed attempt, and a message that kills the process is never dead-lettered.
+// That stream also has the time of the first delivery, for Retry.MaxElapsed. The server
+// keeps the end of a backoff or a snooze with the consumer, so that survives restarts too.
+// It stores whole seconds, so after a server's restart a message may come up to a second early.
 //
 // SkipOutdated keeps a mark for each subscription and key in the stream brock-marks.
 //

@@ -22,7 +22,7 @@ const (
 // The server says nothing of those, so one Run infers them in three ways:
 //
 //   - The consumer's place in the stream has moved further than its deliveries account for.
-//   - A message that has a count of failed attempts is no longer in the stream.
+//   - A message that has failed or snoozed, and so has a count of attempts, is no longer in the stream.
 //   - A message that the last Run handed back is no longer in the stream, and nothing has been delivered since.
 type gapWatch struct {
 	sub *subscriber

@@ -14,6 +14,7 @@ import (
 	js "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/broker"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/name"
@@ -47,6 +48,8 @@ const (
 // A message must be 16 KiB under the server's max_payload, so that it also fits as a dead letter; if
 // one is not, Publish sends none and returns [brock.ErrTooLarge]. The first call to exceed a limit that
 // was lowered after the client connected returns that too, but may have stored the messages before the large one.
+//
+// If a message has a Schedule, Publish sends none and returns [brock.ErrInvalid].
 //
 // A Schema is carried and not checked. A stream at its limit is [brock.ErrBacklogFull], and a full server
 // [brock.ErrDiskFull]. A stream made elsewhere without AllowAtomicPublish takes a round trip for each message.
@@ -160,6 +163,9 @@ func (p *publisher) pack(s *stream, msgs []brock.Message) ([]packet, error) {
 	packets := make([]packet, len(msgs))
 	for i := range msgs {
 		m := &msgs[i]
+		if err := supportedMessage(m); err != nil {
+			return nil, err
+		}
 		if size := max(len(m.Key), len(m.ContentType), len(m.DedupKey)); size > limit.FieldBytes {
 			return nil, fault.New(fault.ErrTooLarge, "message %d has a key, content type or dedup key of %d bytes; the limit is %d", i, size, limit.FieldBytes)
 		}
@@ -174,6 +180,9 @@ func (p *publisher) pack(s *stream, msgs []brock.Message) ([]packet, error) {
 	}
 	return packets, nil
 }
+
+// supportedMessage refuses the fields that JetStream cannot honour.
+func supportedMessage(m *brock.Message) error { return broker.RefuseSchedule("JetStream", m) }
 
 // renaming returns what a message's own properties would grow by in a dead letter.
 func (p *publisher) renaming(m *brock.Message) int {

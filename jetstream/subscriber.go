@@ -30,7 +30,7 @@ const (
 // order through retries and takeovers, at the price of a round trip for each. Under Failover, the
 // first Run to be handed a message gets all until it stops, or until the server elects a new leader.
 // After a change from Shared, the messages that it had fetched and left unacked come first, in no sure order.
-// KeyShared and NonDurable are [brock.ErrInvalid]. So is a stream whose consumer limits would have the subscription expire.
+// KeyShared, NonDurable, Rate and KeyRate are [brock.ErrInvalid]. So is a stream whose consumer limits would have the subscription expire.
 //
 // A topic is never compacted, so ReadCompacted delivers every message. It creates a topic that keeps them all,
 // and is ErrInvalid on one that may drop some. SkipOutdated takes two more round trips for each message
@@ -45,7 +45,7 @@ const (
 //
 // Run outlasts any outage. It returns [brock.ErrNotFound] if the topic or subscription is deleted.
 func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Subscriber, error) {
-	resolved, err := broker.Resolve(cfg, c.opts.Tenant)
+	resolved, err := broker.Resolve("JetStream", cfg, c.opts.Tenant)
 	if err == nil {
 		err = supported(cfg)
 	}
@@ -56,7 +56,10 @@ func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (
 	if cfg.ReadCompacted {
 		s.kind = keptTopic
 	}
-	s.life = broker.Consumer{Config: resolved, Tenant: c.opts.Tenant, Logger: c.opts.Logger, Publish: c.store, Detach: s.detach}
+	s.life = broker.Consumer{
+		Config: resolved, Tenant: c.opts.Tenant, Logger: c.opts.Logger,
+		Supported: supportedMessage, Publish: c.store, Detach: s.detach,
+	}
 	if err = s.attach(ctx); err == nil {
 		err = s.prepare(ctx)
 	}
@@ -64,6 +67,7 @@ func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (
 		_ = s.Close()
 		return nil, fmt.Errorf("%s: %w", &resolved, err)
 	}
+	c.idle.Warn(&s.life, 1, "a stream is one partition, so use Mode Shared if the order does not matter")
 	return s, nil
 }
 

@@ -19,7 +19,7 @@ type worker struct {
 	outcomes chan<- outcome
 
 	current *held
-	attempt int
+	job     broker.Job
 	count   count
 	// releaseKey lets other workers have the current message's key.
 	releaseKey func()
@@ -37,7 +37,7 @@ func (w *worker) Exchange(last broker.Settlement) (broker.Job, bool) {
 	for w.current = range w.jobs {
 		settlement, settled := w.prepare()
 		if !settled {
-			return broker.Job{Attempt: w.attempt, Handling: w.run.Handling}, true
+			return w.job, true
 		}
 		w.handBack(settlement)
 	}
@@ -55,10 +55,11 @@ func (w *worker) prepare() (settlement broker.Settlement, settled bool) {
 		return broker.Settlement{Verdict: broker.Unfinished, Delay: delay}, true
 	}
 	w.count = count{sub: w.sub, of: w.current}
-	w.attempt = 1
+	w.job = broker.Job{Attempt: 1, Handling: w.run.Handling}
 	if w.current.deliveries > 1 {
-		failures, err := w.count.load(w.run.Taking)
-		w.attempt += failures
+		failures, firstDelivery, err := w.count.load(w.run.Taking)
+		w.job.Attempt += failures
+		w.job.FirstDelivery = firstDelivery
 		w.warnUncounted(w.run.Taking, err)
 	}
 	if standing == outdated {
@@ -96,7 +97,7 @@ func (w *worker) takeKey() standing {
 func (w *worker) report(o broker.Settlement) {
 	switch o.Verdict {
 	case broker.Retry:
-		w.warnUncounted(w.run.Handling, w.count.save(w.run.Handling, w.attempt))
+		w.warnUncounted(w.run.Handling, w.count.save(w.run.Handling, o.Failures, o.FirstDelivery))
 	case broker.Done:
 		w.count.forget(w.run.Handling)
 	}
@@ -116,6 +117,6 @@ func (w *worker) handBack(o broker.Settlement) {
 // warnUncounted is all that follows from a count that cannot be kept, since an attempt too many loses nothing.
 func (w *worker) warnUncounted(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
-		w.run.Logger.Warn("brock: cannot count a message's attempts, so it may get more than MaxAttempts", "topic", w.run.Topic, "subscription", w.run.Name, "error", err)
+		w.run.Logger.Warn("brock: cannot count a message's attempts, so it may get more than MaxAttempts or MaxElapsed allow", "topic", w.run.Topic, "subscription", w.run.Name, "error", err)
 	}
 }

@@ -29,6 +29,7 @@ type Client struct {
 
 	warner  *warner
 	kept    broker.Kept
+	idle    broker.IdleWorkers
 	readers sync.WaitGroup // their goroutines, which are started under mu while the client is open
 
 	mu          sync.Mutex

@@ -13,13 +13,13 @@
 // A partition belongs to one consumer at a time, so Shared and KeyShared can use as many consumers
 // as there are partitions; Workers has no such limit. Kafka stores one offset for each partition,
 // that of its first unfinished message. The next owner gets everything from there, finished or
-// not, and counts attempts from 1.
+// not, at once: it knows of no backoff or snooze, and counts attempts and Retry.MaxElapsed afresh.
 //
 // Kafka compacts by order of arrival and not by event time, so it can drop a key's latest version.
 // ReadCompacted, SkipOutdated and [Client.Follow] therefore need a topic that it does not compact.
 //
-// DedupKey and NonDurable are [brock.ErrInvalid]. A schema travels with each message and is not
-// checked. Record.SchemaVersion and Record.Producer are zero.
+// DedupKey, Schedule, NonDurable, Rate and KeyRate are [brock.ErrInvalid]. A schema travels with each
+// message and is not checked. Record.SchemaVersion, Record.Producer and Delivery.Redriven are zero.
 //
 // # Names
 //

@@ -22,11 +22,14 @@ const (
 type task struct {
 	lane     *lane
 	record   *kgo.Record
-	failures int
 	place    int         // in lane.open
 	held     int         // its part of lane.held
 	follower *task       // the next of its key
 	timer    *time.Timer // of its retry
+
+	// Kafka stores neither of these, so they start again with the partition's next owner.
+	failures      int
+	firstDelivery time.Time
 }
 
 // A lane is one partition, for as long as this consumer owns it. It decides which
@@ -168,16 +171,15 @@ func (l *lane) releaseKey(t *task) {
 	}
 }
 
-// shelve sets a failed task aside until its retry. In Shared that holds up nothing, not even its own key.
+// shelve sets a task that has failed or snoozed aside until its retry. In Shared that holds up nothing, not even its own key.
 func (l *lane) shelve(t *task) {
-	t.failures++
 	l.hold(t)
 	if l.mode == brock.Shared {
 		l.releaseKey(t)
 	}
 }
 
-// unshelve lets a failed task start again.
+// unshelve lets a shelved task start again.
 func (l *lane) unshelve(t *task) {
 	if l.mode != brock.Shared || l.claimKey(t) {
 		l.due = append(l.due, t)

@@ -25,6 +25,7 @@ import (
 // 32 MiB, a key 64 KiB, and a message the topic's max.message.bytes, less 8 KiB so that it fits as a dead
 // letter; past these it returns [brock.ErrTooLarge]. Without the right to describe a topic's config, the
 // client takes that setting to be 1,000,012. A compacted topic needs keys: [brock.ErrInvalid].
+// A DedupKey or a Schedule is ErrInvalid too.
 func (c *Client) Publisher(ctx context.Context, topic string) (brock.Publisher, error) {
 	if err := c.begin(ctx); err != nil {
 		return nil, err
@@ -83,8 +84,8 @@ func checkCall(msgs []brock.Message) error {
 	var total int64
 	for i := range msgs {
 		m := &msgs[i]
-		if m.DedupKey != "" {
-			return broker.Unsupported("Kafka", "DedupKey", "it does not compare messages")
+		if err := supportedMessage(m); err != nil {
+			return err
 		} else if len(m.Key) > limit.FieldBytes {
 			return fault.New(fault.ErrTooLarge, "message %d has a key of %d bytes; the limit is %d", i, len(m.Key), limit.FieldBytes)
 		}
@@ -97,6 +98,14 @@ func checkCall(msgs []brock.Message) error {
 		}
 	}
 	return nil
+}
+
+// supportedMessage refuses the fields that Kafka cannot honour.
+func supportedMessage(m *brock.Message) error {
+	if m.DedupKey != "" {
+		return broker.Unsupported("Kafka", "DedupKey", "it does not compare messages")
+	}
+	return broker.RefuseSchedule("Kafka", m)
 }
 
 // admit returns the topic if it takes the records. It refuses them only on fresh knowledge, as settings can change.

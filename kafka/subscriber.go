@@ -85,7 +85,7 @@ type subscriber struct {
 // Partitions added later start at their beginning.
 //
 // For each partition it keeps 1 MiB and about two fetches in memory. A fetch is kgo.FetchMaxPartitionBytes,
-// 1 MiB by default, before it is decompressed. Messages that wait for a retry or behind a key add up to 64 MiB.
+// 1 MiB by default, before it is decompressed. Messages that wait for a retry, for the end of a snooze or behind a key add up to 64 MiB.
 func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Subscriber, error) {
 	if err := c.begin(ctx); err != nil {
 		return nil, err
@@ -101,10 +101,11 @@ func (c *Client) Subscriber(ctx context.Context, cfg brock.SubscriptionConfig) (
 		lanes: map[int32]*lane{}, endPoll: func() {},
 	}
 	s.work.L = &s.mu
-	s.consumer = &broker.Consumer{Config: resolved, Tenant: c.opts.Tenant, Logger: c.opts.Logger, Detach: s.detach}
+	s.consumer = &broker.Consumer{Config: resolved, Tenant: c.opts.Tenant, Logger: c.opts.Logger, Supported: supportedMessage, Detach: s.detach}
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
+	s.warnOfIdleWorkers(ctx)
 	if err := s.start(); err != nil {
 		return nil, err
 	}
@@ -127,7 +128,7 @@ func resolveConfig(cfg brock.SubscriptionConfig, tenant string) (broker.Config, 
 	if cfg.NonDurable {
 		return broker.Config{}, broker.Unsupported("Kafka", "NonDurable", "a consumer group outlives its members; use Follow, or DeleteSubscription")
 	}
-	return broker.Resolve(cfg, tenant)
+	return broker.Resolve("Kafka", cfg, tenant)
 }
 
 // prepare makes all that has to be stored.
@@ -183,6 +184,16 @@ func (s *subscriber) prepare(ctx context.Context) error {
 	}
 	s.stored, err = c.establish(ctx, s.on, cfg.Name, cfg.Start)
 	return err
+}
+
+// warnOfIdleWorkers says nothing if it cannot count the partitions, as the consumer works all the same.
+func (s *subscriber) warnOfIdleWorkers(ctx context.Context) {
+	if !s.consumer.MayIdleWorkers() {
+		return
+	}
+	if found, err := s.client.locate(ctx, s.on.name); err == nil {
+		s.client.idle.Warn(s.consumer, len(found.Partitions), "use Mode KeyShared to keep the order of each key, or Shared for no order")
+	}
 }
 
 func (s *subscriber) busy() error {

@@ -64,7 +64,7 @@ func (w *worker) Exchange(last broker.Settlement) (broker.Job, bool) {
 	if l.handling == nil {
 		l.handling, l.cancelHandlers = context.WithCancelCause(w.run.Handling)
 	}
-	return broker.Job{Attempt: w.task.failures + 1, Handling: l.handling}, true
+	return broker.Job{Attempt: w.task.failures + 1, FirstDelivery: w.task.firstDelivery, Handling: l.handling}, true
 }
 
 // awaitTask needs the lock, and lets go of it while no lane is ready. It returns nil when the Run is stopping.
@@ -102,6 +102,8 @@ func (s *subscriber) settle(t *task, o broker.Settlement) {
 	case broker.Unfinished:
 		l.due = append(l.due, t)
 	case broker.Retry:
+		t.failures = o.Failures
+		t.firstDelivery = o.FirstDelivery
 		l.shelve(t)
 		if !l.stopped {
 			t.timer = time.AfterFunc(o.Delay, func() { s.retry(t) })

@@ -41,6 +41,8 @@ type Config struct {
 //
 // Only a message that the destination refuses on its own merits, with [brock.ErrTooLarge],
 // [brock.ErrInvalid] or [brock.ErrSchema], becomes a dead letter on the Log, to be redriven.
+//
+// A scheduled message is sent when it is due, and has no Schedule then, so a broker takes it.
 type Relay struct {
 	log    *brock.Log
 	cfg    Config

@@ -210,3 +210,59 @@ func TestANilContextIsRefused(t *testing.T) {
 		want(t, "Run", errors.Is(must(relay.New(p.ctx, p.log, cfg)).Run(none), brock.ErrInvalid), true)
 	})
 }
+
+func TestEachTurnOfAScheduleIsSentAsAPlainMessage(t *testing.T) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
+		sent := make(chan brock.Message, 10)
+		_, stop := p.start(relay.Config{Dedup: true, To: publisherFunc(func(_ context.Context, msgs ...brock.Message) ([]brock.ID, error) {
+			for _, m := range msgs {
+				sent <- m
+			}
+			return make([]brock.ID, len(msgs)), nil
+		})})
+		began := time.Now()
+		must(p.from.Publish(p.ctx, brock.Message{Payload: []byte("tick"), Schedule: &brock.Schedule{Name: "clock", Cron: "@every 1m"}}))
+		first, second := <-sent, <-sent
+		want(t, "time of the second turn", time.Since(began).Round(time.Second), 2*time.Minute)
+		want(t, "schedule", first.Schedule, nil)
+		want(t, "name", first.Properties["brock.schedule.name"], "clock")
+		want(t, "the turns share a DedupKey", first.DedupKey == second.DedupKey, false)
+		want(t, "stop", stop(), nil)
+	})
+}
+
+func TestADestinationsSnoozeIsAnOutageLikeAnyOther(t *testing.T) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
+		must(p.from.Publish(p.ctx, numbered(3)...))
+		began, waited := time.Now(), make(chan time.Duration, 1)
+		var calls atomic.Int64
+		r, stop := p.start(relay.Config{To: publisherFunc(func(ctx context.Context, msgs ...brock.Message) ([]brock.ID, error) {
+			if calls.Add(1) == 1 {
+				return nil, brock.Snooze(time.Hour)
+			}
+			waited <- time.Since(began)
+			return p.dst.Publish(ctx, msgs...)
+		})})
+		want(t, "the wait is the relay's own", <-waited < time.Second, true)
+		want(t, "stop", stop(), nil)
+		want(t, "messages", p.arrived(), numbered(3))
+		want(t, "stats", r.Stats(), relay.Stats{Sent: 3, Failures: 1})
+	})
+}
+
+func TestAPausedRelaySendsNothingUntilItIsResumed(t *testing.T) {
+	inBubble(t, brock.TopicConfig{}, func(p pair) {
+		t := p.t
+		_, stop := p.start(relay.Config{To: p.dst})
+		want(t, "pause", p.from.Pause(p.ctx, "relay"), nil)
+		must(p.from.Publish(p.ctx, numbered(3)...))
+		synctest.Wait()
+		want(t, "while paused", p.arrived(), nil)
+		want(t, "resume", p.from.Resume(p.ctx, "relay"), nil)
+		synctest.Wait()
+		want(t, "stop", stop(), nil)
+		want(t, "afterwards", p.arrived(), numbered(3))
+	})
+}

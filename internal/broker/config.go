@@ -9,7 +9,6 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/cursor"
-	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/name"
 	"github.com/brock/brock/internal/state"
 )
@@ -21,15 +20,16 @@ type Config struct {
 	patient bool
 }
 
-// Resolve refuses what the Log would refuse.
-func Resolve(cfg brock.SubscriptionConfig, tenant string) (Config, error) {
+// Resolve refuses what the Log would refuse, and then what no broker can honour. The broker's name is for the error.
+func Resolve(broker string, cfg brock.SubscriptionConfig, tenant string) (Config, error) {
 	checked := state.SubscriptionConfig{
 		Mode: cursor.Mode(cfg.Mode), Start: state.Start(cfg.Start), ReadCompacted: cfg.ReadCompacted,
 		Workers: cfg.Workers, AckTimeout: cfg.AckTimeout, DrainTimeout: cfg.DrainTimeout,
 		Retry: cursor.Retry(cfg.Retry), DeadLetter: state.DeadLetter(cfg.DeadLetter),
+		MaxAttemptTime: cfg.MaxAttemptTime, Rate: cursor.Rate(cfg.Rate), KeyRate: cursor.Rate(cfg.KeyRate),
 	}
 	topic, err := name.Topic(cfg.Topic, tenant, "")
-	if err = cmp.Or(err, name.Check("subscription Name", cfg.Name), checked.Check()); err != nil {
+	if err = cmp.Or(err, name.Check("subscription Name", cfg.Name), checked.Check(), refuseRates(broker, cfg)); err != nil {
 		return Config{}, err
 	}
 	if cfg.DeadLetter.Topic, err = checked.DeadLetter.Resolve(tenant, topic, cfg.Name); err != nil {
@@ -44,11 +44,6 @@ func Resolve(cfg brock.SubscriptionConfig, tenant string) (Config, error) {
 
 func (c *Config) timeouts() cursor.Timeouts {
 	return cursor.Timeouts{Ack: c.AckTimeout, MaxAttempt: c.MaxAttemptTime}
-}
-
-// Unsupported returns the error for a field that a broker cannot honour.
-func Unsupported(broker, field, why string) error {
-	return fault.New(fault.ErrInvalid, "%s cannot be used with %s: %s", field, broker, why)
 }
 
 // String names the subscription for an error.

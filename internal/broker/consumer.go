@@ -18,6 +18,8 @@ type Consumer struct {
 	Config
 	Tenant string
 	Logger *slog.Logger
+	// Supported returns an error for a message with a field that the broker cannot honour.
+	Supported func(*brock.Message) error
 	// Publish stores emits and dead letters in a topic, given by its full name. It may be called again after any error.
 	Publish func(ctx context.Context, topic string, msgs []brock.Message, deadLetter bool) error
 	// Detach releases what the subscriber holds. It is called once: after Close, when no Run is left or CloseAll has given up on it.

@@ -13,14 +13,14 @@ import (
 	"github.com/brock/brock/internal/record"
 )
 
-// fail applies the retry policy to a failed attempt, and stores the dead letter if it was the last.
+// fail applies the retry policy to an attempt that has failed or snoozed, and stores the dead letter if it was the last.
 func (c *Consumer) fail(job Job, m brock.Record, failure attempt.Failure) Settlement {
 	retry := cursor.Retry(c.Retry)
 	if c.patient && record.IsLetter(m.Properties) {
 		retry.MaxAttempts = brock.Unlimited
 	}
-	if delay, again := retry.Next(job.Attempt, failure.Advice); again {
-		return Settlement{Retry, delay}
+	if delay, again := attempt.Next(retry, job.Attempt, time.Since(job.FirstDelivery), failure.Advice); again {
+		return job.retryAfter(delay, failure.Advice)
 	}
 	if c.DeadLetter.Drop {
 		return Settlement{Verdict: Done}
@@ -36,21 +36,34 @@ func (c *Consumer) fail(job Job, m brock.Record, failure attempt.Failure) Settle
 		return Settlement{Verdict: Done}
 	case refusal(err):
 		c.Logger.Error("brock: cannot dead-letter a message, so it will be retried", "topic", c.Topic, "subscription", c.Name, "error", err)
-		return Settlement{Retry, max(retry.MaxBackoff, retry.Backoff)}
+		return job.retryAfter(max(retry.MaxBackoff, retry.Backoff), failure.Advice)
 	}
 	return Settlement{Verdict: Unfinished}
 }
 
-// emit checks every name before it publishes any, and keeps each topic's messages in order.
+// retryAfter returns the settlement that brings a job's message back.
+func (job Job) retryAfter(delay time.Duration, advice cursor.Advice) Settlement {
+	s := Settlement{Verdict: Retry, Delay: delay, Failures: job.Attempt, FirstDelivery: job.FirstDelivery}
+	if advice.Snooze {
+		s.Failures--
+	}
+	return s
+}
+
+// emit checks every name, and that the broker has every field, before it publishes any message. It keeps each topic's messages in order.
 func (c *Consumer) emit(ctx context.Context, emissions []brock.Emission) error {
 	if len(emissions) == 0 {
 		return nil
 	}
 	var topics []string
 	byTopic := map[string][]brock.Message{}
-	for _, e := range emissions {
+	for i := range emissions {
+		e := &emissions[i]
 		topic, err := name.Topic(e.Topic, c.Tenant, c.Topic)
 		if err != nil {
+			return err
+		}
+		if err := c.Supported(&e.Message); err != nil {
 			return err
 		}
 		if byTopic[topic] == nil {

@@ -6,8 +6,11 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/attempt"
+	"github.com/brock/brock/internal/bridge"
 	"github.com/brock/brock/internal/runner"
 )
+
+var allowExtend = bridge.AllowExtend.(func(*brock.Delivery, attempt.Extender))
 
 // A Queue is a back end's side of one worker. Its methods are called one at a time.
 type Queue interface {
@@ -23,6 +26,8 @@ type Queue interface {
 type Job struct {
 	// Attempt counts from 1.
 	Attempt int
+	// FirstDelivery is that of the message's last Settlement. It is zero if the back end knows of none.
+	FirstDelivery time.Time
 	// Handling ends when the handler is to give up. It is the Run's, or ends sooner.
 	Handling context.Context
 }
@@ -35,7 +40,7 @@ const (
 	Unfinished Verdict = iota
 	// Done says to ack it: its emits, or its dead letter, have been confirmed.
 	Done
-	// Retry says to deliver it again after a delay, as the next attempt.
+	// Retry says to deliver it again after a delay.
 	Retry
 )
 
@@ -43,6 +48,13 @@ const (
 type Settlement struct {
 	Verdict Verdict
 	Delay   time.Duration // before a Retry
+
+	// The back end keeps these two with a Retry, to make the message's next Job from them.
+
+	// Failures counts the attempts that are used up. A snooze does not add to it.
+	Failures int
+	// FirstDelivery is the time from which Retry.MaxElapsed counts.
+	FirstDelivery time.Time
 }
 
 // Go starts a worker.
@@ -62,7 +74,13 @@ type task struct {
 	delivery brock.Delivery
 }
 
-func (w *worker) Handle(ctx context.Context) error { return w.run.handler(ctx, &w.current.delivery) }
+func (w *worker) Handle(ctx context.Context) error {
+	d := &w.current.delivery
+	if err := w.run.handler(ctx, d); err != nil {
+		return err
+	}
+	return d.Failure()
+}
 
 func (w *worker) Next(last runner.Result) *attempt.Context {
 	var settlement Settlement
@@ -74,9 +92,14 @@ func (w *worker) Next(last runner.Result) *attempt.Context {
 	if !ok {
 		return nil
 	}
+	now := time.Now()
+	if job.FirstDelivery.IsZero() {
+		job.FirstDelivery = now
+	}
 	w.job = job
 	w.current = &task{delivery: brock.Delivery{Record: w.queue.Record(), Attempt: job.Attempt}}
-	w.current.ctx.Begin(job.Handling, w.run.timeouts(), time.Now())
+	w.current.ctx.Begin(job.Handling, w.run.timeouts(), now)
+	allowExtend(&w.current.delivery, &w.current.ctx)
 	return &w.current.ctx
 }
 

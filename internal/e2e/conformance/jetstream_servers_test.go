@@ -177,7 +177,7 @@ func (n *natsServers) system(opts jetstream.Options) system {
 			t.Helper()
 			return n.link().open(t, opts)
 		},
-		refuses: []string{"KeyShared", "NonDurable"},
+		refuses: []string{"KeyShared", "NonDurable", "Schedule", "Rate", "KeyRate"},
 	}
 }
 

@@ -31,7 +31,7 @@ func TestKafka(t *testing.T) {
 		brokers = startKfake(t).ListenAddrs()
 	}
 	s := system{
-		refuses: []string{"DedupKey", "NonDurable"},
+		refuses: []string{"DedupKey", "NonDurable", "Schedule", "Rate", "KeyRate"},
 		connect: func(t *testing.T, partitions int) trigger.Backend {
 			t.Helper()
 			return openKafka(t, kafka.Options{Brokers: brokers, Partitions: partitions})

@@ -74,6 +74,11 @@ func badInputIsRefused(w *world) {
 		"Mode":              func(c *brock.SubscriptionConfig) { c.Mode = 9 },
 		"Workers":           func(c *brock.SubscriptionConfig) { c.Workers = -1 },
 		"Retry.MaxAttempts": func(c *brock.SubscriptionConfig) { c.Retry.MaxAttempts = -2 },
+		"Retry.Jitter":      func(c *brock.SubscriptionConfig) { c.Retry.Jitter = 1.5 },
+		"Retry.MaxElapsed":  func(c *brock.SubscriptionConfig) { c.Retry.MaxElapsed = -time.Second },
+		"MaxAttemptTime":    func(c *brock.SubscriptionConfig) { c.MaxAttemptTime = -time.Second },
+		"Rate.N":            func(c *brock.SubscriptionConfig) { c.Rate.N = -1 },
+		"KeyRate.Per":       func(c *brock.SubscriptionConfig) { c.KeyRate.N = 1 },
 		"DeadLetter.Topic":  func(c *brock.SubscriptionConfig) { c.DeadLetter.Topic = "t" },
 	} {
 		cfg := w.config("t", brock.Shared)
