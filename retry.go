@@ -48,7 +48,7 @@ func RetryAfter(err error, d time.Duration) error {
 	return cursor.Advise(err, cursor.Advice{HasDelay: true, Delay: d})
 }
 
-// Snooze, returned by a handler or given to Nack, brings the message back after d and uses up no attempt.
+// Snooze returns an error for a handler or for Nack that brings the message back after d, and uses up no attempt.
 // The message keeps its place in an ordered mode, as a retry does, and its time survives restarts.
 func Snooze(d time.Duration) error {
 	return cursor.Advise(fmt.Errorf("brock: snoozed for %v", d), cursor.Advice{Snooze: true, HasDelay: true, Delay: d})
