@@ -230,7 +230,7 @@ func (m *Manager) attempt(run, ctx context.Context, d *brock.Delivery) (topic st
 		return "", nil, ctx.Err()
 	case err == nil:
 		topic, condition = c.OnSuccess, Success
-	case interrupted(run, ctx, err):
+	case interrupted(run, ctx, err) || isSnooze(err):
 		return "", nil, err
 	case rep.status/100 == 4 && rep.status != http.StatusRequestTimeout && rep.status != http.StatusTooManyRequests:
 		condition = HTTP4xx

@@ -79,7 +79,7 @@ func (b *binding) consume(run context.Context) error {
 		switch _, again := retryPolicy(b.MaxRetries).Next(d.Attempt, err); {
 		case err == nil:
 			b.update(func(s *Status) { s.Delivered++ })
-		case interrupted(run, ctx, err):
+		case interrupted(run, ctx, err) || isSnooze(err):
 		case again:
 			b.update(func(s *Status) { s.Retries++ })
 		default:

@@ -115,6 +115,12 @@ func interrupted(run, attempt context.Context, err error) bool {
 	return cancelled(attempt) || run.Err() != nil && slices.ContainsFunc(echoes, func(echo error) bool { return errors.Is(err, echo) })
 }
 
+// isSnooze reports whether a Go function has returned [brock.Snooze]. Nothing else comes again after its last attempt.
+func isSnooze(err error) bool {
+	_, again := brock.Retry{MaxAttempts: 1}.Next(1, err)
+	return again
+}
+
 // cancelled reports whether an attempt was ended by a drain, and not by its timeout.
 func cancelled(attempt context.Context) bool { return errors.Is(attempt.Err(), context.Canceled) }
 

@@ -9,7 +9,8 @@ import (
 // Status describes a trigger. The counters run from [Open].
 type Status struct {
 	Trigger
-	// Running says that its subscriber is attached, perhaps as a standby.
+	// Running says that its subscriber is attached, perhaps as a standby. It stays attached while its
+	// subscription is paused, which [brock.SubscriptionStats] shows.
 	Running bool `json:"running"`
 	// Error says why it cannot run: its function or back end is absent, or its subscriber failed.
 	Error string `json:"error"`
