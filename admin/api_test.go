@@ -141,9 +141,9 @@ func TestSubscriptionsSayWhyTheyAreBehind(t *testing.T) {
 	must(0, sub.Nack(s.ctx, d, brock.RetryAfter(errors.New("declined"), time.Hour)))
 	want(t, "state", []any{state().State, state().LastFailure, state().OldestUnacked}, []any{"retrying", api.Text("declined"), d.PublishTime})
 
-	wantError(t, s.Seek(s.ctx, "orders", "billing", api.Position{Seq: 2}), brock.ErrBusy, "consumer")
+	wantError(t, errorOf(s.Seek(s.ctx, "orders", "billing", api.Position{Seq: 2})), brock.ErrBusy, "consumer")
 	must(0, sub.Close())
-	wantError(t, s.Seek(s.ctx, "orders", "billing", api.Position{Seq: 2}), nil, "")
+	wantError(t, errorOf(s.Seek(s.ctx, "orders", "billing", api.Position{Seq: 2})), nil, "")
 	want(t, "state", []any{state().State, state().Backlog}, []any{"detached", int64(1)})
 	must(s.ConfigureTopic(s.ctx, "orders", api.TopicConfig{StalledAfter: 1}))
 	want(t, "state", state().State, "stalled")

@@ -21,19 +21,29 @@ func (s *server) publish(c *call) error {
 	if err != nil {
 		return err
 	}
+	if hasSchedules(batch.Messages) {
+		return s.publishWithSchedules(c, batch)
+	}
 	topic, err := s.destination(c, batch.MQType)
 	if err != nil {
 		return err
 	}
 	ids, err := topic.Publish(c.ctx, batch.Messages...)
-	return reply(c, api.Published{Topic: topic.Name(), IDs: mapped(ids, func(id brock.ID) api.ID { return api.ID(id) })}, err)
+	return reply(c, api.Published{Topic: topic.Name(), IDs: wireIDs(ids)}, err)
 }
+
+func wireIDs(ids []brock.ID) []api.ID {
+	return mapped(ids, func(id brock.ID) api.ID { return api.ID(id) })
+}
+
+// isStatestore reports whether a type of queue is the Log itself, and not a broker.
+func isStatestore(mqType string) bool { return mqType == "" || mqType == "statestore" }
 
 // destination returns the topic that the query names or, if that is a broker's, its egress queue.
 func (s *server) destination(c *call, mqType string) (*brock.Topic, error) {
 	topic := c.query.Get("topic")
 	switch {
-	case mqType == "" || mqType == "statestore":
+	case isStatestore(mqType):
 		return s.log.Topic(c.ctx, topic)
 	case s.opts.Triggers == nil:
 		return nil, errNoTriggers()

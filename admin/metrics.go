@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
 	"github.com/brock/brock/trigger"
 )
 
@@ -30,6 +32,8 @@ var topicMetrics = []metric[brock.TopicStats]{
 	{"published_total", "Messages stored.", func(t *brock.TopicStats) float64 { return float64(published(*t)) }},
 	{"retained_messages", "Messages held.", func(t *brock.TopicStats) float64 { return float64(t.Retained) }},
 	{"retained_bytes", "Size of the messages held.", func(t *brock.TopicStats) float64 { return float64(t.RetainedBytes) }},
+	{"scheduled_messages", "Messages that wait for their time.", func(t *brock.TopicStats) float64 { return float64(t.Scheduled) }},
+	{"schedules_waiting", "1 while messages that are due cannot enter the topic.", func(t *brock.TopicStats) float64 { return truth(t.SchedulesWaiting != "") }},
 }
 
 type subscription = brock.SubscriptionStats
@@ -43,6 +47,9 @@ var subscriptionMetrics = []metric[subscription]{
 	{"in_flight_messages", "Messages that consumers hold.", func(s *subscription) float64 { return float64(s.InFlight) }},
 	{"held_back_messages", "Messages that wait behind an earlier one with their key.", func(s *subscription) float64 { return float64(s.HeldBack) }},
 	{"suspect_messages", "Messages suspected of killing the process.", func(s *subscription) float64 { return float64(s.Suspects) }},
+	{"snoozed_messages", "Messages that a handler has put off.", func(s *subscription) float64 { return float64(s.Snoozed) }},
+	{"paused", "1 while the subscription is paused.", func(s *subscription) float64 { return truth(s.Paused) }},
+	{"throttled", "1 while a message waits for a rate limit.", func(s *subscription) float64 { return truth(s.Throttled) }},
 	{"dead_letters", "Dead letters that nobody has dealt with.", func(s *subscription) float64 { return float64(s.DeadLetters) }},
 	{"consumers", "Consumers attached.", func(s *subscription) float64 { return float64(s.Consumers) }},
 	{"stalled", "1 while the backstops apply to the subscription.", func(s *subscription) float64 { return truth(s.Stalled) }},
@@ -54,14 +61,15 @@ var subscriptionMetrics = []metric[subscription]{
 	}},
 }
 
-var triggerMetrics = []metric[trigger.Status]{
-	{"trigger_running", "1 while the trigger is consuming.", func(t *trigger.Status) float64 { return truth(t.Running) }},
-	{"trigger_delivered_total", "Events that the function accepted.", func(t *trigger.Status) float64 { return float64(t.Delivered) }},
-	{"trigger_retries_total", "Failed calls that got another.", func(t *trigger.Status) float64 { return float64(t.Retries) }},
-	{"trigger_error_topic_total", "Events that went to the error topic.", func(t *trigger.Status) float64 { return float64(t.Failed) }},
-	{"trigger_response_topic_total", "Responses published.", func(t *trigger.Status) float64 { return float64(t.Responses) }},
-	{"trigger_responses_dropped_total", "Responses too large or refused.", func(t *trigger.Status) float64 { return float64(t.ResponsesDropped) }},
-	{"trigger_headers_omitted_total", "Calls whose headers had no room for some of the event.", func(t *trigger.Status) float64 { return float64(t.HeadersOmitted) }},
+var triggerMetrics = []metric[api.TriggerStatus]{
+	{"trigger_running", "1 while the trigger is attached to its topic.", func(t *api.TriggerStatus) float64 { return truth(t.Running) }},
+	{"trigger_paused", "1 while the trigger's subscription is paused.", func(t *api.TriggerStatus) float64 { return truth(t.Paused) }},
+	{"trigger_delivered_total", "Events that the function accepted.", func(t *api.TriggerStatus) float64 { return float64(t.Delivered) }},
+	{"trigger_retries_total", "Failed calls that got another.", func(t *api.TriggerStatus) float64 { return float64(t.Retries) }},
+	{"trigger_error_topic_total", "Events that went to the error topic.", func(t *api.TriggerStatus) float64 { return float64(t.Failed) }},
+	{"trigger_response_topic_total", "Responses published.", func(t *api.TriggerStatus) float64 { return float64(t.Responses) }},
+	{"trigger_responses_dropped_total", "Responses too large or refused.", func(t *api.TriggerStatus) float64 { return float64(t.ResponsesDropped) }},
+	{"trigger_headers_omitted_total", "Calls whose headers had no room for some of the event.", func(t *api.TriggerStatus) float64 { return float64(t.HeadersOmitted) }},
 }
 
 var egressMetrics = []metric[trigger.EgressStatus]{
@@ -113,7 +121,7 @@ type collector struct {
 	store            family[brock.Stats]
 	topics           family[brock.TopicStats]
 	subscriptions    family[subscription]
-	triggers         family[trigger.Status]
+	triggers         family[api.TriggerStatus]
 	egress           family[trigger.EgressStatus]
 	trimmed, commits *prometheus.Desc
 }
@@ -166,7 +174,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	if c.manager != nil {
 		for _, t := range c.manager.List() {
-			c.triggers.collect(out, &t, t.Namespace, t.Name, t.MQType)
+			status := api.TriggerStatus{Status: t, Paused: isPaused(context.Background(), c.log, t.Trigger)}
+			c.triggers.collect(out, &status, t.Namespace, t.Name, t.MQType)
 		}
 		for _, e := range c.manager.Egress() {
 			c.egress.collect(out, &e, e.Topic, e.MQType)

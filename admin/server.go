@@ -15,7 +15,8 @@ type server struct {
 	guard  *guard // It is nil on the socket, where the file's mode limits access.
 	routes map[api.Route]func(*call) error
 
-	updatingTrigger sync.Mutex // keeps two changes from starting with the same settings
+	updatingTrigger      sync.Mutex // keeps two changes from starting with the same settings
+	creatingSubscription sync.Mutex // keeps two requests from both finding that it is missing
 }
 
 func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
@@ -31,13 +32,19 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 		api.GetStats:           takes(s.stats),
 		api.GetTopic:           takes(s.topic, "topic", "prospect"),
 		api.ConfigureTopic:     takes(s.configureTopic, "topic"),
+		api.UpdateTopic:        takes(s.updateTopic, "topic"),
 		api.DeleteTopic:        takes(s.deleteTopic, "topic"),
 		api.Compact:            takes(s.onTopic(compact), "topic"),
 		api.Publish:            takes(s.publish, "topic"),
 		api.Read:               takes(s.onTopic(read), "topic", "seq", "time", "partition", "compacted", "key", "json", "cut"),
 		api.Peek:               takes(s.onTopic(peek), "topic", "limit", "json", "cut"),
 		api.Tail:               takes(s.onTopic(s.tail), "topic", "limit", "json", "cut"),
-		api.Seek:               takes(s.onTopic(seek), "topic", "subscription"),
+		api.Seek:               takes(s.onTopic(seek), "topic", "subscription", "preview"),
+		api.Schedules:          takes(s.onTopic(schedules), "topic", "limit", "json", "cut"),
+		api.Unschedule:         takes(s.onTopic(unschedule), "topic"),
+		api.CreateSubscription: takes(s.createSubscription, "topic", "subscription"),
+		api.Pause:              takes(s.onTopic(pause), "topic", "subscription"),
+		api.Resume:             takes(s.onTopic(resume), "topic", "subscription"),
 		api.DeleteSubscription: takes(s.onTopic(deleteSubscription), "topic", "subscription"),
 		api.DeadLetters:        takes(s.onTopic(deadLetters), "topic", "subscription", "limit", "json", "cut"),
 		api.Redrive:            takes(s.onTopic(redrive), "topic", "subscription"),

@@ -1,9 +1,9 @@
 package admin
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"iter"
-	"slices"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
@@ -14,7 +14,8 @@ func subscriptionOf(s brock.SubscriptionStats) api.Subscription {
 	state, why := diagnose(s)
 	return api.Subscription{
 		Name: s.Name, Mode: modes[s.Config.Mode], Durable: !s.Config.NonDurable, DeadLetterTopic: s.Config.DeadLetter.Topic,
-		State: state, Why: why,
+		Config: api.SubscriptionConfigOf(s.Config), State: state, Why: why,
+		Paused: s.Paused, Throttled: s.Throttled, Snoozed: s.Snoozed,
 		Consumers: s.Consumers, Backlog: s.Backlog, InFlight: s.InFlight, Failing: s.Failing, HeldBack: s.HeldBack, Suspects: s.Suspects,
 		OldestUnacked: s.OldestUnacked, Gap: s.Gap,
 		DeadLetters: s.DeadLetters, DeadLettered: s.DeadLettered, Delivered: s.Delivered, Retries: s.Retries, LastFailure: api.Text(s.LastFailure),
@@ -24,6 +25,8 @@ func subscriptionOf(s brock.SubscriptionStats) api.Subscription {
 // diagnose names what most holds a subscription up.
 func diagnose(s brock.SubscriptionStats) (state, why string) {
 	switch {
+	case s.Paused:
+		return "paused", whyPaused(s)
 	case s.Stalled && s.Consumers == 0:
 		return "stalled", "No consumer has been attached for so long that the backstops may trim its backlog."
 	case s.Stalled:
@@ -44,6 +47,10 @@ func diagnose(s brock.SubscriptionStats) (state, why string) {
 		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried; %d wait behind their keys.", s.Failing, s.HeldBack)
 	case s.Failing > 0:
 		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried; those that must follow them wait.", s.Failing)
+	case s.Throttled:
+		return "throttled", whyThrottled(api.SubscriptionConfigOf(s.Config))
+	case s.Snoozed > 0 && s.InFlight == 0:
+		return "snoozed", fmt.Sprintf("Its handler has put %d of its messages off until later.", s.Snoozed)
 	case s.HeldBack > 0:
 		return "working", fmt.Sprintf("Its consumers are handling %d at a time; %d wait behind their keys.", s.InFlight, s.HeldBack)
 	case s.InFlight == 0:
@@ -52,109 +59,95 @@ func diagnose(s brock.SubscriptionStats) (state, why string) {
 	return "working", fmt.Sprintf("Its consumers are handling %d at a time.", s.InFlight)
 }
 
-func seek(c *call, t *brock.Topic) error {
-	to, err := decode[api.Position](c)
+func whyPaused(s brock.SubscriptionStats) string {
+	const why = "It gets no messages until it is resumed, and loses none meanwhile."
+	switch {
+	case s.Consumers == 0:
+		return why + " No consumer is attached."
+	case s.InFlight > 0:
+		return fmt.Sprintf("%s Its consumers still hold %d.", why, s.InFlight)
+	}
+	return why
+}
+
+func whyThrottled(cfg api.SubscriptionConfig) string {
+	switch {
+	case cfg.KeyRate.N == 0:
+		return fmt.Sprintf("Messages wait for its rate of %v.", cfg.Rate)
+	case cfg.Rate.N == 0:
+		return fmt.Sprintf("Messages wait for its rate of %v for each key.", cfg.KeyRate)
+	}
+	return fmt.Sprintf("Messages wait for its rate of %v, or of %v for each key.", cfg.Rate, cfg.KeyRate)
+}
+
+func findSubscription(t brock.TopicStats, name string) (_ brock.SubscriptionStats, found bool) {
+	for _, sub := range t.Subscriptions {
+		if sub.Name == name {
+			return sub, true
+		}
+	}
+	return brock.SubscriptionStats{}, false
+}
+
+func startOf(c *call) (brock.Start, error) {
+	how, err := decode[api.NewSubscription](c)
+	switch {
+	case err != nil:
+		return 0, err
+	case how.Start == "" || how.Start == api.StartEarliest:
+		return brock.Earliest, nil
+	case how.Start == api.StartLatest:
+		return brock.Latest, nil
+	}
+	return 0, invalid(`"start" is %.40q; use %q or %q`, how.Start, api.StartEarliest, api.StartLatest)
+}
+
+func (s *server) createSubscription(c *call) error {
+	start, err := startOf(c)
 	if err != nil {
 		return err
 	}
-	return t.Seek(c.ctx, c.query.Get("subscription"), brock.Position(to))
+	cfg := brock.SubscriptionConfig{Topic: c.query.Get("topic"), Name: c.query.Get("subscription"), Start: start}
+	s.creatingSubscription.Lock()
+	defer s.creatingSubscription.Unlock()
+
+	// Subscribing to one that exists would replace its config.
+	existing, found, err := lookupSubscription(c.ctx, s.log, cfg.Topic, cfg.Name)
+	switch {
+	case err != nil:
+		return err
+	case found && existing.Config.NonDurable:
+		return fmt.Errorf("%w: a subscription that is not durable has the name %s", brock.ErrBusy, cfg.Name)
+	case found:
+		return reply(c, createdOf(existing, false), nil)
+	}
+	sub, err := s.log.Subscribe(c.ctx, cfg)
+	if err != nil {
+		return err
+	}
+	err = sub.Close()
+	return reply(c, createdOf(sub.Stats(), true), err)
 }
+
+func lookupSubscription(ctx context.Context, log *brock.Log, topic, name string) (sub brock.SubscriptionStats, found bool, _ error) {
+	t, err := log.LookupTopic(ctx, topic)
+	if errors.Is(err, brock.ErrNotFound) {
+		return sub, false, nil
+	} else if err != nil {
+		return sub, false, err
+	}
+	sub, found = findSubscription(t.Stats(), name)
+	return sub, found, nil
+}
+
+func createdOf(s brock.SubscriptionStats, isNew bool) api.CreatedSubscription {
+	return api.CreatedSubscription{Topic: s.Config.Topic, Subscription: s.Name, Created: isNew, Backlog: s.Backlog}
+}
+
+func pause(c *call, t *brock.Topic) error { return t.Pause(c.ctx, c.query.Get("subscription")) }
+
+func resume(c *call, t *brock.Topic) error { return t.Resume(c.ctx, c.query.Get("subscription")) }
 
 func deleteSubscription(c *call, t *brock.Topic) error {
 	return t.DeleteSubscription(c.ctx, c.query.Get("subscription"))
-}
-
-func deadLetters(c *call, t *brock.Topic) error {
-	v, limit := viewOf(c), param(c, "limit", -1, parseCount)
-	if c.bad != nil {
-		return c.bad
-	}
-	for d, err := range t.DeadLetters(c.ctx, c.query.Get("subscription")) {
-		if err != nil || limit == 0 {
-			return err
-		}
-		limit--
-		letter := api.DeadRecord{
-			Record: v.show(d.Record), Topic: d.Topic,
-			OriginTopic: d.OriginTopic, OriginID: api.ID(d.OriginID), Attempts: d.Attempts, Cause: api.Text(d.Cause),
-		}
-		if err := send(c, api.Frame[api.DeadRecord]{Item: &letter}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// chosenLetters returns the dead letters that a request selects. To get them all, the request
-// must say "all", so that an empty list never means everything.
-func chosenLetters(c *call) (ids []brock.ID, all bool, err error) {
-	which, err := decode[api.Letters](c)
-	if err == nil && which.All == (len(which.IDs) > 0) {
-		err = invalid(`give either "ids" or "all"`)
-	}
-	return mapped(which.IDs, func(id api.ID) brock.ID { return brock.ID(id) }), which.All, err
-}
-
-func redrive(c *call, t *brock.Topic) error {
-	var moved int
-	ids, all, err := chosenLetters(c)
-	switch subscription := c.query.Get("subscription"); {
-	case err != nil:
-	case all:
-		moved, err = t.RedriveAll(c.ctx, subscription)
-	default:
-		moved, err = t.Redrive(c.ctx, subscription, ids...)
-	}
-	return reply(c, api.Count{Count: moved}, err)
-}
-
-// discardsPerCommit bounds the IDs that a discard holds in memory, and the time for which it holds up other writes.
-const discardsPerCommit = 10_000
-
-func discard(c *call, t *brock.Topic) error {
-	ids, all, err := chosenLetters(c)
-	if err != nil {
-		return err
-	}
-	subscription := c.query.Get("subscription")
-	total := 0
-	discardSome := func(some []brock.ID) error {
-		n, err := t.Discard(c.ctx, subscription, some...)
-		total += n
-		return err
-	}
-	if all {
-		err = inBatches(t.DeadLetters(c.ctx, subscription), discardSome)
-	}
-	for some := range slices.Chunk(ids, discardsPerCommit) {
-		if err == nil {
-			err = discardSome(some)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("after discarding %d: %w", total, err)
-	}
-	return reply(c, api.Count{Count: total}, nil)
-}
-
-// inBatches calls f with the IDs of the letters, up to discardsPerCommit at a time.
-func inBatches(letters iter.Seq2[brock.DeadRecord, error], f func([]brock.ID) error) error {
-	var ids []brock.ID
-	for d, err := range letters {
-		if err != nil {
-			return err
-		}
-		ids = append(ids, d.ID)
-		if len(ids) < discardsPerCommit {
-			continue
-		}
-		if err := f(ids); err != nil {
-			return err
-		}
-		ids = ids[:0]
-	}
-	if len(ids) == 0 {
-		return nil
-	}
-	return f(ids)
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"errors"
 	"strconv"
 	"time"
@@ -40,6 +41,7 @@ func topicOf(t brock.TopicStats, cfg brock.TopicConfig) api.Topic {
 	return api.Topic{
 		Name: t.Name, Config: api.TopicConfigOf(cfg), Heads: t.Heads, Published: published(t),
 		Retained: t.Retained, RetainedBytes: t.RetainedBytes, Room: t.Room,
+		Scheduled: t.Scheduled, SchedulesWaiting: t.SchedulesWaiting,
 		SchemaVersions: t.SchemaVersions, HoldsDeadLetters: t.HoldsDeadLetters,
 		Subscriptions: mapped(t.Subscriptions, subscriptionOf),
 	}
@@ -88,6 +90,22 @@ func (s *server) configureTopic(c *call) error {
 		return err
 	}
 	topic, err := s.log.ConfigureTopic(c.ctx, c.query.Get("topic"), cfg.Brock())
+	if err != nil {
+		return err
+	}
+	return describeTopic(c, topic)
+}
+
+// updateTopic changes the settings that the body names, even to zero, and keeps the others.
+func (s *server) updateTopic(c *call) error {
+	if _, err := decode[api.TopicConfig](c); err != nil {
+		return err
+	}
+	topic, err := s.log.UpdateTopic(c.ctx, c.query.Get("topic"), func(cfg *brock.TopicConfig) {
+		changed := api.TopicConfigOf(*cfg)
+		_ = json.Unmarshal(c.body, &changed) // The body has just been decoded into this type.
+		*cfg = changed.Brock()
+	})
 	if err != nil {
 		return err
 	}

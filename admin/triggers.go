@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/url"
 	"time"
@@ -23,8 +24,17 @@ func (s *server) triggers(c *call) error {
 	}
 	return reply(c, mapped(list, func(t trigger.Status) api.TriggerStatus {
 		t.Function = redacted(t.Function)
-		return api.TriggerStatus{Status: t, Timeout: api.Duration(t.Timeout)}
+		return api.TriggerStatus{Status: t, Timeout: api.Duration(t.Timeout), Paused: isPaused(c.ctx, s.log, t.Trigger)}
 	}), nil)
+}
+
+// isPaused reports whether a trigger's subscription is. Only one on the Log can be.
+func isPaused(ctx context.Context, log *brock.Log, t trigger.Trigger) bool {
+	if !isStatestore(t.MQType) {
+		return false
+	}
+	sub, _, _ := lookupSubscription(ctx, log, t.Namespace+"/"+t.Topic, t.Name) // One that cannot be found is not paused.
+	return sub.Paused
 }
 
 // redacted hides the parts of a URL that may hold a credential.

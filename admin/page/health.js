@@ -4,11 +4,12 @@ import { h } from './dom.js';
 import { compact } from './format.js';
 
 const BEHIND = 60_000; // a message that has waited this long is worth a look
-const TONES = { idle: 'good', working: 'good', retrying: 'warn', suspect: 'warn', blocked: 'bad', stalled: 'bad' };
+const TONES = { idle: 'good', working: 'good', paused: '', throttled: 'good', snoozed: 'good', retrying: 'warn', suspect: 'warn', blocked: 'bad', stalled: 'bad' };
 
 export const badge = (text, tone = '') => h('span', { class: `badge ${tone}` }, text);
 
-export const isBehind = (sub, now) => now - Date.parse(sub.oldestUnacked) >= BEHIND;
+// A paused subscription's messages wait because someone has asked for that.
+export const isBehind = (sub, now) => !sub.paused && now - Date.parse(sub.oldestUnacked) >= BEHIND;
 
 const toneOf = (sub) => TONES[sub.state] ?? (sub.backlog > 0 ? 'warn' : '');
 

@@ -43,7 +43,8 @@ function attention(topics, now) {
 const full = ({ name }) =>
   h('li', { key: name },
     h('div', { class: 'title' }, h('a', { href: `#${name}` }, name), badge('full', 'bad')),
-    quiet('It refuses publishes. Consume its backlog, or raise the limit in its retention.'));
+    quiet('It refuses publishes. Consume its backlog, or raise the limit in its retention. ',
+      'A new subscription must start at the earliest message, or the backlog is discarded.'));
 
 const troubled = ({ name }, sub, now) =>
   h('li', { key: `${name}/${sub.name}` },
@@ -63,13 +64,18 @@ function triggerList(triggers, tenant) {
     more(shown.length, triggers.length, 'most urgent'));
 }
 
+function triggerBadges({ running, paused }) {
+  if (!running) return [badge('stopped', 'bad'), paused && badge('paused')];
+  return paused ? badge('paused') : badge('running', 'good');
+}
+
 function trigger(t, tenant) {
   // Topics on another back end are not in this store.
   const link = (topic) => topic && (t.mqType === 'statestore' ? h('a', { href: `#${tenant}/${t.namespace}/${topic}` }, topic) : topic);
   return h('li', { key: `${t.namespace}/${t.name}` },
     h('div', { class: 'title' },
       h('h3', null, t.name),
-      t.running ? badge('running', 'good') : badge('stopped', 'bad'),
+      triggerBadges(t),
       h('span', { class: 'quiet' }, `${t.namespace} · `, link(t.topic), ' → ', line(t.function))),
     t.error && h('p', { class: 'problem' }, line(t.error, 1000)),
     facts('figures',

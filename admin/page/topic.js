@@ -52,12 +52,14 @@ const heading = (topic) =>
     h('div', { class: 'title' },
       h('h1', null, h('span', { class: 'quiet' }, `${namespaceOf(topic.name)}/`), shortName(topic.name)),
       topic.room === 0 && badge('full: publishes are refused', 'bad'),
+      topic.schedulesWaiting && badge('scheduled messages are held up', 'bad'),
       topic.config.compaction && badge('compacted'),
       topic.holdsDeadLetters && badge('holds dead letters'),
       topic.schemaVersions > 0 && badge(`Avro v${topic.schemaVersions}`)),
     quiet([
       `${count(topic.published)} published`,
       `${count(topic.retained)} retained in ${bytes(topic.retainedBytes)}`,
+      topic.scheduled > 0 && `${count(topic.scheduled)} scheduled`,
       topic.heads.length > 1 && plural(topic.heads.length, 'partition'),
       topic.room > 0 && `room for ${count(topic.room)} more`,
     ].filter(Boolean).join(' · ')));

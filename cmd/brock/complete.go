@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/brock/brock/internal/api"
 	"github.com/brock/brock/internal/name"
 )
 
@@ -68,6 +69,23 @@ func (a *app) subscriptionNames(ctx context.Context, s *session) ([]string, erro
 	}
 	t, err := s.Topic(ctx, topic)
 	return durableNames(t), err
+}
+
+// completedSchedules is how many of a topic's soonest schedules are offered. A topic may have millions.
+const completedSchedules = 1000
+
+func (a *app) scheduleNames(ctx context.Context, s *session) (names []string, _ error) {
+	topic, err := a.topicName()
+	if err != nil {
+		return nil, err
+	}
+	for m, err := range s.Schedules(ctx, topic, completedSchedules, api.View{Cut: 1}) {
+		if err != nil {
+			return names, err
+		}
+		names = append(names, string(m.Schedule.Name))
+	}
+	return names, nil
 }
 
 func (a *app) triggerNames(ctx context.Context, s *session) (names []string, err error) {

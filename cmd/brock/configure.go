@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 	"github.com/brock/brock/internal/limit"
 )
@@ -18,7 +21,11 @@ type setting struct {
 	isSwitch    bool
 	set         func(text string) error
 	show        func() string
+	value       func() any
 }
+
+// member returns the setting's name in a config's JSON, in which case does not matter.
+func (s setting) member() string { return strings.ReplaceAll(s.name, "-", "") }
 
 // field returns a setting over *p. fallback describes what a zero stands for, unless that is plain.
 func field[T comparable](p *T, parse func(string) (T, error), format func(T) string, name, fallback, usage string) setting {
@@ -32,6 +39,7 @@ func field[T comparable](p *T, parse func(string) (T, error), format func(T) str
 			*p, err = parse(text)
 			return err
 		},
+		value: func() any { return *p },
 		show: func() string {
 			if *p == *new(T) && fallback != "" {
 				return fallback + " (default)"
@@ -88,11 +96,8 @@ func parseCompatibility(text string) (c api.Compatibility, err error) {
 }
 
 func (a *app) topicConfigure() *cobra.Command {
-	// Each edit runs twice: as its flag is parsed, to check it, and then on the topic's real config.
-	var (
-		cfg   api.TopicConfig
-		edits []func() error
-	)
+	var cfg api.TopicConfig
+	changes := map[string]any{}
 	settings := settingsOf(&cfg)
 	show := func(t api.Topic, err error) error {
 		if err != nil {
@@ -110,21 +115,11 @@ func (a *app) topicConfigure() *cobra.Command {
 	}
 	look := a.onTopic(existing, func(ctx context.Context, s *session, topic string) error { return show(s.Topic(ctx, topic)) })
 	change := a.onTopic(creating, func(ctx context.Context, s *session, topic string) error {
-		t, err := s.Prospect(ctx, topic)
-		if err != nil {
-			return err
-		}
-		cfg = t.Config
-		for _, edit := range edits {
-			if err := edit(); err != nil {
-				return err
-			}
-		}
-		return show(s.ConfigureTopic(ctx, topic, cfg))
+		return show(updateTopic(ctx, s, topic, changes))
 	})
 
 	cmd := command("configure", "Change the settings that are given, or with none, show them all", func(ctx context.Context) error {
-		if len(edits) == 0 {
+		if len(changes) == 0 {
 			return look(ctx)
 		}
 		return change(ctx)
@@ -137,8 +132,9 @@ it. Turn a switch off with =false.`
 	cmd.Example = "  brock topic configure --topic pages --compaction --compaction-threshold 256MiB"
 	for _, s := range settings {
 		record := func(text string) error {
-			edits = append(edits, func() error { return s.set(text) })
-			return s.set(text)
+			err := s.set(text)
+			changes[s.member()] = s.value()
+			return err
 		}
 		if s.isSwitch {
 			cmd.Flags().BoolFunc(s.name, s.usage, record)
@@ -148,4 +144,24 @@ it. Turn a switch off with =false.`
 	}
 	completeWith(cmd, "compatibility", api.CompatibilityNames()...)
 	return a.topicFlags(cmd)
+}
+
+// updateTopic changes the settings in one step, so that it undoes no change that another makes meanwhile.
+func updateTopic(ctx context.Context, s *session, topic string, changes map[string]any) (api.Topic, error) {
+	t, err := s.UpdateTopic(ctx, topic, changes)
+	if !errors.Is(err, brock.ErrNotFound) {
+		return t, err
+	}
+	// Under NoAutoCreate only a whole config creates a topic, and a service with an older brock takes nothing else.
+	if t, err = s.Prospect(ctx, topic); err != nil {
+		return t, err
+	}
+	patch, err := json.Marshal(changes)
+	if err != nil {
+		return t, err
+	}
+	if err := json.Unmarshal(patch, &t.Config); err != nil {
+		return t, err
+	}
+	return s.ConfigureTopic(ctx, topic, t.Config)
 }

@@ -15,6 +15,7 @@ import (
 var lookingCommands = []string{
 	"topic peek -t a", "topic tail -t a", "topic export -t a -o out", "topic configure -t a", "topic compact -t a", "topic delete -t a -y",
 	"subscription list -t a", "subscription seek -t a -s s --latest -y", "subscription delete -t a -s s -y",
+	"subscription pause -t a -s s", "subscription resume -t a -s s", "schedule list -t a", "schedule delete -t a --name n -y",
 	"dlq list -t a", "dlq redrive -t a --all", "dlq discard -t a --all -y", "schema list -t a", "mqtrigger delete --name a -y",
 }
 
@@ -75,8 +76,11 @@ func TestMistakesAreOneLineAndCreateNothing(t *testing.T) {
 		"topic configure -t a --partitions 0":                "1 to 256",
 		"topic configure -t a --keep-acked-bytes 1,5GiB":     "a size such as",
 		"topic configure -t a --max-age -1ns":                "a duration such as",
-		"topic export -t a --format csv":                     "use jsonl or avro",
+		"topic export -t a --format csv":                     "use one of jsonl, avro",
 		"subscription seek -t a -s s":                        "exactly one of",
+		"subscription create -t a -s a*":                     "--subscription",
+		"subscription create -t a -s s --earliest --latest":  "not both",
+		"schedule delete -t a --name=":                       "cannot be empty",
 		"dlq discard -t a --id x":                            "partition:sequence",
 		"dlq discard -t a --all -y --subscription=":          "--subscription is empty",
 		"schema register -t a -f bad.avsc":                   "bad.avsc",

@@ -26,7 +26,7 @@ func (a *app) dlqList() *cobra.Command {
 			letters := s.DeadLetters(ctx, topic, sub.Name, v.limit, v.view(a.json))
 			show := v.lettersAsTable
 			if a.json {
-				show = lettersAsJSON
+				show = printJSONList[api.DeadRecord]
 			}
 			shown, err := show(letters)
 			if err == nil && shown == v.limit && sub.DeadLetters > int64(v.limit) {
@@ -36,23 +36,6 @@ func (a *app) dlqList() *cobra.Command {
 		})
 	v.flags(cmd, 100, "how many to show")
 	return cmd
-}
-
-func lettersAsJSON(letters iter.Seq2[api.DeadRecord, error]) (shown int, err error) {
-	out, err := newJSONList[api.DeadRecord]([]api.DeadRecord{})
-	if err != nil {
-		return 0, err
-	}
-	for d, err := range letters {
-		if err == nil {
-			err = out.add(d)
-		}
-		if err != nil {
-			return shown, err
-		}
-		shown++
-	}
-	return shown, out.end()
 }
 
 func (v *viewing) lettersAsTable(letters iter.Seq2[api.DeadRecord, error]) (shown int, err error) {

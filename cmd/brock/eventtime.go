@@ -29,6 +29,9 @@ func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 // checkEventTime looks at a single message that is about to be published. On a compacted
 // topic it warns of a time far in the future, and refuses a tombstone that could not delete its key.
 func checkEventTime(ctx context.Context, s *session, to target, m brock.Message) error {
+	if m.Schedule != nil {
+		return nil // What its key holds today says nothing of the time at which it will be published.
+	}
 	if to.mqType != statestore || m.Payload != nil && !isFarAhead(m) {
 		return nil
 	}

@@ -61,14 +61,14 @@ func (a *app) topicExport() *cobra.Command {
 	})
 	e.to.flags(cmd)
 	positionFlags(cmd, &e.from)
-	cmd.Flags().StringVar(&e.format, "format", "", "the `format`: jsonl or avro (default: avro for a file named *.avro, else jsonl)")
+	choiceFlag(cmd, "format", "the `format`: jsonl or avro (default: avro for a file named *.avro, else jsonl)", []string{formatLines, formatAvro},
+		func(name string) { e.format = name })
 	compressions := []string{string(avro.Deflate), string(avro.Snappy), string(avro.Zstandard), string(avro.Uncompressed)}
 	choiceFlag(cmd, "compression", "the `compression` of an .avro file: deflate (the default), snappy, zstandard or null", compressions,
 		func(name string) { e.compression = avro.Compression(name) })
 	cmd.Flags().BoolVar(&e.compacted, "compacted", false, "the survivors of the last compaction and all since; the default on a compacted topic")
 	cmd.Flags().BoolVar(&e.raw, "raw", false, "every message that is still retained, superseded ones too")
 	cmd.MarkFlagsMutuallyExclusive("compacted", "raw")
-	completeWith(cmd, "format", formatLines, formatAvro)
 	return a.topicFlags(cmd)
 }
 
@@ -78,9 +78,6 @@ func (e *exporter) chooseFormat() error {
 		if strings.EqualFold(filepath.Ext(e.to.path), ".avro") {
 			e.format = formatAvro
 		}
-	}
-	if e.format != formatLines && e.format != formatAvro {
-		return fmt.Errorf("--format is %.40q; use %s or %s", e.format, formatLines, formatAvro)
 	}
 	if e.format == formatAvro && e.to.isTerminal() {
 		return errors.New("an .avro file is not text; give --output, or redirect stdout")

@@ -26,16 +26,18 @@ const (
 type importer struct {
 	files []*importFile
 	target
-	opts msgfile.ReadOptions
+	opts     msgfile.ReadOptions
+	schedule *brock.Schedule // of every message, or nil
 
 	total, published int64
 	stored           string // the full name of the topic that took them
+	scheduled        *due   // nil until a batch has been scheduled
 }
 
-func (a *app) publishFiles(ctx context.Context, to target, paths []string, opts msgfile.ReadOptions) error {
+func (a *app) publishFiles(ctx context.Context, to target, paths []string, opts msgfile.ReadOptions, schedule *brock.Schedule) error {
 	// A pipe is read to its end first, since the command that fills it may hold the store.
 	return withImportFiles(ctx, paths, opts.Format, func(files []*importFile) error {
-		im := &importer{files: files, target: to, opts: opts}
+		im := &importer{files: files, target: to, opts: opts, schedule: schedule}
 		if err := im.run(ctx, a); err != nil {
 			return err
 		}
@@ -43,10 +45,14 @@ func (a *app) publishFiles(ctx context.Context, to target, paths []string, opts 
 			f.tellReading(opts.Format)
 		}
 		result := struct {
-			Topic string        `json:"topic"`
-			Count int64         `json:"count"`
-			Files []*importFile `json:"files"`
-		}{cmp.Or(im.stored, im.topic), im.published, files}
+			Topic     string        `json:"topic"`
+			Count     int64         `json:"count"`
+			Files     []*importFile `json:"files"`
+			Scheduled *due          `json:"scheduled,omitempty"`
+		}{cmp.Or(im.stored, im.topic), im.published, files, im.scheduled}
+		if im.scheduled != nil {
+			return a.report(result, "scheduled %s on %s %s", plural(im.published, "message"), to, im.scheduled)
+		}
 		return a.report(result, "published %s to %s", plural(im.published, "message"), to)
 	})
 }
@@ -95,6 +101,10 @@ func (im *importer) check(ctx context.Context) error {
 			return fmt.Errorf("%s: %w; nothing was published", f.Name, err)
 		}
 	}
+	if im.schedule != nil && im.schedule.Name != "" && im.total > 1 {
+		return fmt.Errorf("a --schedule-name stands for one message, so each of these %d would replace the one before; nothing was scheduled. "+
+			"With --at or --in and no name, each gets a name of its own", im.total)
+	}
 	// The first .avro file gives the topic a schema, under which the other payloads would be taken for Avro.
 	if schemas := im.schemas(); len(schemas) > 1 && slices.Contains(schemas, "") {
 		return errors.New(`only some of the files are .avro, and the topic has no schema to convert the others by; nothing was published. Use "brock schema register" first`)
@@ -138,7 +148,14 @@ func (im *importer) publish(ctx context.Context, s *session) error {
 		return err
 	}
 	if err := im.sendAll(ctx, s); err != nil {
-		return fmt.Errorf("published the first %d of %s, and then: %w", im.published, plural(im.total, "message"), err)
+		verb := "published"
+		if im.schedule != nil {
+			verb = "scheduled"
+		}
+		return fmt.Errorf("%s the first %d of %s, and then: %w", verb, im.published, plural(im.total, "message"), err)
+	}
+	if im.schedule != nil {
+		s.noteIfStopped()
 	}
 	return nil
 }
@@ -152,7 +169,8 @@ func (im *importer) prepareTopic(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if t.Room != brock.Unlimited && t.Room < im.total {
+	// Scheduled messages need room only when they are due, and then wait for it.
+	if im.schedule == nil && t.Room != brock.Unlimited && t.Room < im.total {
 		holder := "the files hold"
 		if len(im.files) == 1 {
 			holder = im.files[0].Name + " holds"
@@ -191,7 +209,8 @@ func makeRoom(t api.Topic) string {
 	if len(durableNames(t)) > 0 {
 		return `Let its subscriptions catch up, or raise --max-backlog with "brock topic configure"`
 	}
-	return `Give it a subscription, or use "brock topic configure" with --orphan-cap, --keep-acked-for or --compaction`
+	return `Give it a subscription that starts at the earliest message, as "brock subscription create" does, since one that starts ` +
+		`at the latest discards the backlog. Or use "brock topic configure" with --orphan-cap, --keep-acked-for or --compaction`
 }
 
 // sendAll lets small files share a batch, so that many of them need no more syncs than one.
@@ -213,6 +232,7 @@ func (im *importer) sendAll(ctx context.Context, s *session) error {
 				batch.Messages, held = batch.Messages[:0], 0
 				progress.count(im.published, im.total)
 			}
+			m.Schedule = im.schedule
 			batch.Schema, batch.Messages = m.Schema, append(batch.Messages, api.MessageOf(m))
 			held += weight(m)
 			count++
@@ -236,6 +256,9 @@ func (im *importer) send(ctx context.Context, s *session, batch api.Batch) error
 		return fmt.Errorf("%w; the next %d may or may not have been stored", err, len(batch.Messages))
 	}
 	im.stored = published.Topic
+	if len(published.Scheduled) > 0 {
+		im.scheduled = dueOf(published.Scheduled[0])
+	}
 	im.published += int64(len(batch.Messages))
 	return nil
 }

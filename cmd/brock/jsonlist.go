@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"io"
+	"iter"
 	"os"
 	"strings"
 
@@ -61,6 +62,24 @@ func (l *jsonList[T]) end() error {
 	}
 	_, err := io.WriteString(l.out, before+l.closing)
 	return err
+}
+
+// printJSONList prints the items as they come, as one JSON array.
+func printJSONList[T any](items iter.Seq2[T, error]) (shown int, err error) {
+	out, err := newJSONList[T]([]T{})
+	if err != nil {
+		return 0, err
+	}
+	for item, err := range items {
+		if err == nil {
+			err = out.add(item)
+		}
+		if err != nil {
+			return shown, err
+		}
+		shown++
+	}
+	return shown, out.end()
 }
 
 // indented returns a value as JSON, with a prefix on each line after the first and no line break at the end.

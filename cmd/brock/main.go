@@ -74,7 +74,9 @@ func (a *app) root() *cobra.Command {
 	root := group("brock", "Durable topics, subscriptions and triggers in a directory",
 		group("topic", "Publish to topics, read them and configure them",
 			a.topicPublish(), a.topicPeek(), a.topicTail(), a.topicList(), a.topicExport(), a.topicConfigure(), a.topicCompact(), a.topicDelete()),
-		group("subscription", "See why a subscription is behind, move it or delete it", a.subscriptionList(), a.subscriptionSeek(), a.subscriptionDelete()),
+		group("subscription", "Create a subscription, see why it is behind, and pause, move or delete it",
+			a.subscriptionCreate(), a.subscriptionList(), a.subscriptionPause(), a.subscriptionResume(), a.subscriptionSeek(), a.subscriptionDelete()),
+		group("schedule", "List and cancel the messages that wait for their time", a.scheduleList(), a.scheduleDelete()),
 		group("dlq", "List, redrive and discard dead letters", a.dlqList(), a.dlqRedrive(), a.dlqDiscard()),
 		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),
 		group("mqtrigger", "Bind topics to HTTP functions", a.triggerCreate(), a.triggerUpdate(), a.triggerList(), a.triggerDelete()),
@@ -142,7 +144,7 @@ func command(use, short string, run func(ctx context.Context) error) *cobra.Comm
 		Use: use, Short: short, Args: noArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not fall back to another store or subscription.
-			for _, name := range []string{"dir", "server", "secret-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field"} {
+			for _, name := range []string{"dir", "server", "secret-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"} {
 				if f := cmd.Flag(name); f != nil && f.Changed && hasEmptyValue(f) {
 					return fmt.Errorf("--%s is empty", name)
 				}

@@ -15,6 +15,8 @@ import (
 	"github.com/brock/brock/trigger"
 )
 
+var errNoTrigger = errors.New("there is no trigger")
+
 func (a *app) triggerCreate() *cobra.Command {
 	var (
 		t    = trigger.Trigger{ContentType: "application/json", Timeout: time.Minute}
@@ -22,7 +24,8 @@ func (a *app) triggerCreate() *cobra.Command {
 		cmd  *cobra.Command
 	)
 	cmd = command("create", "Call a function with each event that is published from now on", func(ctx context.Context) error {
-		t.Namespace, t.Topic = cmp.Or(a.namespace, name.DefaultNamespace), a.topic
+		a.namespace = cmp.Or(a.namespace, name.DefaultNamespace)
+		t.Namespace, t.Topic = a.namespace, a.topic
 		if err := checkTrigger(t, kind); err != nil {
 			return err
 		}
@@ -32,13 +35,12 @@ func (a *app) triggerCreate() *cobra.Command {
 			how = creating
 		}
 		err := a.with(ctx, how, func(s *session) error {
-			stored, err := a.chosenTriggers(ctx, s)
-			if err != nil {
+			stored, err := a.findTrigger(ctx, s, t.Name)
+			if err != nil && !errors.Is(err, errNoTrigger) {
 				return err
 			}
 			// Creating a trigger again does nothing, and that must hold for one that was stored with another default.
-			i := slices.IndexFunc(stored, func(old api.TriggerStatus) bool { return old.Namespace == t.Namespace && old.Name == t.Name })
-			if i >= 0 && stored[i].ContentType == "" && !cmd.Flags().Changed("contenttype") {
+			if err == nil && stored.ContentType == "" && !cmd.Flags().Changed("contenttype") {
 				t.ContentType = ""
 			}
 			if err := s.CreateTrigger(ctx, t); err != nil {
@@ -139,14 +141,8 @@ func (a *app) triggerList() *cobra.Command {
 			}
 			out := newTable("NAMESPACE", "NAME", "TOPIC", "FUNCTION", "MQTYPE", "MAXRETRIES", "ERRORTOPIC", "RESPTOPIC", "DELIVERED", "FAILED", "STATE")
 			for _, t := range triggers {
-				state := "stopped"
-				if t.Error != "" {
-					state += ": " + t.Error
-				} else if t.Running {
-					state = "running"
-				}
 				out.row(t.Namespace, t.Name, t.Topic, t.Function, t.MQType, number(t.MaxRetries), t.ErrorTopic, t.ResponseTopic,
-					number(t.Delivered), number(t.Failed), state)
+					number(t.Delivered), number(t.Failed), triggerState(t))
 			}
 			return out.print()
 		})
@@ -154,6 +150,22 @@ func (a *app) triggerList() *cobra.Command {
 	a.namespaceFlag(cmd, "all")
 	cmd.Flag("namespace").Usage = "only those of this `namespace`"
 	return cmd
+}
+
+func triggerState(t api.TriggerStatus) string {
+	stopped := "stopped"
+	if t.Paused {
+		stopped = "stopped and paused"
+	}
+	switch {
+	case t.Error != "":
+		return stopped + ": " + t.Error
+	case !t.Running:
+		return stopped
+	case t.Paused:
+		return "paused"
+	}
+	return "running"
 }
 
 func (a *app) triggerDelete() *cobra.Command {
@@ -187,7 +199,7 @@ func (a *app) findTrigger(ctx context.Context, s *session, wanted string) (api.T
 			return t, nil
 		}
 	}
-	return api.TriggerStatus{}, fmt.Errorf("there is no trigger %.80q in namespace %.80q", wanted, a.namespace)
+	return api.TriggerStatus{}, fmt.Errorf("%w %.80q in namespace %.80q", errNoTrigger, wanted, a.namespace)
 }
 
 // whichTriggerFlags adds the flags that name a stored trigger.

@@ -23,10 +23,15 @@ func (a *app) topicPublish() *cobra.Command {
 		files        []string
 		reading      msgfile.ReadOptions
 		tombstone    bool
+		when         timing
 		cmd          *cobra.Command
 	)
-	cmd = command("publish", "Publish one message, or files of them", func(ctx context.Context) error {
+	cmd = command("publish", "Publish one message, or files of them, now or later", func(ctx context.Context) error {
 		if err := checkReadingFlags(cmd); err != nil {
+			return err
+		}
+		schedule, err := when.schedule(cmd)
+		if err != nil {
 			return err
 		}
 		to, err := a.target(mqType)
@@ -35,12 +40,13 @@ func (a *app) topicPublish() *cobra.Command {
 			return err
 		case cmd.Flags().Changed("file"):
 			reading.Defaults = m
-			return a.publishFiles(ctx, to, files, reading)
+			return a.publishFiles(ctx, to, files, reading, schedule)
 		case tombstone && m.Key == "":
 			return errors.New("--delete needs the --key to delete")
 		case !tombstone:
 			m.Payload = append([]byte{}, data...)
 		}
+		m.Schedule = schedule
 		return a.with(ctx, creating, func(s *session) error { return a.publishOne(ctx, s, to, m, reading.AvroJSON) })
 	})
 	cmd.Long = cmd.Short + `.
@@ -50,9 +56,14 @@ dump or .avro. With --format lines each line of text is a message, and with --fo
 raw the whole file is one. All files are checked before any is published. There, --key,
 --content-type, --event-time and --property apply to the messages that give none.
 
+With --at, --in or --cron, messages wait outside the topic until their time, and
+"brock schedule list" shows them. A --schedule-name stands for one message.
+
 On a topic with a schema, JSON is stored as Avro. With --mqtype kafka or jetstream,
 messages wait in an egress queue in the store until "brock serve" has relayed them.`
 	cmd.Example = `  brock topic publish --topic orders --data '{"orderId":"A-1042"}'
+  brock topic publish --topic reminders --data cart-1042 --in 24h --schedule-name cart-1042
+  brock topic publish --topic reports --data daily --cron '0 9 * * MON-FRI' --schedule-name daily
   brock topic publish --topic pages --key /old.html --delete
   brock topic publish --topic pages --file monday.jsonl --file tuesday.jsonl
   brock topic publish --topic events --file events.jsonl --key-field id --event-time-field time
@@ -82,6 +93,8 @@ messages wait in an egress queue in the store until "brock serve" has relayed th
 		m.Properties[name] = value
 		return nil
 	})
+	when.flags(cmd)
+	a.complete(cmd, "schedule-name", a.scheduleNames)
 	exactlyOne(cmd, "data", "file", "delete")
 	return a.topicFlags(cmd)
 }
@@ -135,7 +148,16 @@ func (a *app) publishOne(ctx context.Context, s *session, to target, m brock.Mes
 	if err != nil {
 		return err
 	}
-	return a.report(published, "published to %s", to)
+	if len(published.Scheduled) == 0 {
+		return a.report(published, "published to %s", to)
+	}
+	s.noteIfStopped()
+	booking := published.Scheduled[0]
+	result := struct {
+		Topic     string `json:"topic"`
+		Scheduled *due   `json:"scheduled"`
+	}{published.Topic, dueOf(booking)}
+	return a.report(result, "scheduled on %s %s", to, result.Scheduled)
 }
 
 // typed converts a payload to the message's schema, if it has one, and fills in the content type.

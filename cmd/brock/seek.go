@@ -2,15 +2,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
+
+// endOfLog is past every head, so a seek to it skips all that has been published.
+const endOfLog = math.MaxUint64
 
 func (a *app) subscriptionSeek() *cobra.Command {
 	var (
@@ -18,29 +22,29 @@ func (a *app) subscriptionSeek() *cobra.Command {
 		latest bool
 	)
 	cmd := a.destroysSubscription("seek", "Move a subscription, to replay messages or to skip them",
-		func(ctx context.Context, s *session, topic string, sub api.Subscription) (err error) {
-			place := "the oldest message"
-			switch {
-			case latest:
-				place, to.Seq = "the end", math.MaxUint64
-			case to.Seq > 0:
-				place, err = placeOfSeq(ctx, s, topic, to)
-			case !to.Time.IsZero():
-				place, err = placeOfTime(ctx, s, topic, to)
+		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
+			if latest {
+				to.Seq = endOfLog
 			}
-			if err != nil {
+			if err := a.confirmSeek(ctx, s, topic, sub, to); err != nil {
 				return err
 			}
-			if to.Partitions != nil {
-				place += fmt.Sprint(" in partitions ", to.Partitions)
-			}
-			if err := a.confirm(ctx, "move subscription %s of %s, which has a backlog of %d, to %s", sub.Name, topic, sub.Backlog, place); err != nil {
-				return err
-			} else if err := s.Seek(ctx, topic, sub.Name, to); err != nil {
+			sought, err := s.Seek(ctx, topic, sub.Name, to)
+			if errors.Is(err, brock.ErrBusy) {
+				return fmt.Errorf("%w; %s", err, seekAdvice(sub))
+			} else if err != nil {
 				return err
 			}
-			return a.report(affected{Topic: topic, Subscription: sub.Name}, "moved subscription %q to %s", sub.Name, place)
+			result := struct {
+				affected
+				Places []api.Place `json:"places"`
+			}{affected{Topic: topic, Subscription: sub.Name}, sought.Places}
+			return a.report(result, "moved subscription %q to %s", sub.Name, placesText(to, sought.Places))
 		})
+	cmd.Long = cmd.Short + `.
+
+It says which message comes next in each partition. While a consumer is attached, the
+subscription must be paused and have nothing in flight: pause it, seek, and resume it.`
 	positionFlags(cmd, &to)
 	cmd.Flags().Bool("earliest", false, "start at the oldest message that is retained")
 	cmd.Flags().BoolVar(&latest, "latest", false, "skip all that has been published")
@@ -48,49 +52,63 @@ func (a *app) subscriptionSeek() *cobra.Command {
 	return cmd
 }
 
-// placeOfSeq says where a seek to a sequence really ends. That is elsewhere if the message is yet to come, or is gone.
-func placeOfSeq(ctx context.Context, s *session, topic string, to api.Position) (string, error) {
-	t, err := s.Topic(ctx, topic)
-	if err != nil {
-		return "", err
+func (a *app) confirmSeek(ctx context.Context, s *session, topic string, sub api.Subscription, to api.Position) error {
+	if a.yes {
+		return nil
 	}
-	var places []string
-	isElsewhere := false
-	for partition, head := range t.Heads {
-		if to.Partitions != nil && !slices.Contains(to.Partitions, partition) {
-			continue
-		}
-		next, found, err := firstFrom(ctx, s, topic, api.Position{Seq: to.Seq, Partitions: []int{partition}})
-		if err != nil {
-			return "", err
-		}
-		remark := ""
-		if !found {
-			next, remark = api.ID{Partition: partition, Seq: head + 1}, " (the next to be published)"
-		} else if next.Seq != to.Seq {
-			remark = " (the next that is retained)"
-		}
-		isElsewhere = isElsewhere || next.Seq != to.Seq
-		places = append(places, idText(next, len(t.Heads) > 1)+remark)
+	// A service with an older brock has no preview. If it is the position that is invalid, the seek will say so.
+	preview, err := s.PreviewSeek(ctx, topic, sub.Name, to)
+	if err != nil && !errors.Is(err, brock.ErrInvalid) {
+		return err
 	}
-	if !isElsewhere {
-		return "sequence " + number(to.Seq), nil
-	}
-	return "sequence " + strings.Join(places, ", "), nil
+	return a.confirm(ctx, "move subscription %s of %s, which has a backlog of %d, to %s", sub.Name, topic, sub.Backlog, placesText(to, preview.Places))
 }
 
-// placeOfTime says where a seek to a time really ends. A subscription does not wait for a time that is yet to come.
-func placeOfTime(ctx context.Context, s *session, topic string, to api.Position) (string, error) {
-	_, found, err := firstFrom(ctx, s, topic, to)
-	if !found {
-		return "the end (no message is as late as " + timeText(to.Time) + ")", err
+func seekAdvice(sub api.Subscription) string {
+	if sub.Paused {
+		return "try again once its handlers have finished"
 	}
-	return timeText(to.Time), err
+	return `use "brock subscription pause", seek, and then "brock subscription resume"`
 }
 
-func firstFrom(ctx context.Context, s *session, topic string, from api.Position) (id api.ID, found bool, _ error) {
-	for r, err := range s.Read(ctx, topic, from, false, api.View{Cut: 1}) {
-		return r.ID, err == nil, err
+// placesText says where a seek really ends, and why if that is not where it was asked to.
+func placesText(asked api.Position, places []api.Place) string {
+	if len(places) == 0 {
+		return positionText(asked) // A service with an older brock does not tell.
 	}
-	return id, false, nil
+	namesPartitions := len(places) > 1 || asked.Partitions != nil
+	texts := make([]string, len(places))
+	for i, place := range places {
+		texts[i] = idText(place.ID, namesPartitions) + placeRemark(asked, place)
+	}
+	return "sequence " + strings.Join(texts, ", ")
+}
+
+func placeRemark(asked api.Position, place api.Place) string {
+	switch {
+	case place.AtEnd && !asked.Time.IsZero():
+		// A subscription does not wait for a time that is yet to come.
+		return " (the next to be published, since no message is that late)"
+	case place.AtEnd:
+		return " (the next to be published)"
+	case !asked.Time.IsZero():
+		return " (the first that is retained from that time on)"
+	case asked.Seq == 0:
+		return " (the oldest that is retained)"
+	case asked.Seq != place.Seq:
+		return " (the next that is retained)"
+	}
+	return ""
+}
+
+func positionText(p api.Position) string {
+	switch {
+	case p.Seq == endOfLog:
+		return "the end"
+	case p.Seq > 0:
+		return "sequence " + number(p.Seq) + " or the nearest to it"
+	case !p.Time.IsZero():
+		return timeText(p.Time) + " or the nearest to it"
+	}
+	return "the oldest message"
 }

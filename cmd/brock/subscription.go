@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,72 @@ import (
 
 	"github.com/brock/brock/internal/api"
 )
+
+func (a *app) subscriptionCreate() *cobra.Command {
+	var earliest, latest bool
+	create := a.onTopic(creating, func(ctx context.Context, s *session, topic string) error {
+		how := api.NewSubscription{Start: api.StartEarliest}
+		if latest {
+			how.Start = api.StartLatest
+		}
+		sub, err := s.CreateSubscription(ctx, topic, a.subscription, how)
+		if err != nil {
+			return err
+		}
+		if !sub.Created {
+			return a.report(sub, "subscription %q of %s exists, with a backlog of %d; nothing was changed", sub.Subscription, describe(sub.Topic), sub.Backlog)
+		}
+		if !a.json {
+			note(`if no consumer comes, it stalls and the topic's backstops may trim its backlog; "brock subscription pause" prevents that`)
+		}
+		return a.report(sub, "created subscription %q of %s, with a backlog of %d", sub.Subscription, describe(sub.Topic), sub.Backlog)
+	})
+	cmd := command("create", "Create a subscription, so that messages are kept for a consumer that is yet to come", func(ctx context.Context) error {
+		if err := checkName("--subscription", a.subscription); err != nil {
+			return err
+		}
+		if earliest && latest {
+			return errors.New("give --earliest or --latest, not both")
+		}
+		return create(ctx)
+	})
+	cmd.Long = cmd.Short + `.
+
+It starts at the oldest message that the topic holds. A subscription that exists is left
+as it is. Its mode, rates and retries are set by the consumer that attaches to it.`
+	cmd.Example = "  brock subscription create --topic orders --subscription billing"
+	cmd.Flags().BoolVar(&earliest, "earliest", false, "start at the oldest message that is retained, which is the default")
+	cmd.Flags().BoolVar(&latest, "latest", false, "skip all that has been published; it may then be trimmed, unless another subscription needs it")
+	return a.oneSubscriptionFlags(cmd)
+}
+
+func (a *app) subscriptionPause() *cobra.Command {
+	return a.oneSubscriptionFlags(command("pause", "Stop a subscription's deliveries until it is resumed; it loses nothing meanwhile",
+		a.onSubscription(changing, func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
+			if err := s.Pause(ctx, topic, sub.Name); err != nil {
+				return err
+			}
+			result := affected{Topic: topic, Subscription: sub.Name}
+			if sub.Paused {
+				return a.report(result, "subscription %q of %s was already paused", sub.Name, describe(topic))
+			}
+			return a.report(result, "paused subscription %q of %s", sub.Name, describe(topic))
+		})))
+}
+
+func (a *app) subscriptionResume() *cobra.Command {
+	return a.oneSubscriptionFlags(command("resume", "Let a paused subscription get messages again",
+		a.onSubscription(changing, func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
+			if err := s.Resume(ctx, topic, sub.Name); err != nil {
+				return err
+			}
+			result := affected{Topic: topic, Subscription: sub.Name}
+			if !sub.Paused {
+				return a.report(result, "subscription %q of %s was not paused", sub.Name, describe(topic))
+			}
+			return a.report(result, "resumed subscription %q of %s", sub.Name, describe(topic))
+		})))
+}
 
 func (a *app) subscriptionList() *cobra.Command {
 	cmd := command("list", "List subscriptions, with how far behind each is and why", func(ctx context.Context) error {
@@ -84,7 +151,12 @@ func (a *app) subscriptionDelete() *cobra.Command {
 type subscriptionAction func(ctx context.Context, s *session, topic string, sub api.Subscription) error
 
 func (a *app) destroysSubscription(use, short string, act subscriptionAction) *cobra.Command {
-	cmd := a.yesFlag(a.topicFlags(command(use, short, a.onSubscription(changing, act))))
+	return a.yesFlag(a.oneSubscriptionFlags(command(use, short, a.onSubscription(changing, act))))
+}
+
+// oneSubscriptionFlags adds --topic and --subscription, and requires both.
+func (a *app) oneSubscriptionFlags(cmd *cobra.Command) *cobra.Command {
+	a.topicFlags(cmd)
 	a.subscriptionFlag(cmd, "the subscription's `name`")
 	must(cmd.MarkFlagRequired("subscription"))
 	return cmd

@@ -27,10 +27,13 @@ func (a *app) topicList() *cobra.Command {
 			if stats.WaitingWrites > 0 {
 				note("the disk is behind, with %s waiting", plural(stats.WaitingWrites, "write"))
 			}
+			for _, t := range topics {
+				noteWaitingSchedules(t)
+			}
 			if a.json {
 				return printJSON(topics)
 			}
-			out := newTable("TOPIC", "KIND", "PARTITIONS", "PUBLISHED", "RETAINED", "SIZE", "ROOM", "SUBSCRIPTIONS")
+			out := newTable("TOPIC", "KIND", "PARTITIONS", "PUBLISHED", "RETAINED", "SIZE", "ROOM", "SUBSCRIPTIONS", "SCHEDULED")
 			for _, t := range topics {
 				kind := "plain"
 				if t.HoldsDeadLetters {
@@ -39,7 +42,7 @@ func (a *app) topicList() *cobra.Command {
 					kind = "compacted"
 				}
 				out.row(t.Name, kind, number(len(t.Heads)), number(t.Published), number(t.Retained), sizeText(t.RetainedBytes),
-					limitText(t.Room), number(len(t.Subscriptions)))
+					limitText(t.Room), number(len(t.Subscriptions)), number(t.Scheduled))
 			}
 			return out.print()
 		})
@@ -73,7 +76,11 @@ func (a *app) topicDelete() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.confirm(ctx, "delete topic %s with %s and %s", t.Name, plural(t.Retained, "message"), plural(len(t.Subscriptions), "subscription")); err != nil {
+			messages := plural(t.Retained, "message")
+			if t.Scheduled > 0 {
+				messages += ", " + plural(t.Scheduled, "scheduled message")
+			}
+			if err := a.confirm(ctx, "delete topic %s with %s and %s", t.Name, messages, plural(len(t.Subscriptions), "subscription")); err != nil {
 				return err
 			}
 			if err := s.DeleteTopic(ctx, t.Name); err != nil {

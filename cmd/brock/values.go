@@ -17,7 +17,10 @@ import (
 	"github.com/brock/brock/internal/msgfile"
 )
 
-const day = 24 * time.Hour
+const (
+	day             = 24 * time.Hour
+	durationExample = "a duration such as 90s, 12h or 7d"
+)
 
 // parseLimit reads "unlimited", "default", or whatever parse accepts.
 func parseLimit(text string, parse func(string) (int64, bool), example string) (int64, error) {
@@ -49,15 +52,27 @@ func parseSize(text string) (int64, error) {
 }
 
 func parseDuration(text string) (api.Duration, error) {
-	n, err := parseLimit(text, func(text string) (int64, bool) {
-		if days, ok := strings.CutSuffix(text, "d"); ok {
-			n, err := strconv.ParseUint(days, 10, 16)
-			return int64(n) * int64(day), err == nil
-		}
-		d, err := time.ParseDuration(text)
-		return int64(d), err == nil
-	}, "a duration such as 90s, 12h or 7d")
+	n, err := parseLimit(text, nanosecondsIn, durationExample)
 	return api.Duration(n), err
+}
+
+// parseWait reads a duration that is no limit, and so cannot be "unlimited" or "default".
+func parseWait(text string) (time.Duration, error) {
+	n, ok := nanosecondsIn(text)
+	if !ok || n < 0 {
+		return 0, errors.New("use " + durationExample)
+	}
+	return time.Duration(n), nil
+}
+
+// nanosecondsIn reads a duration as Go spells it, or a whole number of days.
+func nanosecondsIn(text string) (int64, bool) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		n, err := strconv.ParseUint(days, 10, 16)
+		return int64(n) * int64(day), err == nil
+	}
+	d, err := time.ParseDuration(text)
+	return int64(d), err == nil
 }
 
 // exactSize and exactDuration give what parseSize and parseDuration read back as the same value.

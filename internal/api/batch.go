@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -112,6 +113,8 @@ func (r *batchReader) message() error {
 			return r.field(&wire.EventTime)
 		case "dedupkey":
 			return r.field(&wire.DedupKey)
+		case "schedule":
+			return r.schedule(&wire.Schedule)
 		case "properties":
 			properties = propertySet{}
 			return r.array(func() error { return r.property(&properties) })
@@ -132,12 +135,26 @@ func (r *batchReader) message() error {
 		return fmt.Errorf("%w: message %d is %d bytes; %s", brock.ErrTooLarge, r.index(), size, r.messageLimit())
 	}
 	r.commitBytes += len(m.ContentType)
+	if m.Schedule != nil {
+		r.commitBytes += len(m.Schedule.Cron) + len(m.Schedule.Name)
+	}
 	if err := r.checkCommit(size); err != nil {
 		return err
 	}
 	r.commitBytes += size
 	r.result.Messages = append(r.result.Messages, m)
 	return nil
+}
+
+// schedule reads a message's schedule. As elsewhere, null stands for none, and an unknown field is refused.
+func (r *batchReader) schedule(into **Schedule) error {
+	var text json.RawMessage
+	if err := r.field(&text); err != nil {
+		return err
+	}
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.DisallowUnknownFields()
+	return d.Decode(into)
 }
 
 // A propertySet is the properties of one message so far.

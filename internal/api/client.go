@@ -53,6 +53,11 @@ func (c *Client) ConfigureTopic(ctx context.Context, topic string, cfg TopicConf
 	return call[Topic](ctx, c, request{ConfigureTopic, onTopic(topic), cfg})
 }
 
+// UpdateTopic changes some of a topic's settings atomically. changes has their values, by their names in a [TopicConfig]'s JSON.
+func (c *Client) UpdateTopic(ctx context.Context, topic string, changes map[string]any) (Topic, error) {
+	return call[Topic](ctx, c, request{UpdateTopic, onTopic(topic), changes})
+}
+
 // DeleteTopic deletes a topic.
 func (c *Client) DeleteTopic(ctx context.Context, topic string) error {
 	return do(ctx, c, request{DeleteTopic, onTopic(topic), nil})
@@ -95,9 +100,41 @@ func (c *Client) Tail(ctx context.Context, topic string, limit int, v View) iter
 	return stream[Record](ctx, c, request{Tail, v.in(onTopic(topic), limit), nil}, nil)
 }
 
-// Seek moves a subscription.
-func (c *Client) Seek(ctx context.Context, topic, subscription string, to Position) error {
-	return do(ctx, c, request{Seek, onSubscription(topic, subscription), to})
+// Schedules yields a topic's soonest scheduled messages, or all if limit is negative.
+func (c *Client) Schedules(ctx context.Context, topic string, limit int, v View) iter.Seq2[ScheduledMessage, error] {
+	return stream[ScheduledMessage](ctx, c, request{Schedules, v.in(onTopic(topic), limit), nil}, nil)
+}
+
+// Unschedule cancels scheduled messages, and counts them.
+func (c *Client) Unschedule(ctx context.Context, topic string, names []Text) (Count, error) {
+	return call[Count](ctx, c, request{Unschedule, onTopic(topic), ScheduleNames{names}})
+}
+
+// CreateSubscription creates a subscription and its topic. It leaves one that exists as it is.
+func (c *Client) CreateSubscription(ctx context.Context, topic, subscription string, how NewSubscription) (CreatedSubscription, error) {
+	return call[CreatedSubscription](ctx, c, request{CreateSubscription, onSubscription(topic, subscription), how})
+}
+
+// Pause stops a subscription's deliveries.
+func (c *Client) Pause(ctx context.Context, topic, subscription string) error {
+	return do(ctx, c, request{Pause, onSubscription(topic, subscription), nil})
+}
+
+// Resume ends a pause.
+func (c *Client) Resume(ctx context.Context, topic, subscription string) error {
+	return do(ctx, c, request{Resume, onSubscription(topic, subscription), nil})
+}
+
+// Seek moves a subscription, and says where it is then.
+func (c *Client) Seek(ctx context.Context, topic, subscription string, to Position) (Sought, error) {
+	return call[Sought](ctx, c, request{Seek, onSubscription(topic, subscription), to})
+}
+
+// PreviewSeek says where Seek would move a subscription.
+func (c *Client) PreviewSeek(ctx context.Context, topic, subscription string, to Position) (Sought, error) {
+	query := onSubscription(topic, subscription)
+	query.Set("preview", "true")
+	return call[Sought](ctx, c, request{Seek, query, to})
 }
 
 // DeleteSubscription deletes a subscription.

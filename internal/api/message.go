@@ -90,11 +90,13 @@ type Message struct {
 	Properties  []Property `json:"properties,omitempty"`
 	EventTime   EventTime  `json:"eventTime,omitzero"`
 	DedupKey    Text       `json:"dedupKey,omitempty"`
+	Schedule    *Schedule  `json:"schedule,omitempty"`
 }
 
 // MessageOf leaves out the schema.
 func MessageOf(m brock.Message) Message {
 	wire := Message{Key: Text(m.Key), Tombstone: m.Payload == nil, ContentType: Text(m.ContentType), EventTime: EventTime{m.EventTime}, DedupKey: Text(m.DedupKey)}
+	wire.Schedule = ScheduleOf(m.Schedule)
 	if m.Payload != nil {
 		wire.Payload = new(Text(m.Payload))
 	}
@@ -107,6 +109,7 @@ func MessageOf(m brock.Message) Message {
 // Brock undoes MessageOf.
 func (m Message) Brock() brock.Message {
 	native := brock.Message{Key: string(m.Key), ContentType: string(m.ContentType), EventTime: m.EventTime.At, DedupKey: string(m.DedupKey)}
+	native.Schedule = m.Schedule.Brock()
 	if m.Payload != nil {
 		native.Payload = []byte(*m.Payload)
 	}
@@ -170,7 +173,9 @@ type Batch struct {
 // Published answers Publish.
 type Published struct {
 	Topic string `json:"topic"`
-	IDs   []ID   `json:"ids"`
+	// IDs has one for each message. That of a scheduled message is zero, as it has no place in the log yet.
+	IDs       []ID      `json:"ids"`
+	Scheduled []Booking `json:"scheduled,omitempty"`
 }
 
 // Peeked answers Peek.
@@ -180,20 +185,13 @@ type Peeked struct {
 	Records []Record `json:"records"`
 }
 
-// Position is [brock.Position], and the body of Seek.
-type Position struct {
-	Seq        uint64    `json:"seq,omitempty"`
-	Time       time.Time `json:"time,omitzero"`
-	Partitions []int     `json:"partitions,omitempty"`
-}
-
 // Letters is the body of Redrive and Discard: some IDs, or all.
 type Letters struct {
 	IDs []ID `json:"ids,omitempty"`
 	All bool `json:"all,omitempty"`
 }
 
-// Count answers Redrive and Discard.
+// Count answers Redrive, Discard and Unschedule.
 type Count struct {
 	Count int `json:"count"`
 }

@@ -29,6 +29,8 @@ type Topic struct {
 	Published        uint64         `json:"published"`
 	Retained         int64          `json:"retained"`
 	RetainedBytes    int64          `json:"retainedBytes"`
+	Scheduled        int64          `json:"scheduled"`
+	SchedulesWaiting string         `json:"schedulesWaiting,omitempty"`
 	Room             int64          `json:"room"`
 	SchemaVersions   int            `json:"schemaVersions"`
 	HoldsDeadLetters bool           `json:"holdsDeadLetters"`
@@ -39,17 +41,22 @@ type Topic struct {
 type Subscription struct {
 	Name string `json:"name"`
 	// Mode is "exclusive", "shared", "failover" or "key-shared".
-	Mode            string `json:"mode"`
-	Durable         bool   `json:"durable"`
-	DeadLetterTopic string `json:"deadLetterTopic,omitempty"`
-	// State is "idle", "working", "retrying", "suspect", "blocked", "stalled" or "detached", and Why explains it in a sentence.
+	Mode            string             `json:"mode"`
+	Durable         bool               `json:"durable"`
+	DeadLetterTopic string             `json:"deadLetterTopic,omitempty"`
+	Config          SubscriptionConfig `json:"config"`
+	// State is "idle", "working", "paused", "throttled", "snoozed", "retrying", "suspect",
+	// "blocked", "stalled" or "detached", and Why explains it in a sentence.
 	State string `json:"state"`
 	Why   string `json:"why"`
 
+	Paused        bool      `json:"paused"`
+	Throttled     bool      `json:"throttled"`
 	Consumers     int       `json:"consumers"`
 	Backlog       int64     `json:"backlog"`
 	InFlight      int64     `json:"inFlight"`
 	Failing       int64     `json:"failing"`
+	Snoozed       int64     `json:"snoozed"`
 	HeldBack      int64     `json:"heldBack"`
 	Suspects      int64     `json:"suspects"`
 	OldestUnacked time.Time `json:"oldestUnacked,omitzero"`

@@ -16,6 +16,8 @@ type Trigger struct {
 type TriggerStatus struct {
 	trigger.Status
 	Timeout Duration `json:"timeout"`
+	// Paused says that its subscription is, so that it gets no events even while it is Running.
+	Paused bool `json:"paused"`
 }
 
 // TriggerChange is the body of UpdateTrigger. A field that is absent stays as it is.

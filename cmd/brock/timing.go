@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+)
+
+// timing holds the flags that make "topic publish" schedule its messages.
+type timing struct {
+	at         time.Time
+	in         time.Duration
+	cron, name string
+}
+
+func (t *timing) flags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	timeFlag(cmd, &t.at, "at", "publish at this `time`, which is UTC unless it has a zone; with --cron, not before it")
+	flags.Func("in", "publish after this `duration`, such as 90s or 7d; with --cron, not before then", func(text string) (err error) {
+		t.in, err = parseWait(text)
+		return err
+	})
+	flags.StringVar(&t.cron, "cron", "", "publish at each turn of this `spec`: five fields, @daily or \"@every 90s\"; UTC unless it starts with CRON_TZ=Europe/Berlin")
+	flags.StringVar(&t.name, "schedule-name", "", "the schedule's `name` in its topic; using a name again replaces its message")
+	completeWith(cmd, "cron", "@hourly", "@daily", "@weekly", "@monthly", "@yearly")
+}
+
+// schedule returns nil if the flags ask for none.
+func (t *timing) schedule(cmd *cobra.Command) (*brock.Schedule, error) {
+	given := cmd.Flags().Changed
+	hasTime := given("at") || given("in") || given("cron")
+	switch {
+	case given("at") && given("in"):
+		return nil, errors.New("give --at or --in, not both")
+	case given("cron") && t.name == "":
+		return nil, errors.New("--cron needs a --schedule-name, by which it can be replaced or deleted")
+	case !hasTime && t.name != "":
+		return nil, errors.New("--schedule-name needs --at, --in or --cron")
+	case !hasTime:
+		return nil, nil
+	}
+	schedule := &brock.Schedule{At: t.at, Cron: t.cron, Name: t.name}
+	if given("in") {
+		schedule.At = time.Now().Add(t.in).UTC()
+	}
+	if schedule.At.Year() > 9999 {
+		return nil, fmt.Errorf("--at is %s, which is too far ahead", timeText(schedule.At))
+	}
+	if schedule.At.Unix() < 0 {
+		schedule.At = time.Time{} // Any past time is due now, and JSON cannot spell the earliest years.
+	}
+	return schedule, nil
+}
+
+// A due says when the messages that a command has scheduled will be published.
+type due struct {
+	Name api.Text `json:"name,omitempty"`
+	Cron api.Text `json:"cron,omitempty"`
+	// Next is zero for a cron whose turn the store did not tell.
+	Next time.Time `json:"next,omitzero"`
+}
+
+func dueOf(b api.Booking) *due { return &due{Name: b.Name, Cron: b.Cron, Next: b.Next} }
+
+// String completes a sentence that says that messages were scheduled.
+func (d *due) String() string {
+	var text string
+	if d.Name != "" {
+		text = fmt.Sprintf("as %.80q ", d.Name)
+	}
+	switch {
+	case d.Cron != "" && d.Next.IsZero():
+		return text + fmt.Sprintf("for each turn of %.80q", d.Cron)
+	case d.Cron != "":
+		return text + fmt.Sprintf("for each turn of %.80q, next at %s", d.Cron, dueText(d.Next))
+	case d.Next.After(time.Now()):
+		return text + "for " + dueText(d.Next)
+	}
+	return text + "for now, since that time has come"
+}
+
+// noteIfStopped tells a user who schedules in a stopped store that no process is there to keep the time.
+func (s *session) noteIfStopped() {
+	if s.local != nil && !s.app.json {
+		note(`a scheduled message is published only while a service or "brock serve" has the store open`)
+	}
+}
