@@ -78,6 +78,27 @@ func TestFaultAtEveryCallLosesNothingConfirmed(t *testing.T) {
 	}
 }
 
+// schedulingWorkload has sorts, merges, layers of names and releases, as long as the world's hooks make those small.
+var schedulingWorkload = []func(*world){
+	(*world).createTopics, (*world).schedule, (*world).publishAcross,
+	func(w *world) {
+		w.consumeAs("s", brock.Shared, brock.Earliest, func(i int) int { return fateSnooze + i%2 })
+	},
+	(*world).schedule, (*world).scheduleAgain, (*world).passTheHour, (*world).unschedule, (*world).publishAsync, (*world).passTheHour,
+}
+
+func TestFaultAtEveryCallLosesAndRepeatsNoScheduledMessage(t *testing.T) {
+	testkit.SkipIfShort(t, "opens a store twice for each of many faults")
+	atEveryCall(t, false, func(w *world, n int) bool {
+		w.Hooks.SortSchedulesAt = 4
+		w.Hooks.SpillKeysAt = 6
+		w.start()
+		w.disk.arm(faultPlan{anyCall, n, outages[n%len(outages)]})
+		w.perform(schedulingWorkload...)
+		return w.crashAndCheck(n)
+	})
+}
+
 // With a large state, checkpoints store only changes, and folds make the snapshots beside them.
 func TestFaultAtEveryStepOfFoldingLosesNothingConfirmed(t *testing.T) {
 	testkit.SkipIfShort(t, "must fail every step to be sure of striking a fold")

@@ -21,15 +21,18 @@ const (
 	pagesTopic = "pages" // is compacted, and gets their emits
 )
 
+var modelTopics = []string{jobsTopic, pagesTopic}
+
 // partitionOfKey gives the partition, out of four, that each key must go to: its 32-bit Murmur3
 // hash with the top bit cleared, modulo the partition count, as in Pulsar. The answers are written
 // out so that the model does not share the code that it checks.
 var partitionOfKey = map[string]int{"a": 2, "hello": 3, "A-1042": 1, "/content/index.html": 3, "日本語": 3}
 
 type model struct {
-	topics map[string][modelPartitions]modelPartition
-	dedup  map[[2]string]brock.ID // by topic and key
-	subs   map[string]modelSub
+	topics     map[string][modelPartitions]modelPartition
+	dedup      map[[2]string]brock.ID // by topic and key
+	subs       map[string]modelSub
+	timetables map[string]modelTimetable
 }
 
 type modelPartition struct {
@@ -41,22 +44,26 @@ type modelSub struct {
 	unacked      []modelItem
 	letters      []modelItem
 	deadLettered uint64
+	paused       bool
 }
 
 type modelItem struct {
 	brock.Record
 	failures int
-	letter   uint64 // its place on the dead-letter topic, if it is there or was redriven from there
+	letter   uint64    // its place on the dead-letter topic, if it is there or was redriven from there
+	wakes    time.Time // zero unless its last delivery ended in a snooze
 }
 
+func (it modelItem) isAsleep() bool { return it.wakes.After(time.Now()) }
+
 func newModel() model {
-	return model{map[string][modelPartitions]modelPartition{}, map[[2]string]brock.ID{}, map[string]modelSub{}}
+	return model{map[string][modelPartitions]modelPartition{}, map[[2]string]brock.ID{}, map[string]modelSub{}, map[string]modelTimetable{}}
 }
 
 func (m model) clone() model {
-	m = model{maps.Clone(m.topics), maps.Clone(m.dedup), maps.Clone(m.subs)}
+	m = model{maps.Clone(m.topics), maps.Clone(m.dedup), maps.Clone(m.subs), maps.Clone(m.timetables)}
 	for name, s := range m.subs {
-		m.subs[name] = modelSub{slices.Clone(s.unacked), slices.Clone(s.letters), s.deadLettered}
+		m.subs[name] = modelSub{slices.Clone(s.unacked), slices.Clone(s.letters), s.deadLettered, s.paused}
 	}
 	return m
 }
@@ -67,21 +74,39 @@ func (m model) publish(topic string, msgs []brock.Message) (ids []brock.ID) {
 			ids = append(ids, first)
 			continue
 		}
-		parts, i := m.topics[topic], partitionOfKey[msg.Key]
-		r := brock.Record{Message: msg, ID: brock.ID{Partition: i, Seq: parts[i].head() + 1}}
-		parts[i].all = append(slices.Clip(parts[i].all), r)
-		m.topics[topic], ids = parts, append(ids, r.ID)
-		if msg.DedupKey != "" {
-			m.dedup[[2]string{topic, msg.DedupKey}] = r.ID
+		var id brock.ID
+		if msg.Schedule == nil {
+			id = m.appendToLog(topic, msg)
+		} else {
+			m.schedule(topic, msg)
 		}
-		for name, s := range m.subs {
-			if topic == jobsTopic {
-				s.unacked = append(s.unacked, modelItem{Record: r})
-				m.subs[name] = s
-			}
+		ids = append(ids, id)
+		if msg.DedupKey != "" {
+			m.dedup[[2]string{topic, msg.DedupKey}] = id
 		}
 	}
 	return ids
+}
+
+func (m model) appendToLog(topic string, msg brock.Message) brock.ID {
+	parts, i := m.topics[topic], partitionOfKey[msg.Key]
+	r := brock.Record{Message: msg, ID: brock.ID{Partition: i, Seq: parts[i].head() + 1}}
+	parts[i].all = append(slices.Clip(parts[i].all), r)
+	m.topics[topic] = parts
+	for name, s := range m.subs {
+		if topic == jobsTopic {
+			s.unacked = append(s.unacked, modelItem{Record: r})
+			m.subs[name] = s
+		}
+	}
+	return r.ID
+}
+
+func (m model) heads(topic string) (heads []uint64) {
+	for _, p := range m.topics[topic] {
+		heads = append(heads, p.head())
+	}
+	return heads
 }
 
 func (m model) subscribe(name string, start brock.Start) {
@@ -100,6 +125,7 @@ func (m model) seek(name string, to brock.ID) {
 	for i := range s.unacked {
 		if s.unacked[i].letter != 0 {
 			s.unacked[i].failures = 0
+			s.unacked[i].wakes = time.Time{}
 		}
 	}
 	for _, r := range p.all[max(to.Seq-1, p.floor):] {
@@ -122,12 +148,46 @@ func (m model) nack(name string, id brock.ID, permanent bool) {
 	s := m.subs[name]
 	it := &s.unacked[s.find(id)]
 	it.failures++
+	it.wakes = time.Time{}
 	if permanent || it.failures == modelMaxAttempts {
 		s.deadLettered++
-		s.letters = append(s.letters, modelItem{it.Record, it.failures, s.deadLettered})
+		s.letters = append(s.letters, modelItem{Record: it.Record, failures: it.failures, letter: s.deadLettered})
 		m.subs[name] = s
 		m.ack(name, id)
 	}
+}
+
+func (m model) snooze(name string, id brock.ID, until time.Time) {
+	s := m.subs[name]
+	s.unacked[s.find(id)].wakes = until
+}
+
+func (m model) setPaused(name string, paused bool) {
+	s := m.subs[name]
+	s.paused = paused
+	m.subs[name] = s
+}
+
+// ready returns the messages that a consumer in Shared mode would get if there were no pause.
+func (s modelSub) ready() []modelItem {
+	return slices.DeleteFunc(slices.Clone(s.unacked), modelItem.isAsleep)
+}
+
+// isBehindNoSnooze reports whether no mode could hold a message back for one that is asleep.
+func (s modelSub) isBehindNoSnooze(it modelItem) bool {
+	return !slices.ContainsFunc(s.unacked, func(other modelItem) bool {
+		bothRedriven := it.letter != 0 && other.letter != 0
+		return other.isAsleep() && (other.ID.Partition == it.ID.Partition || bothRedriven)
+	})
+}
+
+func (s modelSub) snoozed() (count int64) {
+	for _, it := range s.unacked {
+		if !it.wakes.IsZero() {
+			count++
+		}
+	}
+	return count
 }
 
 // unlist discards or redrives the first n letters.
@@ -135,7 +195,7 @@ func (m model) unlist(name string, n int, redrive bool) {
 	s := m.subs[name]
 	for _, it := range s.letters[:n] {
 		if redrive {
-			s.unacked = append(s.unacked, modelItem{it.Record, 0, it.letter})
+			s.unacked = append(s.unacked, modelItem{Record: it.Record, letter: it.letter})
 		}
 	}
 	s.letters = s.letters[n:]
@@ -201,8 +261,9 @@ type facts []string
 func (f *facts) add(format string, args ...any) { *f = append(*f, fmt.Sprintf(format, args...)) }
 
 func (f *facts) addRecord(where string, r brock.Record, attempt int) {
-	f.add("%s: %v %s=%.6q (nil %t, sum %08x) at %s, attempt %d",
-		where, r.ID, r.Key, r.Payload, r.Payload == nil, crc32.ChecksumIEEE(r.Payload), r.EventTime.UTC().Format(time.TimeOnly), attempt)
+	f.add("%s: %v %s=%.6q (nil %t, sum %08x) at %s, attempt %d, serial %q, released as %q for %q",
+		where, r.ID, r.Key, r.Payload, r.Payload == nil, crc32.ChecksumIEEE(r.Payload), r.EventTime.UTC().Format(time.TimeOnly), attempt,
+		r.Properties[serialProperty], comparableName(r.Properties[nameProperty]), r.Properties[dueProperty])
 }
 
 // addRead numbers the records within their partitions, to make their order a fact too.
@@ -220,6 +281,10 @@ func (f *facts) addTopic(topic string, heads, horizons []uint64, trimmed int64) 
 
 func (f *facts) addSub(name string, backlog, deadLettered, copies int64) {
 	f.add("%s: backlog %d, dead-lettered %d, copies %d", name, backlog, deadLettered, copies)
+}
+
+func (f *facts) addFlow(name string, paused bool, snoozed int64) {
+	f.add("%s: paused %t, snoozed %d", name, paused, snoozed)
 }
 
 func (f *facts) addLetter(name string, seq uint64, original brock.Record, attempts int) {
@@ -255,10 +320,12 @@ func (m model) facts() (f facts) {
 			}
 		}
 		f.addTopic(topic, heads, horizons, trimmed)
+		f.addScheduled(topic, int64(len(m.timetables[topic])), m.timetables[topic])
 	}
 	for name, s := range m.subs {
 		f.addSub(name, int64(len(s.unacked)), int64(s.deadLettered), int64(s.deadLettered))
-		for _, it := range s.unacked {
+		f.addFlow(name, s.paused, s.snoozed())
+		for _, it := range s.ready() {
 			f.addRecord("unacked by "+name, it.Record, it.failures+1)
 		}
 		for _, it := range s.letters {

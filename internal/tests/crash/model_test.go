@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/brock/brock/internal/testkit"
 )
@@ -18,6 +19,8 @@ var modelMix = []func(*world){
 	(*world).publishJobs, (*world).publishJobs, (*world).publishJobs, (*world).publishPages, (*world).publishPages,
 	(*world).consume, (*world).consume, (*world).consume, (*world).consume, (*world).consume,
 	(*world).redrive, (*world).redrive, (*world).discard, (*world).seek, (*world).compact, (*world).reap, (*world).idle,
+	(*world).schedule, (*world).schedule, (*world).schedule, (*world).scheduleAgain, (*world).unschedule, (*world).passTheHour,
+	(*world).publishAcross, (*world).publishAsync, (*world).pauseOrResume, (*world).seekWhilePaused,
 }
 
 // To repeat a failure: go test ./internal/tests/crash -run TestModel -seeds 1 -first-seed N.
@@ -31,12 +34,14 @@ func TestModelAgreesWithLogAcrossCrashes(t *testing.T) {
 				w.Hooks.CheckpointAt = []int{1, 2000, 10_000, 1 << 20}[w.random.IntN(4)]
 				w.Hooks.AlwaysFold = seed%4 == 1
 				w.Hooks.SpillKeysAt = int(seed / 3 % 3) // zero leaves them all in memory
+				w.Hooks.SortSchedulesAt = []int{0, 1, 3, 8}[w.random.IntN(4)]
 				w.start()
 				if w.random.IntN(2) == 0 {
 					w.addBallast()
 				}
-				for range 3 {
-					w.liveOneLife()
+				backupIn := w.random.IntN(3)
+				for life := range 3 {
+					w.liveOneLife(life == backupIn)
 					w.recoverAndCompare()
 				}
 				w.stop()
@@ -46,20 +51,23 @@ func TestModelAgreesWithLogAcrossCrashes(t *testing.T) {
 }
 
 // liveOneLife works on an open Log until a crash or a Close. Sometimes the next Open crashes too.
-func (w *world) liveOneLife() {
-	plan := faultPlan{anyCall, 1 + w.random.IntN(150), powerCut}
+func (w *world) liveOneLife(backsUp bool) {
+	plan := faultPlan{anyCall, 1 + w.random.IntN(300), powerCut}
 	switch w.random.IntN(6) {
 	case 0:
 		plan = faultPlan{}
 	case 1:
-		plan.kind, plan.nth = storeCall, 1+w.random.IntN(30)
+		plan.kind, plan.nth = storeCall, 1+w.random.IntN(60)
 	case 2:
 		plan.outage = failsOnce // leaves unsynced writes for the next Open, as a killed process does
 	}
 	w.disk.arm(plan)
 	w.perform((*world).createTopics)
-	for range 40 {
+	for step := range 60 {
 		w.perform(modelMix[w.random.IntN(len(modelMix))])
+		if backsUp && step == 10 {
+			w.perform((*world).backUp)
+		}
 	}
 	if !w.disk.failed() && plan.kind != nil {
 		plan.nth = 1 + w.random.IntN(4)
@@ -67,6 +75,11 @@ func (w *world) liveOneLife() {
 	}
 	w.stop()
 
+	if w.random.IntN(3) == 0 {
+		reopening := hourFromNow(1 + w.random.IntN(4)).Add(time.Second)
+		w.note("stay closed until %v", reopening.UTC())
+		w.pause(time.Until(reopening))
+	}
 	if w.random.IntN(4) == 0 {
 		w.disk.arm(faultPlan{anyCall, 1 + w.random.IntN(7), powerCut})
 		w.start()

@@ -30,6 +30,8 @@ type world struct {
 	// confirmed are still possible only under NoSync, and one after it was cut off.
 	possible  []model
 	confirmed int
+	// inDoubt says that the Log has been opened, and has not yet been compared with those.
+	inDoubt bool
 }
 
 // inWorld runs a test in a bubble, on a store that has not been opened yet.
@@ -95,6 +97,18 @@ func (w *world) commit(err error, changes ...func(model)) bool {
 // settle rules out the loss of anything confirmed so far.
 func (w *world) settle() { w.possible, w.confirmed = w.possible[w.confirmed:], 0 }
 
+// awaitSync makes all that has been confirmed durable, even under NoSync, and reports whether the disk let it.
+func (w *world) awaitSync() bool {
+	if w.Opts.NoSync {
+		w.pause(time.Second)
+	}
+	if w.disk.failed() {
+		return false
+	}
+	w.settle()
+	return true
+}
+
 // pause lets the fake clock, and with it a checkpoint, move on.
 func (w *world) pause(d time.Duration) {
 	time.Sleep(d)
@@ -107,7 +121,9 @@ func (w *world) start() bool {
 	w.note("open")
 	log, err := testkit.OpenWithHooks(w.Path, w.Opts, w.Hooks)
 	w.Log = log
-	if err == nil && w.disk.failed() {
+	w.inDoubt = len(w.possible) > 1 || w.model().hasSchedules()
+	// Schedules are released and sorted from the moment that Open returns, so a failure may be theirs.
+	if err == nil && w.disk.failed() && !slices.ContainsFunc(w.possible, model.hasSchedules) {
 		w.TB.Fatalf("Open hid a failed %s", w.disk.struck)
 	}
 	return w.ok(err)
@@ -151,7 +167,7 @@ func (w *world) checkStopped() {
 		}
 		testkit.WantError(w.TB, testkit.ErrorOf(topic.Publish(w.Ctx, brock.Message{})), errSimulated)
 		for r, err := range topic.Read(w.Ctx, brock.ReadOptions{}) {
-			if w.ok(err) && r.ID.Seq > parts[r.ID.Partition].head() {
+			if w.ok(err) && !w.inDoubt && r.ID.Seq > parts[r.ID.Partition].head() {
 				w.TB.Fatalf("%v of %s can be read, though its commit failed", r.ID, name)
 			}
 		}
@@ -163,28 +179,33 @@ func (w *world) recoverAndCompare() {
 	w.TB.Helper()
 	w.disk.arm(faultPlan{})
 	w.start()
+	w.pause(releaseTime)
 	w.compare()
-	w.settle()
+	w.awaitSync()
 }
 
-// compare fails the test unless the Log is in one of the possible states.
+// compare fails the test unless the Log is in one of the possible states, and has released what is due in that.
 func (w *world) compare() {
 	w.TB.Helper()
 	got := w.observe()
 	for _, m := range slices.Backward(w.possible) {
+		m = m.clone()
+		m.release(modelTopics...)
 		if got.same(m.facts()) {
-			w.possible, w.confirmed = []model{m}, 0
+			w.possible, w.confirmed, w.inDoubt = []model{m}, 0, false
 			return
 		}
 	}
-	want := w.model().facts()
+	last := w.model().clone()
+	last.release(modelTopics...)
+	want := last.facts()
 	w.TB.Fatalf("the Log is in none of the %d possible states. Against the last confirmed one, it lacks\n%s\nand has\n%s",
 		len(w.possible), strings.Join(want.without(got), "\n"), strings.Join(got.without(want), "\n"))
 }
 
 func (w *world) observe() (f facts) {
 	w.TB.Helper()
-	for _, name := range []string{jobsTopic, pagesTopic} {
+	for _, name := range modelTopics {
 		topic, err := w.LookupTopic(w.Ctx, name)
 		if errors.Is(err, brock.ErrNotFound) {
 			continue
@@ -192,6 +213,7 @@ func (w *world) observe() (f facts) {
 		testkit.Check(w.TB, err)
 		stats := topic.Stats()
 		f.addTopic(name, stats.Heads, stats.Horizons, stats.Trimmed.Acked+stats.Trimmed.Compacted)
+		f.addScheduled(name, stats.Scheduled, testkit.Collect(w.TB, topic.Scheduled(w.Ctx)))
 		f.addRead(name, false, testkit.Collect(w.TB, topic.Read(w.Ctx, brock.ReadOptions{})))
 		if name == pagesTopic {
 			f.addRead(name, true, testkit.Collect(w.TB, topic.Read(w.Ctx, brock.ReadOptions{Compacted: true})))
@@ -201,14 +223,25 @@ func (w *world) observe() (f facts) {
 			for _, letter := range testkit.Collect(w.TB, topic.DeadLetters(w.Ctx, s.Name)) {
 				f.addLetter(s.Name, letter.ID.Seq, brock.Record{Message: letter.Message, ID: letter.OriginID}, letter.Attempts)
 			}
-			sub := w.MustSubscribe(modelSubscription(s.Name, brock.Shared, brock.Latest))
-			for _, d := range testkit.Must(w.receive(sub, 10_000)) {
+			f.addFlow(s.Name, s.Paused, s.Snoozed)
+			for _, d := range w.readyIn(topic, s) {
 				f.addRecord("unacked by "+s.Name, d.Record, d.Attempt)
 			}
-			testkit.Check(w.TB, sub.Close())
 		}
 	}
 	return f
+}
+
+// readyIn returns all that a subscription has to deliver, and lifts its pause for as long as that takes.
+func (w *world) readyIn(topic *brock.Topic, s brock.SubscriptionStats) []*brock.Delivery {
+	sub := w.MustSubscribe(modelSubscription(s.Name, brock.Shared, brock.Latest))
+	defer func() { testkit.Check(w.TB, sub.Close()) }()
+	if s.Paused {
+		testkit.WantList(w.TB, "deliveries during a pause", testkit.Must(w.receive(sub, 1)))
+		testkit.Check(w.TB, topic.Resume(w.Ctx, s.Name))
+		defer func() { testkit.Check(w.TB, topic.Pause(w.Ctx, s.Name)) }()
+	}
+	return testkit.Must(w.receive(sub, 10_000))
 }
 
 func modelSubscription(name string, mode brock.Mode, start brock.Start) brock.SubscriptionConfig {
