@@ -70,3 +70,16 @@ func TestALowerMarkOfFormat1DoesNotReplaceAHigherOne(t *testing.T) {
 		t.Errorf("the mark is %+v", got)
 	}
 }
+
+// A key that has been replaced still counts in the ages of its set.
+func TestASnapshotKeepsTheAgesThatDecideWhatExpires(t *testing.T) {
+	set := KeySetID{Kind: DedupKeys, Owner: 1}
+	use := func(time int64) Entry { return &UseKey{Topic: 1, Key: keyset.KeyOf([]byte("k")), Time: time} }
+	s := stateAfter(t, &CreateTopic{ID: 1, Name: "t/n/a", Partitions: 1}, use(900), use(100), &FreezeKeys{Set: set}, use(800), use(200))
+	loaded := New()
+	check(t, loaded.Load(s.Snapshot()))
+	for _, e := range []Entry{&ExpireKeys{Set: set, Cutoff: 300}, &SpillKeys{Set: set}, &FreezeKeys{Set: set}} {
+		check(t, s.Apply(e))
+		check(t, loaded.Apply(e))
+	}
+}

@@ -12,6 +12,9 @@ type keySetSection struct {
 	Layers         []keyset.Layer
 	Frozen, Recent []byte // keyset.Rows
 	ClampedFrom    int64
+	// The ages also cover memos that have been replaced, so they do not follow from the rows. They decide
+	// what an ExpireKeys drops, and the entries after a snapshot fit only if it drops the same again.
+	FrozenAges, RecentAges keyset.Ages
 }
 
 var kindKeySetSection = declareSection[keySetSection](5 | codec.MustUnderstand)
@@ -20,8 +23,10 @@ func (*keySetSection) kind() codec.Tag { return kindKeySetSection }
 
 func newKeySetSection(id KeySetID, set *keyset.Set) *keySetSection {
 	sec := &keySetSection{ID: id, Expired: set.Expired, ClampedFrom: set.ClampedFrom, Layers: set.Layers, Recent: set.Recent.Rows()}
+	sec.RecentAges = set.Recent.Ages
 	if set.Frozen != nil {
 		sec.Frozen = set.Frozen.Rows()
+		sec.FrozenAges = set.Frozen.Ages
 	}
 	return sec
 }
@@ -33,6 +38,10 @@ func (sec *keySetSection) Fields(c *codec.Codec) {
 	c.Bytes(4, &sec.Frozen)
 	c.Bytes(5, &sec.Recent)
 	codec.Int(c, 6, &sec.ClampedFrom)
+	codec.Int(c, 7, &sec.FrozenAges.Oldest)
+	codec.Int(c, 8, &sec.FrozenAges.Newest)
+	codec.Int(c, 9, &sec.RecentAges.Oldest)
+	codec.Int(c, 10, &sec.RecentAges.Newest)
 }
 
 func (sec *keySetSection) apply(s *State) bool {
@@ -46,9 +55,17 @@ func (sec *keySetSection) apply(s *State) bool {
 		for _, layer := range sec.Layers {
 			set.Replace(len(set.Layers), len(set.Layers), layer)
 		}
-		set.Recent.PutRows(sec.Frozen)
+		restoreResident(&set.Recent, sec.Frozen, sec.FrozenAges)
 		set.Freeze()
-		set.Recent.PutRows(sec.Recent)
+		restoreResident(&set.Recent, sec.Recent, sec.RecentAges)
 	})
 	return true
+}
+
+// restoreResident goes by the rows where a snapshot has no ages.
+func restoreResident(r *keyset.Resident, rows keyset.Rows, ages keyset.Ages) {
+	r.PutRows(rows)
+	if rows.Len() > 0 && ages != (keyset.Ages{}) {
+		r.Ages = ages
+	}
 }
