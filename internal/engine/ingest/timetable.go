@@ -63,7 +63,10 @@ func (in *Intake) writeSchedules(tx *commit.Tx, t *state.Topic, b *batch, now ti
 		p.Number = intake.Head + 1 + uint64(i)
 		// A cron that is published again keeps its turn, even a missed one, unless the new start rules that out.
 		if old, found := b.names.findBooking(tx, t, p.name, p.key); found && p.Spec != 0 && old.Spec == p.Spec && old.Due >= p.notBefore {
-			p.Due = min(p.Due, old.Due)
+			// The planned turn may have fired while this call waited.
+			if old.Due < p.Due || p.Due <= now.UnixNano() {
+				p.Due = old.Due
+			}
 		}
 		m := &b.messages[p.message]
 		bodies[i] = b.bodies[m.start:m.end]

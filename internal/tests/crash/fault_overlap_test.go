@@ -4,6 +4,7 @@ package crash_test
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -123,4 +124,29 @@ func TestNoSyncSyncsWithinASecond(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The call works out the cron's first turn, and then waits for a slow sort until that turn has fired.
+func TestACronThatIsPublishedAgainAcrossItsTurnFiresItOnce(t *testing.T) {
+	t.Parallel()
+	inWorld(t, 1, false, func(w *world) {
+		w.Hooks.SortSchedulesAt = 1
+		w.disk.stepTime = time.Minute
+		w.start()
+		topic := w.MustTopic("orders")
+		hourly := brock.Message{Schedule: &brock.Schedule{Name: "report", Cron: "@hourly"}}
+		testkit.Must(topic.Publish(w.Ctx, hourly))
+		turn := hourFromNow(1)
+		w.pause(time.Until(turn) - time.Second)
+
+		distant := brock.Message{Schedule: &brock.Schedule{At: hourFromNow(100)}}
+		testkit.Must(topic.Publish(w.Ctx, slices.Repeat([]brock.Message{distant}, 10)...))
+		testkit.Must(topic.Publish(w.Ctx, hourly))
+		if !time.Now().After(turn) {
+			w.TB.Fatal("the call did not wait")
+		}
+		w.pause(time.Minute)
+		testkit.WantEqual(w.TB, "turns", len(w.RecordsOf("orders")), 1)
+		w.stop()
+	})
 }
