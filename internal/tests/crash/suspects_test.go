@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,7 +30,8 @@ const (
 // A service has one subscription on each topic. A payload is how long its handler takes, and then "!" if it kills the process.
 type service struct {
 	*testkit.Store
-	configs []brock.SubscriptionConfig
+	configs   []brock.SubscriptionConfig
+	batchSize int // zero for Run, and otherwise for RunBatch
 
 	mu         sync.Mutex
 	firstCalls map[string]time.Duration // by topic, from the start of the last life
@@ -59,7 +61,7 @@ func (s *service) live(limit time.Duration) (left testkit.DirImage, poisoned boo
 	for _, cfg := range s.configs {
 		sub := s.MustSubscribe(cfg)
 		runs.Go(func() {
-			_ = sub.Run(ctx, func(ctx context.Context, d *brock.Delivery) error {
+			_ = s.run(ctx, sub, func(ctx context.Context, d *brock.Delivery) error {
 				s.noteCall(cfg.Topic, time.Since(began))
 				return act(ctx, string(d.Payload), died)
 			})
@@ -76,6 +78,34 @@ func (s *service) live(limit time.Duration) (left testkit.DirImage, poisoned boo
 	stop()
 	runs.Wait()
 	return left, poisoned
+}
+
+func (s *service) run(ctx context.Context, sub *brock.Subscription, handle brock.Handler) error {
+	if s.batchSize == 0 {
+		return sub.Run(ctx, handle)
+	}
+	return sub.RunBatch(ctx, brock.Batch{Size: s.batchSize}, func(ctx context.Context, ds []*brock.Delivery) error {
+		for _, d := range ds {
+			if err := handle(ctx, d); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// liveUntilHealthy restarts the service after each death, until it has lived for ten minutes.
+func (s *service) liveUntilHealthy(mostDeaths int) {
+	s.TB.Helper()
+	for deaths := 0; deaths <= mostDeaths; deaths++ {
+		left, poisoned := s.live(10 * time.Minute)
+		if !poisoned {
+			s.TB.Logf("%d deaths", deaths)
+			return
+		}
+		s.restartFrom(left)
+	}
+	s.TB.Fatalf("the process has died more than %d times", mostDeaths)
 }
 
 func (s *service) noteCall(topic string, at time.Duration) {
@@ -240,21 +270,31 @@ func TestAMessageThatKillsIsFoundAmongInnocentOnes(t *testing.T) {
 				s := newService(store)
 				s.addTopic("other", brock.Shared, 3, append(c.other, times(1000, c.neighbour)...)...)
 				s.addTopic("own", brock.Shared, 4, append(c.own, times(1000, c.neighbour)...)...)
-				deaths := 0
-				for {
-					left, poisoned := s.live(10 * time.Minute)
-					if !poisoned {
-						break
-					}
-					deaths++
-					if deaths > c.mostDeaths {
-						t.Fatalf("the process has died %d times", deaths)
-					}
-					s.restartFrom(left)
-				}
-				t.Logf("%d deaths", deaths)
+				s.liveUntilHealthy(c.mostDeaths)
 				testkit.WantList(t, "its own letters", s.letters("own"), killers(c.own)...)
 				testkit.WantList(t, "the other's letters", s.letters("other"), killers(c.other)...)
+			})
+		})
+	}
+}
+
+func TestAMessageThatKillsIsFoundInsideABatch(t *testing.T) {
+	testkit.SkipIfShort(t, "opens a store for each death")
+	t.Parallel()
+	for _, c := range []struct {
+		mode       brock.Mode
+		workers    int
+		killer     string
+		mostDeaths int
+	}{{brock.Exclusive, 1, "0s!", 4}, {brock.Shared, 3, "5s!", 8}} {
+		t.Run(testkit.ModeNames[c.mode], func(t *testing.T) {
+			testkit.ByHand(t, func(t testkit.Bubble, store *testkit.Store) {
+				s := newService(store)
+				s.batchSize = 20
+				s.addTopic("t", c.mode, c.workers, slices.Concat(times(27, "30ms"), []string{c.killer}, times(1000, "30ms"))...)
+				s.liveUntilHealthy(c.mostDeaths)
+				testkit.WantList(t, "letters", s.letters("t"), c.killer)
+				testkit.WantEqual(t, "backlog", s.stats("t").Backlog, 0)
 			})
 		})
 	}
