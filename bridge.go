@@ -13,9 +13,10 @@ func init() {
 		withHooks.Hooks = hooks
 		return open(dir, withHooks)
 	}
-	bridge.OpenAsGuest = func(dir string, opts Options) (*Log, error) {
+	bridge.OpenAsGuest = func(dir string, opts Options, stay bridge.Stay) (*Log, error) {
 		asGuest := opts.internal()
 		asGuest.KeepDefaultTopic = true
+		asGuest.HoldSchedules = stay == bridge.Brief
 		return open(dir, asGuest)
 	}
 	bridge.AllowExtend = func(d *Delivery, e attempt.Extender) { d.extender = e }

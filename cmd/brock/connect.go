@@ -114,7 +114,7 @@ func (s *session) connect(ctx context.Context) (err error) {
 		}
 	}
 
-	log, err := openUnlessServed(ctx, dir, s.how.options(a.tenant))
+	log, err := openUnlessServed(ctx, dir, s.how.options(a.tenant), bridge.Brief)
 	if err != nil {
 		return err
 	}
@@ -152,14 +152,14 @@ func (a *app) directory() (string, error) {
 }
 
 // openUnlessServed returns a nil Log if the process that has the store answers on its socket.
-func openUnlessServed(ctx context.Context, dir string, opts brock.Options) (*brock.Log, error) {
+func openUnlessServed(ctx context.Context, dir string, opts brock.Options, stay bridge.Stay) (*brock.Log, error) {
 	for deadline := time.Now().Add(lockWait); !socketAnswers(ctx, dir); {
 		if !opts.ReadOnly {
 			if err := becomeOwner(dir); err != nil {
 				return nil, err
 			}
 		}
-		log, err := openAsGuest(dir, opts)
+		log, err := openAsGuest(dir, opts, stay)
 		if !errors.Is(err, brock.ErrLocked) {
 			return log, err
 		}
@@ -204,6 +204,6 @@ func httpURL(text string) (*url.URL, bool) {
 }
 
 // openAsGuest is brock.Open that goes by the DefaultTopic of the service that owns the store.
-func openAsGuest(dir string, opts brock.Options) (*brock.Log, error) {
-	return bridge.OpenAsGuest.(func(string, brock.Options) (*brock.Log, error))(dir, opts)
+func openAsGuest(dir string, opts brock.Options, stay bridge.Stay) (*brock.Log, error) {
+	return bridge.OpenAsGuest.(func(string, brock.Options, bridge.Stay) (*brock.Log, error))(dir, opts, stay)
 }

@@ -73,42 +73,46 @@ func TestSchedulingMistakes(t *testing.T) {
 	testkit.SkipIfShort(t, "starts the command a dozen times")
 	u := newUser(t)
 	for flags, cause := range map[string]string{
-		"--at 2200-01-01 --in 1h":  "not both",
-		"--in -1h":                 "a duration such as",
-		"--in unlimited":           "a duration such as",
-		"--at soon":                "soon",
-		"--at @999999999999":       "too far ahead",
-		"--cron @daily":            "needs a --schedule-name",
-		"--cron=":                  "--cron is empty",
-		"--schedule-name n":        "needs --at, --in or --cron",
-		"--in 1h --schedule-name=": "--schedule-name is empty",
+		"--at 2200-01-01 --in 1h":        "not both",
+		"--in -1h":                       "a duration such as",
+		"--in unlimited":                 "a duration such as",
+		"--at soon":                      "soon",
+		"--at @999999999999":             "too far ahead",
+		"--cron @daily":                  "needs a --schedule-name",
+		"--cron often --schedule-name n": `"often"`,
+		"--cron=":                        "--cron is empty",
+		"--schedule-name n":              "needs --at, --in or --cron",
+		"--in 1h --schedule-name=":       "--schedule-name is empty",
 	} {
 		u.fails(cause, "topic publish -t a --data x "+flags)
 	}
 	u.hasNothingAt(u.dir)
-	u.fails(`"often"`, "topic publish -t a --data x --cron often --schedule-name n")
+	u.fails("never fires", "topic publish -t a --data x --schedule-name n --cron", "0 0 30 2 *")
 	u.prints("[]", "topic list --json")
 }
 
-func TestLookingReleasesNothingThatIsDue(t *testing.T) {
+func TestShortCommandsReleaseNothingThatIsDue(t *testing.T) {
 	u := newUser(t)
 	// The fake clock is in the year 2000, so the message is not due until the command looks.
 	synctest.Test(t, func(t *testing.T) {
 		u.inStore(func(log *brock.Log) {
 			due := &brock.Schedule{At: time.Now().Add(time.Hour), Name: "late"}
 			get(get(log.Topic(t.Context(), "a")).Publish(t.Context(), brock.Message{Payload: []byte("x"), Schedule: due}))
+			due.Name = "cancelled"
+			get(get(log.Topic(t.Context(), "a")).Publish(t.Context(), brock.Message{Payload: []byte("y"), Schedule: due}))
 		})
 	})
 	before := testkit.ImageOf(t, u.dir)
-	u.prints("NAME NEXT IN CRON PAYLOAD\nlate 2000-01-01T01:00:00Z due - x", "schedule list -t a")
+	u.prints("NAME NEXT IN CRON PAYLOAD\nlate 2000-01-01T01:00:00Z due - x\ncancelled 2000-01-01T01:00:00Z due - y", "schedule list -t a")
 	u.mentions("head: 0", "topic peek -t a")
 	u.ok("verify")
 	if !reflect.DeepEqual(testkit.ImageOf(t, u.dir), before) {
 		t.Fatal("looking changed the store")
 	}
 
-	// A command that writes may release it or not. Either way it is published once.
 	u.ok("reap")
+	u.mentions("head: 0", "topic peek -t a")
+	u.ok("schedule delete -t a --name cancelled -y")
 	u.inStore(func(log *brock.Log) {
 		sub := get(log.Subscribe(t.Context(), brock.SubscriptionConfig{Topic: "a", Name: "s", Start: brock.Earliest}))
 		get(sub.Receive(t.Context()))

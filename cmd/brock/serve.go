@@ -17,6 +17,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
+	"github.com/brock/brock/internal/bridge"
 	"github.com/brock/brock/trigger"
 )
 
@@ -78,7 +79,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	log, err := openUnlessServed(ctx, dir, brock.Options{Tenant: s.tenant, Logger: logger})
+	log, err := openUnlessServed(ctx, dir, brock.Options{Tenant: s.tenant, Logger: logger}, bridge.Lasting)
 	if err != nil {
 		return err
 	} else if log == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/recur"
 )
 
 // timing holds the flags that make "topic publish" schedule its messages.
@@ -43,6 +44,10 @@ func (t *timing) schedule(cmd *cobra.Command) (*brock.Schedule, error) {
 		return nil, errors.New("--schedule-name needs --at, --in or --cron")
 	case !hasTime:
 		return nil, nil
+	}
+	// The store checks the spec too, but it may first have to be created.
+	if _, err := recur.Parse(t.cron); given("cron") && err != nil {
+		return nil, fmt.Errorf("--cron is %.80q: %w", t.cron, err)
 	}
 	schedule := &brock.Schedule{At: t.at, Cron: t.cron, Name: t.name}
 	if given("in") {

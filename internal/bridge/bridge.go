@@ -3,9 +3,19 @@
 // The root package sets these variables as it is initialized. Their types cannot be written here, as it imports this package.
 package bridge
 
-// OpenAsGuest is a func(dir string, opts brock.Options) (*brock.Log, error). It is brock.Open for a program that
+// OpenAsGuest is a func(dir string, opts brock.Options, stay Stay) (*brock.Log, error). It is brock.Open for a program that
 // visits another's store: it keeps the stored DefaultTopic, so that it never trims what the owner means to keep.
 var OpenAsGuest any
+
+// A Stay says how long a guest keeps a store open.
+type Stay int
+
+const (
+	// Brief releases no scheduled message, so that one which is overdue can still be cancelled.
+	Brief Stay = iota
+	// Lasting takes the owner's place.
+	Lasting
+)
 
 // AllowExtend is a func(d *brock.Delivery, e attempt.Extender). It gives a back end's delivery what its Extend calls.
 var AllowExtend any

@@ -69,7 +69,7 @@ func Open(path string, opts Options) (*Engine, error) {
 	e.Inquiry = blame.New(db)
 	e.Catalog = catalog.New(db, opts.Tenant, !opts.NoAutoCreate)
 	e.Intake = ingest.New(db, e.Catalog, e.Keys, opts.MaxMessageBytes)
-	e.Scheduler = schedule.New(db, e.Reader, e.Intake, opts.Hooks.SortSchedulesAt)
+	e.Scheduler = schedule.New(db, e.Reader, e.Intake, schedule.Options{Hold: opts.HoldSchedules, SortAt: opts.Hooks.SortSchedulesAt})
 	e.Letters = letters.New(db, e.Reader)
 	e.Dispatcher = dispatch.New(db, e.Catalog, e.Reader, e.Intake, e.Keys)
 	e.Workers = work.New(db, e.Intake, e.Dispatcher, e.Inquiry)

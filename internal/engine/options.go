@@ -29,6 +29,8 @@ type Options struct {
 
 	// KeepDefaultTopic has the stored DefaultTopic stay in force.
 	KeepDefaultTopic bool
+	// HoldSchedules keeps scheduled messages out of the log, even when they are due.
+	HoldSchedules bool
 }
 
 func (o Options) withDefaults() Options {

@@ -20,11 +20,20 @@ import (
 // readsAtOnce is how many releasers may read at the same time. That bounds the memory of many topics that are due together.
 const readsAtOnce = 4
 
+// Options configures a Scheduler.
+type Options struct {
+	// Hold has it release nothing.
+	Hold bool
+	// SortAt is how many messages gather before they are sorted, or 0 for the default.
+	SortAt int
+}
+
 // A Scheduler looks after the timetables of one store.
 type Scheduler struct {
 	db     *commit.DB
 	reader *reader.Reader
 	intake *ingest.Intake
+	holds  bool
 	reads  *semaphore.Weighted
 
 	ctx  context.Context // ends when the store closes
@@ -34,11 +43,11 @@ type Scheduler struct {
 	sorter    *sorter
 }
 
-// New returns a Scheduler that does nothing until Resume. A sortAt of 0 is the default.
-func New(db *commit.DB, r *reader.Reader, intake *ingest.Intake, sortAt int) *Scheduler {
-	s := &Scheduler{db: db, reader: r, intake: intake, reads: semaphore.NewWeighted(readsAtOnce), releasers: map[*state.Topic]*releaser{}}
+// New returns a Scheduler that does nothing until Resume.
+func New(db *commit.DB, r *reader.Reader, intake *ingest.Intake, opts Options) *Scheduler {
+	s := &Scheduler{db: db, reader: r, intake: intake, holds: opts.Hold, reads: semaphore.NewWeighted(readsAtOnce), releasers: map[*state.Topic]*releaser{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.sorter = newSorter(s, sortAt)
+	s.sorter = newSorter(s, opts.SortAt)
 	intake.SetTimekeeper(s)
 	return s
 }
@@ -61,16 +70,16 @@ func (s *Scheduler) Changed(tx *commit.Tx, t *state.Topic, soonest int64) {
 	if !s.mayWork(tx) {
 		return
 	}
+	s.sorter.tend(tx, t)
 	r := s.releasers[t]
 	switch {
-	case r == nil && !hasPending(t):
+	case s.holds || r == nil && !hasPending(t):
 		return
 	case r == nil:
 		r = newReleaser(s, t)
 		s.releasers[t] = r
 	}
 	r.expect(tx, soonest)
-	s.sorter.tend(tx, t)
 }
 
 func hasPending(t *state.Topic) bool { return !t.Deleted && t.Timetable.Pending() > 0 }

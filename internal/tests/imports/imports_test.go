@@ -57,7 +57,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"trigger":          {"limit", "name"},
 		"tracing":          {"cursor", "system"},
 		"streamx":          {"broker", "limit", "name"},
-		"cmd/brock":        {"api", "bridge", "datadir", "limit", "msgfile", "name"},
+		"cmd/brock":        {"api", "bridge", "datadir", "limit", "msgfile", "name", "recur"},
 		"kafka":            {"broker", "cursor", "fault", "limit", "name", "record", "system"},
 		"jetstream":        {"broker", "cursor", "fault", "limit", "name", "record", "system"},
 		"internal/broker":  {"attempt", "bridge", "compact", "cursor", "fault", "name", "record", "runner", "state"},
