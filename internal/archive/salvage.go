@@ -15,6 +15,7 @@ import (
 	"github.com/brock/brock/internal/diagnose"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/format"
 	"github.com/brock/brock/internal/journal"
 	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/progress"
@@ -91,6 +92,7 @@ func (s *salvage) run(ctx context.Context, meter *progress.Meter, put Sink) (_ I
 	if !isNewest {
 		s.adoptStreams()
 	}
+	s.schedules.doubtsNames = len(s.Problems) > 0
 	s.dropDamagedLayers()
 	s.dropDamagedSurvivors()
 	err = Walk(ctx, s.state, s.chunkToCopy, meter, func(stretch Stretch) error {
@@ -101,7 +103,18 @@ func (s *salvage) run(ctx context.Context, meter *progress.Meter, put Sink) (_ I
 	})
 	err = cmp.Or(err, s.unread)
 	s.endLostSchedules()
-	return Image{State: s.state, Position: s.position, Features: s.dir.Label.Features}, err
+	s.nameSchedulesAgain()
+	return Image{State: s.state, Position: s.position, Features: s.features()}, err
+}
+
+// features returns those of the label, and those that the state shows, since the label may be damaged.
+func (s *salvage) features() []format.Feature {
+	for _, t := range s.state.Topics {
+		if t.Timetable != nil {
+			return s.dir.Label.With(format.Schedules).Features
+		}
+	}
+	return s.dir.Label.Features
 }
 
 func (s *salvage) problem(format string, args ...any) {
@@ -197,6 +210,9 @@ func canBeMended(err error) bool {
 
 // apply reports whether an entry fits the state.
 func (s *salvage) apply(entry state.Entry) bool {
+	if end, ok := entry.(*state.EndSchedules); ok {
+		s.makeRoomFor(end)
+	}
 	add, ok := entry.(*state.Append)
 	if !ok {
 		return s.state.Apply(entry) == nil
@@ -267,10 +283,15 @@ func (s *salvage) dropDamagedLayers() {
 		if stream.Ledger != nil {
 			continue
 		}
-		if lost := s.unreadable(stream.ID, stream.To); lost.Len() > 0 {
-			s.problem("%s: some are lost, so a duplicate or an outdated message may get through", s.state.Describe(stream))
-			s.state.DropLayer(stream.KeySet, stream.ID)
+		if lost := s.unreadable(stream.ID, stream.To); lost.Len() == 0 {
+			continue
 		}
+		if stream.KeySet.Kind == state.ScheduleNames {
+			s.schedules.doubtsNames = true
+		} else {
+			s.problem("%s: some are lost, so a duplicate or an outdated message may get through", s.state.Describe(stream))
+		}
+		s.state.DropLayer(stream.KeySet, stream.ID)
 	}
 }
 
@@ -347,7 +368,10 @@ func (s *salvage) copy(stretch Stretch) record.Chunk {
 	for i := source.Search(stretch.From); i < source.Search(stretch.To+1); i++ {
 		r := withKnownSchema(l, source.At(i))
 		if l.Scheduled {
-			r = s.schedules.keep(l.Topic, r)
+			var isWanted bool
+			if r, isWanted = s.schedules.keep(l.Topic, r); !isWanted {
+				continue
+			}
 		}
 		head, _ := r.Head() // Walk has checked it, and only a partition needs it
 		chunk.Add(r)

@@ -1,11 +1,13 @@
 package archive
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
@@ -14,6 +16,10 @@ import (
 type salvagedSchedules struct {
 	copied  map[*state.Topic]*cursor.Ranges // their numbers
 	adopted map[uint64]bool                 // the streams of them whose topic is lost
+
+	// doubtsNames says that the state may lack some names. Only then are they gathered, which takes memory for each.
+	doubtsNames bool
+	named       []state.NameSchedule
 }
 
 func newSalvagedSchedules() salvagedSchedules {
@@ -21,16 +27,55 @@ func newSalvagedSchedules() salvagedSchedules {
 }
 
 // keep notes a scheduled message that is being copied, and takes the version off it if its schema is lost.
-func (s *salvagedSchedules) keep(t *state.Topic, r record.Record) record.Record {
+//
+// If the commits of a sort are lost and those of a later merge are not, a run can have a message that
+// is also elsewhere, or whose number the intake has yet to give out. It reports false for those.
+func (s *salvagedSchedules) keep(t *state.Topic, r record.Record) (_ record.Record, isWanted bool) {
 	scheduled, _ := record.ParseScheduled(r.Body) // Walk has checked it
 	if s.copied[t] == nil {
 		s.copied[t] = new(cursor.Ranges)
 	}
+	if s.copied[t].Has(scheduled.Number) || scheduled.Number > t.Timetable.Intake.Head {
+		return r, false
+	}
 	s.copied[t].Add(scheduled.Number, scheduled.Number)
+	if s.doubtsNames && len(scheduled.Name) > 0 {
+		booking := state.Booking{Turn: scheduled.Turn, Spec: state.SpecOf(scheduled.Cron)}
+		s.named = append(s.named, state.NameSchedule{Topic: t.ID, Name: keyset.KeyOf(scheduled.Name), Booking: booking})
+	}
 
 	message := withKnownSchema(t.Partitions[0], record.Record{Body: scheduled.Body})
 	r.Body = slices.Concat(r.Body[:len(r.Body)-len(scheduled.Body)], message.Body)
-	return r
+	return r, true
+}
+
+// makeRoomFor lets an entry fit that ends, among others, messages whose own entries are lost.
+func (s *salvage) makeRoomFor(end *state.EndSchedules) {
+	if t := s.state.Topic(end.Topic); t != nil && t.Timetable != nil {
+		s.extend(t.Timetable.Intake.ID, end.Numbers.Last())
+	}
+}
+
+// nameSchedulesAgain gives each name to the newest message that has it, and ends those that this one replaced.
+// Without its name a message could not be cancelled, and a cron would be doubled when it is next published.
+func (s *salvage) nameSchedulesAgain() {
+	type nameInTopic struct {
+		topic uint64
+		name  keyset.Key
+	}
+	taken := map[nameInTopic]bool{}
+	slices.SortFunc(s.schedules.named, func(a, b state.NameSchedule) int { return cmp.Compare(b.Number, a.Number) })
+	for _, named := range s.schedules.named {
+		name := nameInTopic{named.Topic, named.Name}
+		if !taken[name] {
+			taken[name] = true
+			_ = s.state.Apply(&named) // it does not fit if the message has ended, and then that needs no name
+			continue
+		}
+		replaced := state.EndSchedules{Topic: named.Topic}
+		replaced.Numbers.Add(named.Number, named.Number)
+		_ = s.state.Apply(&replaced) // it fits, as keep has checked the number
+	}
 }
 
 // endLostSchedules ends the pending messages that have not been copied, or the timetable would count them for ever.

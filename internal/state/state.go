@@ -53,6 +53,9 @@ func New() *State {
 // Ledger returns the ledger with that ID, or nil.
 func (s *State) Ledger(id uint64) *Ledger { return s.ledgers[id] }
 
+// Topic returns the topic with that ID, or nil.
+func (s *State) Topic(id uint64) *Topic { return s.topics[id] }
+
 // HasGarbage reports whether TakeGarbage would return any.
 func (s *State) HasGarbage() bool { return len(s.garbage) > 0 }
 

@@ -130,6 +130,14 @@ type Booking struct {
 	Spec int32
 }
 
+// SpecOf returns Booking.Spec for a cron spec, which may be empty.
+func SpecOf(cron []byte) int32 {
+	if len(cron) == 0 {
+		return 0
+	}
+	return int32(codec.Checksum(0, cron) | 1)
+}
+
 // BookingOf reads a memo of ScheduleNames.
 func BookingOf(memo keyset.Memo) Booking {
 	return Booking{record.Turn{Due: memo.Version.Sec, Number: memo.Version.Seq}, memo.Version.Nsec}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/brock/brock/internal/codec"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/limit"
@@ -66,7 +65,7 @@ func (p *planner) plan(index int, s *Schedule) (plan, error) {
 	first, err := p.firstTurn(index, s)
 	result.notBefore = result.Due
 	result.Due = first.UnixNano()
-	result.Spec = checksumOf([]byte(s.Cron))
+	result.Spec = state.SpecOf([]byte(s.Cron))
 	return result, err
 }
 
@@ -90,6 +89,3 @@ func (p *planner) firstTurn(index int, s *Schedule) (time.Time, error) {
 
 // isTurn reports whether a rule has given a time that can be stored.
 func isTurn(t time.Time) bool { return !t.IsZero() && !t.After(latestDue) }
-
-// checksumOf returns state.Booking.Spec.
-func checksumOf(spec []byte) int32 { return int32(codec.Checksum(0, spec) | 1) }

@@ -109,7 +109,7 @@ func (in *Intake) Repeat(tx *commit.Tx, t *state.Topic, s *record.Scheduled, rul
 		return
 	}
 	intake := &t.Timetable.Intake
-	booking := state.Booking{Turn: record.Turn{Due: next.UnixNano(), Number: intake.Head + 1}, Spec: checksumOf(s.Cron)}
+	booking := state.Booking{Turn: record.Turn{Due: next.UnixNano(), Number: intake.Head + 1}, Spec: state.SpecOf(s.Cron)}
 	encoded := bytes.Clone(s.Encoded)
 	record.SetTurn(encoded, booking.Turn)
 	Append(tx, intake, [][]byte{encoded}, now)
