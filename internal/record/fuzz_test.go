@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// FuzzRecord reads its input as a chunk, as a body and as a redriven message.
+// FuzzRecord reads its input as a chunk, as a body, as a redriven message and as a scheduled one.
 func FuzzRecord(f *testing.F) {
 	chunk := Chunk{From: 5, Before: Totals{1, 2, 3}}
 	for i := range samples {
@@ -14,12 +14,14 @@ func FuzzRecord(f *testing.F) {
 		chunk.Add(r)
 		f.Add(r.Body)
 		f.Add(Wrap(i, r))
+		f.Add(encodeScheduled(Scheduled{Turn: Turn{int64(i), r.Seq}, Name: []byte("n"), Cron: []byte("@daily"), NotBefore: 7, Body: r.Body}))
 		f.Add(chunk.AppendTo(nil))
 	}
 	f.Add([]byte(format1Chunk))
 	f.Add([]byte("\x81\x00\x01k")) // flags in two bytes, which Key and Head once read differently
 	f.Fuzz(func(t *testing.T, data []byte) {
 		checkBody(t, Record{Body: data})
+		checkScheduled(t, data)
 		if partition, r, err := Unwrap(data); err == nil {
 			if p, again, err := Unwrap(Wrap(partition, r)); err != nil || p != partition || !reflect.DeepEqual(again, r) {
 				t.Fatalf("%v in partition %d came back as %v in %d: %v", r, partition, again, p, err)
@@ -40,6 +42,39 @@ func FuzzRecord(f *testing.F) {
 			checkBody(t, r)
 		}
 	})
+}
+
+func encodeScheduled(s Scheduled) []byte {
+	encoded := append(AppendSchedule(nil, string(s.Name), string(s.Cron), s.NotBefore), s.Body...)
+	SetTurn(encoded, s.Turn)
+	return encoded
+}
+
+// checkScheduled checks that a scheduled message encodes again, and can be released if its body is whole.
+func checkScheduled(t *testing.T, data []byte) {
+	t.Helper()
+	s, err := ParseScheduled(data)
+	if err != nil {
+		return
+	}
+	if (Record{Body: data}).Check() == nil {
+		t.Fatal("a salvage could not tell it from an ordinary message")
+	}
+	again, err := ParseScheduled(encodeScheduled(s))
+	again.Encoded = s.Encoded // a varint can be written in more than one way
+	if err != nil || !reflect.DeepEqual(again, s) {
+		t.Fatalf("%+v came back as %+v: %v", s, again, err)
+	}
+	released, err := s.Released("n")
+	if checked := (Record{Body: s.Body}).Check(); (checked == nil) != (err == nil) {
+		t.Fatalf("Check says %v, and Released %v", checked, err)
+	}
+	if err != nil {
+		return
+	}
+	if m, err := (Record{Body: released}).Message(); err != nil || m.Properties[scheduleName] != "n" {
+		t.Fatalf("%+v was released as %+v: %v", s, m, err)
+	}
 }
 
 // checkBody checks that every way of reading a body agrees with the others.

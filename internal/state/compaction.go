@@ -99,7 +99,7 @@ func (e *Compact) Fields(c *codec.Codec) {
 
 func (e *Compact) apply(s *State) bool {
 	l, next := s.ledgers[e.Ledger], e.Survivors
-	if l == nil || next.Horizon < l.Survivors.Horizon || next.Horizon > l.Head {
+	if l == nil || !l.IsPartition() || next.Horizon < l.Survivors.Horizon || next.Horizon > l.Head {
 		return false
 	}
 	if l.Survivors.Stream != next.Stream {

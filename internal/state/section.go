@@ -135,7 +135,7 @@ func (sec *timetableSection) Fields(c *codec.Codec) {
 
 func (sec *timetableSection) apply(s *State) bool {
 	t, tt := s.topics[sec.Topic], sec.Timetable
-	isImpossible := func(l *Ledger) bool { return !l.isPossible() }
+	isImpossible := func(l *Ledger) bool { return !l.isPossible() || l.Survivors != Survivors{} }
 	if t == nil || t.Timetable != nil || tt.Ended.Last() > tt.Intake.Head || slices.ContainsFunc(tt.ledgers(), isImpossible) {
 		return false
 	}

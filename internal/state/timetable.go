@@ -26,6 +26,9 @@ type Timetable struct {
 // IsPartition reports whether the ledger is part of its topic's log.
 func (l *Ledger) IsPartition() bool { return l.Owner == nil && !l.Scheduled }
 
+// isRun reports whether the ledger is sorted, so that nothing may be appended to it.
+func (l *Ledger) isRun() bool { return l.Scheduled && l != &l.Topic.Timetable.Intake }
+
 // Pending counts the messages that are still to be released. A nil Timetable has none.
 func (tt *Timetable) Pending() int64 {
 	if tt == nil {
@@ -94,7 +97,7 @@ func (s *State) addScheduledLedger(t *Topic, l *Ledger) {
 // dropSpentRun drops a ledger if it is a run with nothing left.
 func (s *State) dropSpentRun(l *Ledger) {
 	tt := l.Topic.Timetable
-	if l == &tt.Intake || l.Floor < l.Head {
+	if !l.isRun() || l.Floor < l.Head {
 		return
 	}
 	tt.Runs = slices.DeleteFunc(slices.Clone(tt.Runs), func(run *Ledger) bool { return run == l })

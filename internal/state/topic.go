@@ -174,7 +174,7 @@ func (e *Append) Fields(c *codec.Codec) {
 
 func (e *Append) apply(s *State) bool {
 	l := s.ledgers[e.Ledger]
-	if l == nil || e.First != l.Head+1 || e.Count == 0 || e.Count > record.MaxSeq-l.Head {
+	if l == nil || l.isRun() || e.First != l.Head+1 || e.Count == 0 || e.Count > record.MaxSeq-l.Head {
 		return false
 	}
 	if l.Head == l.Floor {
