@@ -53,14 +53,18 @@ func TestWriteFixtures(t *testing.T) {
 	pack(dir, filepath.Join(*fixtures, "killed.tar.gz"))
 }
 
-// openFilled stores a large snapshot first. What fill does is then stored as pieces of changes, so the fixtures have both.
 func openFilled(ctx context.Context, dir string) *brock.Log {
 	log := must(brock.Open(dir, options))
+	storeLargeSnapshot(ctx, log)
+	fill(ctx, log)
+	return log
+}
+
+// storeLargeSnapshot has what follows stored as pieces of changes, so the fixtures have both.
+func storeLargeSnapshot(ctx context.Context, log *brock.Log) {
 	padding := `{"type":"fixed","size":1,"name":"padding","doc":"` + strings.Repeat("x", 100_000) + `"}`
 	must(must(log.Topic(ctx, "padding")).RegisterSchema(ctx, padding))
 	must(0, log.Verify(ctx)) // for its checkpoint
-	fill(ctx, log)
-	return log
 }
 
 func writeGzip(path string, write func(io.Writer) error) {
@@ -85,22 +89,23 @@ func pack(dir, path string) {
 	})
 }
 
-// A fixture is the files that fill left in one format.
+// A fixture is the files that fill or fillFlow left in one format.
 type fixture struct {
 	format  int
 	written string // the day
+	prefix  string // of its files' names
 }
 
 var (
-	format1 = fixture{1, "2026-12-25"}
-	format2 = fixture{2, "2026-12-29"}
+	format1 = fixture{format: 1, written: "2026-12-25"}
+	format2 = fixture{format: 2, written: "2026-12-29"}
 )
 
 // endings are the two ways in which a fixture's store came to rest.
 var endings = []string{"closed", "killed"}
 
 func (f fixture) open(name string) io.Reader {
-	return must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(fmt.Sprintf("testdata/format%d/%s", f.format, name))))))
+	return must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(fmt.Sprintf("testdata/format%d/%s%s", f.format, f.prefix, name))))))
 }
 
 func (f fixture) backup() io.Reader { return f.open("backup.gz") }
@@ -110,7 +115,7 @@ var unpacked sync.Map
 
 // store returns the files of the store with that ending. It unpacks each only once, which takes a while.
 func (f fixture) store(ending string) testkit.DirImage {
-	once, _ := unpacked.LoadOrStore(fmt.Sprint(f.format, ending), sync.OnceValue(func() testkit.DirImage {
+	once, _ := unpacked.LoadOrStore(fmt.Sprint(f.format, f.prefix, ending), sync.OnceValue(func() testkit.DirImage {
 		return unpack(f.open(ending + ".tar.gz"))
 	}))
 	return once.(func() testkit.DirImage)()

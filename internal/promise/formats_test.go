@@ -17,11 +17,16 @@ import (
 
 func formatOf(t *testing.T, dir string) format.Version {
 	t.Helper()
+	return labelOf(t, dir).Version
+}
+
+func labelOf(t *testing.T, dir string) format.Label {
+	t.Helper()
 	label, whole := format.ParseLabel(format.StoreTitle, string(must(os.ReadFile(filepath.Join(dir, "FORMAT")))))
 	if !whole {
 		t.Fatal("the FORMAT file is damaged")
 	}
-	return label.Version
+	return label
 }
 
 func wantUntouched(t *testing.T, dir string, before testkit.DirImage) {
