@@ -62,10 +62,10 @@ func (sec *keySetSection) apply(s *State) bool {
 	return true
 }
 
-// restoreResident goes by the rows where a snapshot has no ages.
+// restoreResident widens the ages of the rows to the stored ones, which a snapshot may lack.
 func restoreResident(r *keyset.Resident, rows keyset.Rows, ages keyset.Ages) {
 	r.PutRows(rows)
 	if rows.Len() > 0 && ages != (keyset.Ages{}) {
-		r.Ages = ages
+		r.Ages = keyset.Ages{Oldest: min(r.Oldest, ages.Oldest), Newest: max(r.Newest, ages.Newest)}
 	}
 }
