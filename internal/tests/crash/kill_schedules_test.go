@@ -79,7 +79,7 @@ func scheduleReminders(ctx context.Context, topic *brock.Topic, life int) {
 	for count := 0; ; count += perCall {
 		var msgs []brock.Message
 		for i := range perCall {
-			due := time.Now().Truncate(reminderStep).Add(rand.N[time.Duration](8) * reminderStep)
+			due := time.Now().Truncate(reminderStep).Add(time.Duration(rand.IntN(8)) * reminderStep)
 			msgs = append(msgs, brock.Message{Key: due.UTC().Format(time.RFC3339Nano), Schedule: &brock.Schedule{At: due, Name: nameOf(count + i)}})
 		}
 		testkit.Must(topic.Publish(ctx, msgs...))
@@ -96,7 +96,7 @@ func scheduleReminders(ctx context.Context, topic *brock.Topic, life int) {
 func TestKillLosesAndRepeatsNoScheduledMessage(t *testing.T) {
 	t.Parallel()
 	const killsPerStore = 5
-	total := testkit.FlagSize("kills", *kills/2, 2)
+	total := testkit.FlagSize("kills", *kills, 2)
 	random := rand.New(rand.NewPCG(1, 3))
 	for first := 0; first < total && !t.Failed(); first += killsPerStore {
 		t.Run(fmt.Sprint(first), func(t *testing.T) {
