@@ -4,9 +4,11 @@ package crash_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/brock/brock"
@@ -148,5 +150,44 @@ func TestACronThatIsPublishedAgainAcrossItsTurnFiresItOnce(t *testing.T) {
 		w.pause(time.Minute)
 		testkit.WantEqual(w.TB, "turns", len(w.RecordsOf("orders")), 1)
 		w.stop()
+	})
+}
+
+// A list is read in parts, and between them its messages move from the intake to a run, and from there to another.
+func TestAListHasEachMessageOnceWhileTheyAreSortedAndMerged(t *testing.T) {
+	testkit.SkipIfShort(t, "needs more messages than a list reads at once")
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		s.Hooks.SortSchedulesAt = 2000
+		s.Reopen()
+		topic := s.MustTopic("orders")
+		const count = 5000
+		schedule := func(prefix string) (names []string) {
+			var msgs []brock.Message
+			for _, i := range rand.New(rand.NewPCG(1, 4)).Perm(count) {
+				names = append(names, fmt.Sprint(prefix, i))
+				due := hourFromNow(1).Add(time.Duration(i) * time.Second)
+				msgs = append(msgs, brock.Message{Schedule: &brock.Schedule{Name: names[len(names)-1], At: due}})
+			}
+			testkit.Must(topic.Publish(s.Ctx, msgs...))
+			synctest.Wait()
+			return names
+		}
+		schedule("kept ")
+
+		listed := 0
+		for m, err := range topic.Scheduled(s.Ctx) {
+			testkit.Check(t, err)
+			if m.Schedule.Name != fmt.Sprint("kept ", listed) {
+				t.Fatalf("message %d is %s", listed, m.Schedule.Name)
+			}
+			if listed%1500 == 0 {
+				// Once most of what the runs hold has ended, they are merged.
+				testkit.Must(topic.Unschedule(s.Ctx, slices.Concat(schedule("one "), schedule("other "))...))
+				synctest.Wait()
+			}
+			listed++
+		}
+		testkit.WantEqual(t, "messages listed", listed, count)
+		s.WantWarnings()
 	})
 }
