@@ -13,7 +13,8 @@ import (
 
 // Batch says how [Subscription.RunBatch] groups messages.
 type Batch struct {
-	// Size is the most messages in a batch. The default is 100, and the limit 100,000. A batch also ends at about 32 MiB.
+	// Size is the most messages in a batch. The default is 100. A batch also ends at 10,000 messages,
+	// at about 32 MiB, at the N of the subscription's Rate, and under SkipOutdated before it would have a key twice.
 	Size int
 	// Wait is how long the first message waits for more. By default a batch is what is ready at once.
 	Wait time.Duration
@@ -26,6 +27,7 @@ type Batch struct {
 //
 // An error, a panic or a timeout fails the whole batch. After the backoff its messages come in batches of
 // half the size, and so on. Only a failure in a batch of one, or from Fail, uses up an attempt.
+// While new batches keep failing, the subscription waits ever longer between them, up to MaxBackoff or a minute.
 type BatchHandler func(ctx context.Context, ds []*Delivery) error
 
 // RunBatch is [Subscription.Run] for a handler of batches. The ack timeout is for the whole

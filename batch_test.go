@@ -212,10 +212,56 @@ func TestExtendCoversTheWholeBatch(t *testing.T) {
 	})
 }
 
+func TestAnOutageNeitherFloodsTheHandlerNorEndsBatching(t *testing.T) {
+	testkit.InEveryMode(t, func(t testkit.Bubble, s *testkit.Store, cfg brock.SubscriptionConfig) {
+		cfg.Workers, cfg.Retry.MaxAttempts = 4, brock.Unlimited
+		sub, recovered := s.MustSubscribe(cfg), time.Now().Add(10*time.Second)
+		s.Publish("orders", slices.Repeat([]string{"a"}, 20_000)...)
+		r := startBatches(s, sub, brock.Batch{}, func(context.Context, []*brock.Delivery) error {
+			time.Sleep(time.Millisecond)
+			if time.Now().Before(recovered) {
+				return testkit.ErrDeclined
+			}
+			return nil
+		})
+		time.Sleep(time.Minute)
+		testkit.WantEqual(t, "backlog", sub.Stats().Backlog, 0)
+		r.cancel()
+		testkit.Check(t, <-r.done)
+		if calls := len(r.calls); calls > 400 {
+			t.Errorf("200 batches took %d calls", calls)
+		}
+	})
+}
+
+func TestABatchUnderSkipOutdatedLosesNoVersionToALaterOne(t *testing.T) {
+	testkit.InEveryMode(t, func(t testkit.Bubble, s *testkit.Store, cfg brock.SubscriptionConfig) {
+		cfg.SkipOutdated = true
+		s.PublishByInitial("a1", "b1", "a!")
+		r := startBatches(s, s.MustSubscribe(cfg), brock.Batch{}, func(_ context.Context, ds []*brock.Delivery) error {
+			if slices.ContainsFunc(ds, hasPayload("a!")) {
+				return brock.Permanent(testkit.ErrDeclined)
+			}
+			return nil
+		})
+		r.wantCalls(t, "a1#1 b1#1 at 0s", "a!#1 at 0s")
+	})
+}
+
+func TestABatchIsNoLargerThanTheBurstOfItsRate(t *testing.T) {
+	testkit.InEveryMode(t, func(t testkit.Bubble, s *testkit.Store, cfg brock.SubscriptionConfig) {
+		cfg.Rate = brock.Rate{N: 2, Per: time.Second}
+		s.PublishByInitial("a1", "a2", "a3", "a4")
+		r := startBatches(s, s.MustSubscribe(cfg), brock.Batch{Wait: time.Minute}, ackBatch)
+		time.Sleep(time.Hour)
+		r.wantCalls(t, "a1#1 a2#1 at 0s", "a3#1 a4#1 at 1s")
+	})
+}
+
 func TestBadBatchesAreRefused(t *testing.T) {
 	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
 		sub := s.MustSubscribe(testkit.BillingConfig(brock.Shared))
-		for b, field := range map[brock.Batch]string{{Size: -1}: "Batch.Size", {Size: 100_001}: "Batch.Size", {Wait: -1}: "Batch.Wait"} {
+		for b, field := range map[brock.Batch]string{{Size: -1}: "Batch.Size", {Wait: -1}: "Batch.Wait"} {
 			testkit.WantError(t, sub.RunBatch(s.Ctx, b, ackBatch), brock.ErrInvalid, field)
 		}
 		testkit.WantError(t, sub.RunBatch(s.Ctx, brock.Batch{}, nil), brock.ErrInvalid, "nil")

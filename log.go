@@ -53,8 +53,8 @@ type Options struct {
 	// DefaultTopic is the config of the topics that have none of their own or of their namespace.
 	// Its Partitions applies to the topics created from now on. Dead-letter topics inherit nothing.
 	//
-	// The store remembers it, for the brock command and for a ReadOnly Log that gives none. If a later Open turns
-	// Compaction off, the topics that hold messages keep the old config as their own, and a warning is logged.
+	// The store remembers it, for the brock command and for a ReadOnly Log that gives none. If a later Open turns Compaction
+	// off, or leaves out a default that had a Retention, the topics that hold messages keep the old config as their own, and a warning is logged.
 	DefaultTopic TopicConfig
 
 	// LockWait is how long Open waits for the store's holder to close it. It logs once

@@ -96,7 +96,7 @@ type ProducerConfig struct {
 	// be unique among the topic's open producers.
 	Name string
 	// Exclusive needs the topic to have no other producer open, and then keeps out
-	// every other producer, Publish and Emit. Dead letters still get in.
+	// every other producer, Publish and Emit. Dead letters, and messages that were scheduled earlier, still get in.
 	Exclusive bool
 }
 

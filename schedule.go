@@ -20,6 +20,7 @@ type Schedule struct {
 	At time.Time
 	// Cron makes the message recur. It is five fields, a word such as "@daily", or a period such as "@every 90s".
 	// It is in UTC unless it starts with a zone, as in "CRON_TZ=Europe/Berlin 0 9 * * MON-FRI".
+	// A program that may run where there are no zone files should import time/tzdata.
 	//
 	// Turns that were missed fire once. A time that daylight saving skips fires
 	// at the end of the gap, and one that it repeats fires the first time.
@@ -36,8 +37,8 @@ type ScheduledMessage struct {
 	Next time.Time
 }
 
-// Scheduled yields the topic's scheduled messages, soonest first, with memory for only a few. It leaves
-// out what is scheduled or replaced once the loop has started. An error is the last thing yielded.
+// Scheduled yields the topic's scheduled messages, soonest first, and holds only a few in memory. What is scheduled or replaced once
+// the loop has started may be left out. A cron that fires meanwhile is yielded once, perhaps out of order. An error is the last thing yielded.
 func (t *Topic) Scheduled(ctx context.Context) iter.Seq2[ScheduledMessage, error] {
 	return convertSeq(t.engine.Scheduler.List(ctx, t.state), func(listed schedule.Listed) ScheduledMessage {
 		m := ScheduledMessage{Message: newRecord(listed.Record).Message, Next: listed.Next}

@@ -109,7 +109,7 @@ func TestSchedulesAreReplacedAndCancelledByName(t *testing.T) {
 
 func TestCronFiresMissedTurnsOnceAndKeepsItsTurnWhenPublishedAgain(t *testing.T) {
 	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
-		scheduleOrders(s, recurring("@every 90s", "tick", "old"), recurring("0 * * * *", "hourly", "hour"))
+		scheduleOrders(s, recurring("@every 90s", "tick", "old"), recurring("0 6 * * *", "daily", "day"))
 		time.Sleep(time.Minute)
 		scheduleOrders(s, recurring("@every 90s", "tick", "new"))
 		time.Sleep(2*time.Minute + time.Second)
@@ -117,13 +117,13 @@ func TestCronFiresMissedTurnsOnceAndKeepsItsTurnWhenPublishedAgain(t *testing.T)
 		time.Sleep(5 * time.Hour)
 		s.Open()
 		scheduleOrders(s, recurring("@every 90s", "tick", "new"))
-		wantReleased(s, "new at 1m30s", "new at 3m0s", "new at 5h3m1s", "hour at 5h3m1s")
-		wantScheduled(s, "new at 5h4m30s", "hour at 6h0m0s")
+		wantReleased(s, "new at 1m30s", "new at 3m0s", "new at 5h3m1s")
+		wantScheduled(s, "new at 5h4m30s", "day at 6h0m0s")
 
-		later := recurring("0 * * * *", "hourly", "later")
+		later := recurring("0 6 * * *", "daily", "later")
 		later.Schedule.At = bubbleStart.Add(8 * time.Hour)
 		scheduleOrders(s, recurring("@every 1h", "tick", "slow"), later)
-		testkit.WantEqual(t, "schedule", wantScheduled(s, "slow at 6h3m1s", "later at 8h0m0s")[1].Schedule, later.Schedule)
+		testkit.WantEqual(t, "schedule", wantScheduled(s, "slow at 6h3m1s", "later at 30h0m0s")[1].Schedule, later.Schedule)
 	})
 }
 
@@ -178,6 +178,39 @@ func TestDueMessagesWaitForRoomInAFullTopic(t *testing.T) {
 		s.WantReady(sub, "c#1")
 		s.WantWarnings()
 		testkit.WantEqual(t, "SchedulesWaiting", orders.Stats().SchedulesWaiting, "")
+	})
+}
+
+func TestEmitsDoNotKeepADueMessageOutOfAFullTopic(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		orders := retainOrders(s, brock.Retention{RejectWhenFull: true, MaxBacklog: 1})
+		s.Publish("signups", slices.Repeat([]string{"user"}, 2000)...)
+		s.StartRun(s.MustSubscribe(testkit.BillingConfig(brock.Exclusive)), testkit.AckAfter(7*time.Millisecond))
+		s.StartRun(s.MustSubscribe(brock.SubscriptionConfig{Topic: "signups", Name: "s", Start: brock.Earliest}), func(_ context.Context, d *brock.Delivery) error {
+			d.Emit("orders", d.Message)
+			return nil
+		})
+		scheduleOrders(s, dueAfter(time.Second, "", "due"))
+		time.Sleep(13 * time.Second)
+		testkit.WantEqual(t, "scheduled while emits still wait", orders.Stats().Scheduled, 0)
+	})
+}
+
+func TestASlowListingHasEachCronOnce(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		msgs := []brock.Message{dueAfter(time.Hour, "last", "")}
+		for i := range 1500 {
+			msgs = append(msgs, recurring("@every 1s", strconv.Itoa(i), ""))
+		}
+		scheduleOrders(s, msgs...)
+		var names []string
+		for m, err := range s.MustTopic("orders").Scheduled(s.Ctx) {
+			testkit.Check(t, err)
+			names = append(names, m.Schedule.Name)
+			time.Sleep(2 * time.Millisecond)
+		}
+		slices.Sort(names)
+		testkit.WantList(t, "listed, and distinct", []int{len(names), len(slices.Compact(names))}, len(msgs), len(msgs))
 	})
 }
 

@@ -100,8 +100,8 @@ type SubscriptionConfig struct {
 	DeadLetter DeadLetter
 }
 
-// Rate allows N deliveries in each Per, evenly spread after a first burst of up to N.
-// With an N of 0 it limits nothing. Each Open allows a new burst.
+// Rate allows N deliveries in each Per, evenly spread. What goes unused adds up to a burst of at most N,
+// which each Open also starts with. With an N of 0 it limits nothing.
 type Rate struct {
 	N   int
 	Per time.Duration
@@ -268,7 +268,7 @@ type SubscriptionStats struct {
 	Stalled bool
 	// Paused says that it is between [Topic.Pause] and [Topic.Resume].
 	Paused bool
-	// Throttled says that a message is waiting for Rate or KeyRate.
+	// Throttled says that a message is waiting for Rate or KeyRate, or because batches keep failing.
 	Throttled bool
 	// DeadLetters counts those on its dead-letter topic that [Topic.DeadLetters] would list.
 	DeadLetters int64
@@ -330,7 +330,7 @@ func (t *Topic) Seek(ctx context.Context, subscription string, to Position) erro
 }
 
 // Pause stops the deliveries of a subscription until [Topic.Resume], also across restarts. Running handlers
-// finish, and Pause does not wait for them. A paused subscription is never stalled or expired, so it loses nothing.
+// finish, and Pause does not wait for them. A paused subscription is never stalled or expired, so a durable one loses nothing.
 func (t *Topic) Pause(ctx context.Context, subscription string) error {
 	return t.engine.Dispatcher.SetPaused(ctx, t.state, subscription, true)
 }

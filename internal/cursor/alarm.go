@@ -13,7 +13,7 @@ func (c *Cursor) Advance(now time.Time) {
 	if c.retries.top() == nil {
 		return
 	}
-	if !now.Before(c.gatherUntil) {
+	if !now.Before(c.retriesHeldUntil) {
 		c.dueThrough = now
 	}
 	for range retriesPerAdvance {
@@ -27,10 +27,16 @@ func (c *Cursor) Advance(now time.Time) {
 
 // Expired returns a live lease that is past its deadline, or nil. The caller fails or acks it.
 func (c *Cursor) Expired(now time.Time) *Lease {
-	if l := c.leases.top(); l != nil && !l.Deadline.IsZero() && !l.Deadline.After(now) {
-		return l
+	for {
+		l := c.leases.top()
+		if l == nil || l.Deadline.IsZero() || l.Deadline.After(now) {
+			return nil
+		}
+		if l.Extended == nil || !c.timeouts.Deadline(l.Began, *l.Extended).After(now) {
+			return l
+		}
+		c.Extend(l, *l.Extended)
 	}
-	return nil
 }
 
 // Alarm returns when Advance or Expired next has work, or the zero time.
@@ -43,8 +49,8 @@ func (c *Cursor) Alarm() (at time.Time) {
 		return at
 	}
 	retryAt := it.retryAt
-	if retryAt.After(c.dueThrough) && retryAt.Before(c.gatherUntil) {
-		retryAt = c.gatherUntil
+	if retryAt.After(c.dueThrough) && retryAt.Before(c.retriesHeldUntil) {
+		retryAt = c.retriesHeldUntil
 	}
 	if at.IsZero() || retryAt.Before(at) {
 		return retryAt

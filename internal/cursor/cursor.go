@@ -106,8 +106,8 @@ type Cursor struct {
 	retries   heap[*item]
 	leases    heap[*Lease]
 
-	dueThrough  time.Time // retries up to this time are to be made ready
-	gatherUntil time.Time // dueThrough stands still until then
+	dueThrough       time.Time // retries up to this time are to be made ready
+	retriesHeldUntil time.Time // dueThrough stands still until then
 
 	spareItems  pool[item]
 	spareGroups pool[group]

@@ -19,8 +19,10 @@ type Lease struct {
 	Key     string
 	Version compact.Version
 
-	// BatchSize is how many messages share the attempt's fate. It is 0 outside a batch.
+	// BatchSize is how many messages share the attempt's fate. It is 0 outside a batch, and for a member that has failed on its own.
 	BatchSize int
+	// Extended, in a batch, is when the ack timeout last started. Deadline catches up with it when it has passed.
+	Extended *time.Time
 	// Chain is the same, and not 0, for the leases of a batch that must stay in order.
 	Chain int
 
@@ -52,7 +54,7 @@ func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
 		c.change(g, func() {
 			g.queue.remove(it)
 			g.out, g.byWorker = g.out+1, t.Worker
-			if t.Role != Single {
+			if t.Role != Single && !c.policy.oneInBatch {
 				c.addToHand(l, g)
 			}
 		})

@@ -25,7 +25,7 @@ func (c *Cursor) Next(t Taker) (next Candidate, ok bool) {
 		if it := c.hand.following.top(); it != nil {
 			return Candidate{Pos: it.pos, Again: it.again}, true
 		}
-		// It also keeps to its kind, so that new messages do not share the fate of those that have failed.
+		// It also prefers its own kind, so that new messages seldom share the fate of those that have failed.
 		sweptLast = !c.hand.swept
 	}
 	it := c.ready.top()

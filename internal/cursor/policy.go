@@ -19,6 +19,7 @@ type policy struct {
 	byPartition bool // a partition's messages form a group
 	byKey       bool // a key's messages form a group
 	sharesKeys  bool // a key's group only lines its messages up, and no lease holds it
+	oneInBatch  bool // a batch takes only the first of a key's group
 	retryBlocks bool // a message that waits for its retry keeps its place in its group
 	oneActive   bool // only the earliest consumer gets messages
 }
@@ -26,9 +27,9 @@ type policy struct {
 func policyOf(cfg Config) policy {
 	switch cfg.Mode {
 	case Shared:
-		return policy{byKey: cfg.LockKeys || cfg.ThrottleKeys, sharesKeys: !cfg.LockKeys}
+		return policy{byKey: cfg.LockKeys || cfg.ThrottleKeys, sharesKeys: !cfg.LockKeys, oneInBatch: cfg.LockKeys}
 	case KeyShared:
-		return policy{byKey: true, retryBlocks: true}
+		return policy{byKey: true, retryBlocks: true, oneInBatch: cfg.LockKeys}
 	}
 	return policy{byPartition: true, retryBlocks: true, oneActive: true}
 }

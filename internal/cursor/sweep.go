@@ -52,11 +52,11 @@ const (
 // Retries with varied delays come due all over the log, and a read for each would leave no time for anything else.
 // So the retries that come due in the next moments are left to gather, and then share their reads.
 func (c *Cursor) NoteRetryRead(start, end time.Time) {
-	if c.gatherUntil.Before(start) {
-		c.gatherUntil = start
+	if c.retriesHeldUntil.Before(start) {
+		c.retriesHeldUntil = start
 	}
-	c.gatherUntil = c.gatherUntil.Add(timePerRetryRead * end.Sub(start))
-	if latest := end.Add(longestRetryPause); c.gatherUntil.After(latest) {
-		c.gatherUntil = latest
+	c.retriesHeldUntil = c.retriesHeldUntil.Add(timePerRetryRead * end.Sub(start))
+	if latest := end.Add(longestRetryPause); c.retriesHeldUntil.After(latest) {
+		c.retriesHeldUntil = latest
 	}
 }

@@ -29,6 +29,8 @@ const (
 	// BusyKeys is how many keys of a subscription may have a message in flight or, under
 	// KeyShared, waiting for a retry. At that number it reads no further.
 	BusyKeys = 200_000
+	// BatchMessages is the most messages in a batch, whatever its Size. They are settled in one hold of the lock.
+	BatchMessages = 10_000
 	// RatedKeys is how many other keys must be delivered before KeyRate may forget one that has used some of its tokens.
 	RatedKeys = 200_000
 )

@@ -19,7 +19,7 @@ func TestKeysAreForgottenOnlyWhenFullOrCrowdedOut(t *testing.T) {
 		if i%(limit.RatedKeys/2) == 0 && k.Wait(waiting, now) != time.Hour {
 			t.Fatalf("a key that is waiting was forgotten after %d others", i)
 		}
-		if i == limit.RatedKeys-1 && k.fullAt(quiet, 0) == 0 {
+		if i == limit.RatedKeys-1 && k.fullAt(quiet) == 0 {
 			t.Fatal("a key was forgotten before the limit")
 		}
 	}

@@ -25,17 +25,19 @@ func (c *Catalog) AdoptDefault(tx *commit.Tx, cfg state.TopicConfig) {
 	case c.db.ReadOnly():
 		tx.WriteVolatile(&state.ConfigureDefault{Config: cfg})
 	default:
-		if old.Compaction.Enabled && !cfg.Compaction.Enabled {
-			keepCompacting(tx)
+		stopsCompacting := old.Compaction.Enabled && !cfg.Compaction.Enabled
+		forgetsRetention := cfg == state.TopicConfig{} && old.Retention != cfg.Retention
+		if stopsCompacting || forgetsRetention {
+			keepDefault(tx)
 		}
 		tx.Write(&state.ConfigureDefault{Config: cfg})
 		tx.Hurry()
 	}
 }
 
-// keepCompacting gives the default config to the topics that hold messages under it, as their own.
-// The reaper would otherwise take their latest values, and refusing the Open would lock the user out.
-func keepCompacting(tx *commit.Tx) {
+// keepDefault gives the default config to the topics that hold messages under it, as their own. The reaper
+// would otherwise take what it keeps, even for a script that only left the option out. Refusing the Open would lock the user out.
+func keepDefault(tx *commit.Tx) {
 	s := tx.State()
 	var kept []string
 	for _, t := range s.Topics {
@@ -46,7 +48,7 @@ func keepCompacting(tx *commit.Tx) {
 		}
 	}
 	if len(kept) > 0 {
-		tx.Note(slog.LevelWarn, "brock: DefaultTopic no longer compacts, so the topics that hold messages keep the old config as their own",
+		tx.Note(slog.LevelWarn, "brock: DefaultTopic is missing or no longer compacts, so the topics that hold messages keep the old config as their own",
 			"topics", len(kept), "example", kept[0])
 	}
 }

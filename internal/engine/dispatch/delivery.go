@@ -87,34 +87,23 @@ func (d *Delivery) RestartTimeout(tx *commit.Tx, now time.Time) {
 	d.grantor.setAlarm(tx)
 }
 
-// Extend starts the ack timeout again. Any goroutine may call it.
+// Extend starts the ack timeout again, unless it has been stopped. Any goroutine may call it.
 func (d *Delivery) Extend() error {
 	tx := d.grantor.db.Lock()
 	defer tx.Unlock()
-	if err := d.CheckExtendable(tx); err != nil {
-		return err
-	}
-	d.ExtendTimeout(tx)
-	return nil
-}
-
-// CheckExtendable says why the ack timeout cannot be started again, if so.
-func (d *Delivery) CheckExtendable(tx *commit.Tx) error {
-	deadline := d.lease.Deadline
+	now := time.Now()
 	switch {
 	case d.grantor.sub.Config.MaxAttemptTime == 0:
 		return attempt.ErrNotExtendable
-	case tx.Closed() || !d.lease.Live() || !deadline.IsZero() && !time.Now().Before(deadline):
+	case tx.Closed() || !d.lease.Live():
+		return attempt.ErrEnded
+	case d.lease.Deadline.IsZero():
+		return nil
+	case !now.Before(d.lease.Deadline):
 		return attempt.ErrEnded
 	}
+	d.grantor.cursor.Extend(&d.lease, now)
 	return nil
-}
-
-// ExtendTimeout starts the ack timeout again, unless the attempt has ended or its timeout has been stopped.
-func (d *Delivery) ExtendTimeout(*commit.Tx) {
-	if d.lease.Live() && !d.lease.Deadline.IsZero() {
-		d.grantor.cursor.Extend(&d.lease, time.Now())
-	}
 }
 
 // Revive takes the message back for an attempt that has timed out, unless it is done or with another attempt.

@@ -8,11 +8,12 @@ import (
 
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/feed"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/state"
 )
 
-// errDoesNotFit says that the next message is for a smaller batch than the one that is being gathered.
+// errDoesNotFit says that the next message must not join the batch that is being gathered.
 var errDoesNotFit = errors.New("the next message does not fit the batch")
 
 // BatchRules say which messages make up a batch.
@@ -29,7 +30,8 @@ type gathering struct {
 	rules   BatchRules
 	members []*Delivery
 	bytes   int
-	limit   int // the largest batch that all the members may be in
+	limit   int             // the largest batch that all the members may be in
+	keys    map[string]bool // of the members, under SkipOutdated
 	wakeup  chan struct{}
 }
 
@@ -49,6 +51,15 @@ func (g *gathering) add(sub *state.Subscription, d *Delivery) {
 	g.members = append(g.members, d)
 	g.bytes += len(d.stored.Body)
 	g.limit = min(g.limit, g.limitOf(sub, d.lease.Pos))
+	if key := d.lease.Key; key != "" {
+		g.keys[key] = true
+	}
+}
+
+// hasVersionOf reports whether a message is to stay out of the batch under SkipOutdated.
+// Handing it out would outdate the earlier version, which would then be lost if the batch failed.
+func (g *gathering) hasVersionOf(m *feed.Message) bool {
+	return len(g.keys) > 0 && g.keys[string(m.Key())]
 }
 
 func (g *gathering) isFull() bool { return len(g.members) >= g.limit || g.bytes >= limit.CommitBytes }
@@ -68,7 +79,7 @@ func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, rules BatchRules) 
 		return nil, err
 	}
 	c.working++
-	g := &gathering{rules: rules, limit: rules.Size, wakeup: make(chan struct{}, 1)}
+	g := &gathering{rules: rules, limit: rules.Size, keys: map[string]bool{}, wakeup: make(chan struct{}, 1)}
 	g.add(h.sub, first)
 
 	h.search.batch = g
@@ -107,13 +118,5 @@ func (g *gathering) sleep(ctx context.Context, deadline time.Time) {
 	case <-g.wakeup:
 	case <-timer.C:
 	case <-ctx.Done():
-	}
-}
-
-// BeginBatch starts the attempts of a batch whose leases are all live.
-func BeginBatch(tx *commit.Tx, members []*Delivery, now time.Time) {
-	for _, d := range members {
-		d.lease.BatchSize = len(members)
-		d.RestartTimeout(tx, now)
 	}
 }

@@ -20,6 +20,7 @@ type hub struct {
 	feed   *feed.Feed
 	leases *leases
 	search *search
+	brake  brake
 	idle   *commit.Alarm // has the feed rest when nobody takes from it
 
 	consumers []*Consumer
@@ -130,7 +131,7 @@ func (h *hub) dropTrimmed(tx *commit.Tx) {
 	h.wake(tx)
 }
 
-// ring fails the attempts that have timed out, and readies the retries that are due. It also rings for a token. It may let go of the lock.
+// ring fails the attempts that have timed out, and readies the retries that are due. It also rings for a token or a brake. It may let go of the lock.
 func (h *hub) ring(tx *commit.Tx) {
 	if h.leases.failExpired(tx) && len(h.consumers) > 0 {
 		h.cursor.Advance(time.Now())
@@ -180,8 +181,7 @@ func (h *hub) poll(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Tak
 		if err := c.CheckTaking(ctx, tx); err != nil {
 			return false, err
 		}
-		mustLetGather := t.Role == cursor.Opener && h.search.batch != nil
-		if h.sub.Paused || mustLetGather || !h.cursor.Serves(c.id) {
+		if h.sub.Paused || !h.cursor.Serves(c.id) || t.Role == cursor.Opener && !h.mayOpenBatch(tx) {
 			return false, nil
 		}
 		if now.IsZero() {

@@ -113,6 +113,9 @@ func (s *search) try(tx *commit.Tx, next cursor.Candidate, m *feed.Message, t cu
 		if next.Again && !s.cursor.Claim(next.Pos, s.feed.Route(m)) {
 			return false, nil, nil
 		}
+		if t.Role == cursor.Gatherer && s.batch.hasVersionOf(m) {
+			return false, nil, errDoesNotFit
+		}
 		key := s.ratedKey(m)
 		if wait := s.leases.session.KeyRateWait(tx, key, now); wait > 0 {
 			s.cursor.Throttle(next.Pos, now.Add(wait))

@@ -3,22 +3,18 @@ package ingest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/engine/catalog"
 	"github.com/brock/brock/internal/engine/commit"
-	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/format"
 	"github.com/brock/brock/internal/keyset"
-	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/record"
-	"github.com/brock/brock/internal/recur"
 	"github.com/brock/brock/internal/state"
 )
 
-// These functions put messages into a topic's timetable, and take them out by name. Package schedule releases them.
+// These functions put messages into a topic's timetable. Package schedule releases them.
 
 // A Timekeeper is told of the changes to timetables.
 type Timekeeper interface {
@@ -102,9 +98,8 @@ func (l *lookup) findBooking(tx *commit.Tx, t *state.Topic, name string, key key
 	return state.Booking{Turn: record.Turn{Number: number}}, t.Timetable.IsPending(number)
 }
 
-// Repeat schedules the next turn of a cron that is being released. The caller ends this turn.
-func (in *Intake) Repeat(tx *commit.Tx, t *state.Topic, s *record.Scheduled, rule recur.Rule, now time.Time) {
-	next := rule.Next(time.Unix(0, s.Due), now.Round(0))
+// Repeat schedules the next turn of a cron, unless that is zero. The caller ends this turn.
+func (in *Intake) Repeat(tx *commit.Tx, t *state.Topic, s *record.Scheduled, next, now time.Time) {
 	if !isTurn(next) {
 		return
 	}
@@ -115,42 +110,4 @@ func (in *Intake) Repeat(tx *commit.Tx, t *state.Topic, s *record.Scheduled, rul
 	Append(tx, intake, [][]byte{encoded}, now)
 	tx.Write(&state.NameSchedule{Topic: t.ID, Name: keyset.KeyOf(s.Name), Booking: booking})
 	in.timekeeper.Changed(tx, t, booking.Due)
-}
-
-// Unschedule cancels the scheduled messages that have those names, in one commit, and counts them.
-func (in *Intake) Unschedule(ctx context.Context, t *state.Topic, names []string) (int, error) {
-	if len(names) > limit.CommitMessages {
-		return 0, fault.New(fault.ErrTooLarge, "%d names in one call; the limit is %d", len(names), limit.CommitMessages)
-	}
-	var l lookup
-	for _, name := range names {
-		l.keys = append(l.keys, keyset.KeyOf([]byte(name)))
-	}
-	for {
-		cancelled := state.EndSchedules{Topic: t.ID}
-		err := in.db.UpdateTopic(ctx, t, func(tx *commit.Tx) error {
-			if err := l.checkSearched(tx, t.ScheduleNames()); err != nil {
-				return err
-			}
-			for i, name := range names {
-				if booking, found := l.findBooking(tx, t, name, l.keys[i]); found {
-					cancelled.Numbers.Add(booking.Number, booking.Number)
-				}
-			}
-			if cancelled.Numbers.Len() > 0 {
-				tx.Write(&cancelled)
-				in.timekeeper.Changed(tx, t, record.Never)
-			}
-			return nil
-		})
-		if err == nil {
-			return int(cancelled.Numbers.Len()), nil
-		}
-		if errors.Is(err, errUnsearched) {
-			err = l.searchLayers(in.keeper)
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
 }

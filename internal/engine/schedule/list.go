@@ -3,11 +3,13 @@ package schedule
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
@@ -38,16 +40,33 @@ func (s *Scheduler) List(ctx context.Context, t *state.Topic) iter.Seq2[Listed, 
 	}
 }
 
+// list leaves out the numbers past newest, or a loop that schedules would never end.
+// Crons are the exception, since each of their turns has a new number. They go by name instead.
 func (q *queue) list(ctx context.Context, newest uint64, yield func(Listed) bool) error {
+	listedCrons := map[keyset.Key]bool{}
+	isUnlisted := func(s record.Scheduled) bool {
+		if len(s.Cron) > 0 {
+			return !listedCrons[keyset.KeyOf(s.Name)]
+		}
+		return s.Number <= newest
+	}
 	for {
 		taken, err := q.takeDue(ctx, record.Never)
-		if err != nil || len(taken) == 0 {
+		if err != nil {
 			return err
 		}
-		q.after = taken[len(taken)-1].Turn
+		if !slices.ContainsFunc(taken, isUnlisted) && q.nextDue() == record.Never {
+			return nil
+		}
+		if len(taken) > 0 && taken[len(taken)-1].Compare(q.after) > 0 {
+			q.after = taken[len(taken)-1].Turn
+		}
 		for _, s := range q.withoutEnded(taken) {
-			if s.Number > newest {
+			if !isUnlisted(s) {
 				continue
+			}
+			if len(s.Cron) > 0 {
+				listedCrons[keyset.KeyOf(s.Name)] = true
 			}
 			listed, err := decode(q.topic.Timetable, s)
 			if err != nil || !yield(listed) {

@@ -46,7 +46,7 @@ func newQueue(s *Scheduler, t *state.Topic) *queue {
 func (q *queue) takeDue(ctx context.Context, by int64) ([]record.Scheduled, error) {
 	for {
 		var taken []record.Scheduled
-		through, err := q.visible(ctx)
+		through, err := q.newest(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -63,10 +63,14 @@ func (q *queue) takeDue(ctx context.Context, by int64) ([]record.Scheduled, erro
 // wasMoved reports whether a read has failed only because its ledger has been trimmed or dropped.
 func wasMoved(err error) bool { return errors.Is(err, errMoved) || errors.Is(err, fault.ErrNotFound) }
 
-// visible returns the last number that is durable.
-func (q *queue) visible(ctx context.Context) (number uint64, err error) {
+// newest waits until all that has been scheduled is durable, and returns the last number.
+func (q *queue) newest(ctx context.Context) (number uint64, err error) {
 	err = q.db.ViewTopic(ctx, q.topic, func(tx *commit.Tx) error {
-		number = tx.Visible(&q.topic.Timetable.Intake)
+		intake := &q.topic.Timetable.Intake
+		if tx.Visible(intake) < intake.Head {
+			tx.Sync()
+		}
+		number = tx.Visible(intake)
 		return nil
 	})
 	return number, err
@@ -75,7 +79,8 @@ func (q *queue) visible(ctx context.Context) (number uint64, err error) {
 // refresh brings the queue up to date. It looks at the runs last, so that whatever left the intake while that was read is in one of them.
 func (q *queue) refresh(ctx context.Context, through uint64) error {
 	err := q.scanIntake(ctx, q.indexed+1, through, func(s record.Scheduled) bool {
-		if s.Compare(q.after) > 0 {
+		// A cron that has fired meanwhile may be due again before q.after.
+		if s.Compare(q.after) > 0 || len(s.Cron) > 0 {
 			heap.Push(&q.unsorted, reference{s.Turn, len(s.Encoded)})
 		}
 		return true

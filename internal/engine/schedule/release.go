@@ -3,64 +3,31 @@ package schedule
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/ingest"
-	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/record"
-	"github.com/brock/brock/internal/recur"
 	"github.com/brock/brock/internal/state"
 )
 
-// While a topic is full, any commit wakes its releaser. These bound how often it then looks, so that it does not slow other topics.
+// These methods of a releaser put parcels into the log.
+
 const (
+	// While a topic is full, any commit wakes its releaser. The pauses keep one that never finds room from slowing other topics.
 	shortestPause = time.Millisecond
 	longestPause  = 100 * time.Millisecond
+	// reparseAfter is how long a cron is put off when its spec cannot be parsed any more.
+	reparseAfter = time.Minute
 )
-
-// A parcel is a due message, ready for the log.
-type parcel struct {
-	record.Scheduled
-	body []byte
-	rule *recur.Rule // nil unless it recurs
-}
-
-// pack adds to each message the properties that say where it comes from. With an error, it returns those before the one at fault.
-func pack(t *state.Topic, due []record.Scheduled) (parcels []parcel, err error) {
-	rules := map[string]*recur.Rule{} // parsing a zone reads a file
-	var yielder commit.Yielder
-	for _, s := range due {
-		yielder.Step()
-		name := t.Timetable.NameOf(&s)
-		if len(s.Cron) > 0 && rules[string(s.Cron)] == nil {
-			rule, err := recur.Parse(string(s.Cron))
-			if err != nil {
-				return parcels, fmt.Errorf("the next turn of schedule %q cannot be worked out from %q: %w", name, s.Cron, err)
-			}
-			rules[string(s.Cron)] = &rule
-		}
-		body, err := s.Released(name)
-		if err != nil {
-			return parcels, reader.Corrupt(&t.Timetable.Intake, s.Number, err)
-		}
-		parcels = append(parcels, parcel{Scheduled: s, body: body, rule: rules[string(s.Cron)]})
-	}
-	return parcels, nil
-}
-
-func sizeOf(parcels []parcel) (bytes int) {
-	for i := range parcels {
-		bytes += len(parcels[i].body) + record.Overhead
-	}
-	return bytes
-}
 
 // release lets go of the lock until each message is in the log, or has been cancelled.
 func (r *releaser) release(tx *commit.Tx, parcels []parcel) error {
 	s, t := r.scheduler, r.topic
-	for pause := shortestPause; len(parcels) > 0; {
+	var pause time.Duration
+	for len(parcels) > 0 {
 		if err := tx.AdmitBytes(s.ctx, sizeOf(parcels)); err != nil {
 			return err
 		}
@@ -69,29 +36,44 @@ func (r *releaser) release(tx *commit.Tx, parcels []parcel) error {
 		}
 		parcels = slices.DeleteFunc(parcels, func(p parcel) bool { return !t.Timetable.IsPending(p.Number) })
 		fit, full := ingest.RoomFor(tx, t, len(parcels))
-		if fit > 0 {
+		switch {
+		case fit > 0:
 			r.write(tx, parcels[:fit])
 			parcels = parcels[fit:]
-			pause = shortestPause
-			continue
-		}
-		if full != nil {
-			r.awaitRoom(tx, full, pause)
-			pause = min(2*pause, longestPause)
+			pause = 0
+		case full != nil:
+			r.noteObstacle(tx, full)
+			pause = r.awaitRoom(tx, pause)
 		}
 	}
 	return nil
 }
 
-// awaitRoom lets go of the lock until a topic that is full may have room.
-func (r *releaser) awaitRoom(tx *commit.Tx, full error, pause time.Duration) {
-	s := r.scheduler
-	r.noteObstacle(tx, full)
-	earliest := time.Now().Add(pause)
-	s.intake.AwaitRoom(s.ctx, tx)
-	paused, cancel := context.WithDeadline(s.ctx, earliest)
-	defer cancel()
-	tx.Unlocked(func() { <-paused.Done() })
+// awaitRoom lets go of the lock for a pause, and then until the topic may have room. It returns the next pause.
+// There is none while others are filling the topic, since they would take all the room during it.
+func (r *releaser) awaitRoom(tx *commit.Tx, pause time.Duration) time.Duration {
+	s, t := r.scheduler, r.topic
+	before, ended := headsOf(t), t.Timetable.Ended.Len()
+	if pause > 0 {
+		paused, cancel := context.WithTimeout(s.ctx, pause)
+		defer cancel()
+		tx.Unlocked(func() { <-paused.Done() })
+	}
+	// What has made room during the pause, or cancelled a message, will not be announced again.
+	if fit, _ := ingest.RoomFor(tx, t, 1); fit == 0 && hasPending(t) && ended == t.Timetable.Ended.Len() {
+		s.intake.AwaitRoom(s.ctx, tx)
+	}
+	if headsOf(t) != before {
+		return 0
+	}
+	return min(max(2*pause, shortestPause), longestPause)
+}
+
+func headsOf(t *state.Topic) (sum uint64) {
+	for _, l := range t.Partitions {
+		sum += l.Head
+	}
+	return sum
 }
 
 // write appends the messages and ends their schedules in one hold of the lock, so each enters the log exactly once.
@@ -101,11 +83,15 @@ func (r *releaser) write(tx *commit.Tx, parcels []parcel) {
 	numbers := make([]uint64, len(parcels))
 	for i := range parcels {
 		p := &parcels[i]
+		numbers[i] = p.Number
+		if p.cron != nil && p.cron.err != nil {
+			r.putOff(tx, p, now)
+			continue
+		}
 		lane := t.Route(record.Record{Body: p.body}.Key()).Lane
 		routed[lane] = append(routed[lane], p.body)
-		numbers[i] = p.Number
-		if p.rule != nil {
-			r.scheduler.intake.Repeat(tx, t, &p.Scheduled, *p.rule, now)
+		if p.cron != nil {
+			r.scheduler.intake.Repeat(tx, t, &p.Scheduled, p.cron.rule.Next(time.Unix(0, p.Due), now), now)
 		}
 	}
 	for i, l := range t.Partitions {
@@ -118,4 +104,22 @@ func (r *releaser) write(tx *commit.Tx, parcels []parcel) {
 	}
 	tx.Write(&ended)
 	tx.Hurry()
+}
+
+// putOff has a cron wait because its next turn cannot be worked out. The topic's other schedules go on.
+func (r *releaser) putOff(tx *commit.Tx, p *parcel, now time.Time) {
+	cause := fmt.Errorf("schedule %q waits until its spec %q can be parsed again: %w", p.Name, p.Cron, p.cron.err)
+	if r.waitingCron(now) == nil {
+		tx.Note(slog.LevelWarn, "brock: a cron is put off", "topic", r.topic.Name, "reason", cause)
+	}
+	r.putOffBy, r.putOffAt = cause, now
+	r.scheduler.intake.Repeat(tx, r.topic, &p.Scheduled, now.Add(reparseAfter), now)
+}
+
+// waitingCron returns why a cron was put off, unless it would have been again by now.
+func (r *releaser) waitingCron(now time.Time) error {
+	if now.Sub(r.putOffAt) > 2*reparseAfter {
+		return nil
+	}
+	return r.putOffBy
 }

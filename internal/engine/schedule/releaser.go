@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
 	"time"
@@ -31,7 +30,11 @@ type releaser struct {
 	running  bool
 	next     int64 // no pending message that is unknown to a running round is due before this
 	obstacle error
-	queue    *queue // nil while it rests; only the goroutine uses it
+	queue    *queue // nil while it rests; while the goroutine runs, nobody else looks at it
+
+	// These say why a cron was last put off, and when.
+	putOffBy error
+	putOffAt time.Time
 }
 
 func newReleaser(s *Scheduler, t *state.Topic) *releaser {
@@ -102,23 +105,23 @@ func (r *releaser) catchUp(tx *commit.Tx) error {
 // round releases the soonest of the messages that are due. It lets go of the lock.
 func (r *releaser) round(tx *commit.Tx) error {
 	r.next = record.Never
-	if intake := &r.topic.Timetable.Intake; tx.Visible(intake) < intake.Head {
-		tx.Sync() // the queue sees only what is durable
-	}
 	if r.queue == nil {
 		r.queue = newQueue(r.scheduler, r.topic)
 	}
 	var due []parcel
-	var unready error
-	tx.Unlocked(func() { due, unready = r.collect() })
-	if err := cmp.Or(r.release(tx, due), unready); err != nil {
+	var err error
+	tx.Unlocked(func() { due, err = r.collect() })
+	if err != nil {
+		return err
+	}
+	if err := r.release(tx, due); err != nil {
 		return err
 	}
 	r.next = min(r.next, r.queue.nextDue())
 	return nil
 }
 
-// collect is called without the lock. With an error, it returns the messages before the one at fault.
+// collect is called without the lock.
 func (r *releaser) collect() ([]parcel, error) {
 	s := r.scheduler
 	if err := s.reads.Acquire(s.ctx, 1); err != nil {
@@ -130,12 +133,10 @@ func (r *releaser) collect() ([]parcel, error) {
 		return nil, err
 	}
 	parcels, err := pack(r.topic, r.queue.withoutEnded(due))
-	if len(parcels) > 0 {
-		if full := s.db.CheckIntake(sizeOf(parcels)); full != nil {
-			return nil, full
-		}
+	if err != nil {
+		return nil, err
 	}
-	return parcels, err
+	return parcels, s.db.CheckIntake(sizeOf(parcels))
 }
 
 // tidy frees what the releaser has gone past. If it is about to rest, it also gives up its queue.

@@ -7,6 +7,7 @@ package schedule
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -100,7 +101,7 @@ func (s *Scheduler) FollowClock(tx *commit.Tx, t *state.Topic) {
 // Waiting returns why a topic's due messages cannot enter its log, or nil.
 func (s *Scheduler) Waiting(_ *commit.Tx, t *state.Topic) error {
 	if r := s.releasers[t]; r != nil {
-		return r.obstacle
+		return cmp.Or(r.obstacle, r.waitingCron(time.Now()))
 	}
 	return nil
 }

@@ -43,6 +43,7 @@ func (s *Session) NoteAttached(tx *commit.Tx, cfg state.SubscriptionConfig) {
 	s.followClock(tx, now)
 	s.rates.follow(&s.sub.Config, now)
 	s.warnOfIdleWorkers(tx, cfg)
+	s.remindOfPause(tx)
 	s.reportGap(tx)
 }
 

@@ -24,7 +24,7 @@ type rates struct {
 func (r *rates) follow(cfg *state.SubscriptionConfig, now time.Time) {
 	if r.rate != cfg.Rate {
 		r.rate = cfg.Rate
-		r.bucket = throttle.NewBucket(cfg.Rate)
+		r.bucket = throttle.NewBucket(cfg.Rate, now)
 		r.until = time.Time{}
 	}
 	if r.keyRate != cfg.KeyRate {
@@ -59,14 +59,20 @@ func (s *Session) noteWait(tx *commit.Tx, field string, wait time.Duration, now 
 	if wait == 0 {
 		return 0
 	}
-	if s.rates.until.IsZero() {
+	if !s.warned.rate {
+		s.warned.rate = true
 		tx.Note(slog.LevelInfo, "brock: a subscription has reached its rate, so messages wait", "topic", s.sub.Topic.Name, "subscription", s.sub.Name, "limit", field)
 	}
 	s.rates.until = later(s.rates.until, now.Add(wait))
 	return wait
 }
 
-// Throttled reports whether a message waits for a token.
+// NoteBrake says that no batch will be opened until a time, because batches keep failing.
+func (s *Session) NoteBrake(_ *commit.Tx, until time.Time) {
+	s.rates.until = later(s.rates.until, until)
+}
+
+// Throttled reports whether messages wait for a token, or for the end of a brake.
 func (s *Session) Throttled(_ *commit.Tx, now time.Time) bool { return s.rates.until.After(now) }
 
 // SetPaused pauses or resumes the subscription.
@@ -76,6 +82,7 @@ func (s *Session) SetPaused(tx *commit.Tx, paused bool) {
 	}
 	now := time.Now()
 	s.Write(tx, &state.Pause{Sub: s.sub.ID, Paused: paused})
+	s.warned.pause = paused
 	s.activity.activeAt = now
 	s.storeIdle(tx, 0, now)
 	text := "brock: a subscription is resumed"

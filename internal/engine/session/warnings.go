@@ -11,9 +11,9 @@ import (
 
 // warnings is what has been logged about a subscription, so that each thing is said once.
 type warnings struct {
-	idleWorkers bool
-	stall       time.Time // when the wait began that has been called a stall
-	loss        time.Time // the same, for the warning that messages are about to go
+	idleWorkers, rate, pause bool
+	stall                    time.Time // when the wait began that has been called a stall
+	loss                     time.Time // the same, for the warning that messages are about to go
 }
 
 // warnOfIdleWorkers is for a consumer that has more workers than its mode can keep busy.
@@ -26,6 +26,14 @@ func (s *Session) warnOfIdleWorkers(tx *commit.Tx, cfg state.SubscriptionConfig)
 	tx.Note(slog.LevelWarn, "brock: some workers will never run, as this mode handles one message of a partition at a time; "+
 		"use Mode KeyShared to keep the order of each key, or Shared for no order",
 		"topic", s.sub.Topic.Name, "subscription", s.sub.Name, "workers", cfg.Workers, "partitions", partitions)
+}
+
+// remindOfPause is for a consumer that would otherwise seem to hang, because of a pause from before Open.
+func (s *Session) remindOfPause(tx *commit.Tx) {
+	if s.sub.Paused && !s.warned.pause {
+		s.warned.pause = true
+		tx.Note(slog.LevelInfo, "brock: a subscription is still paused, so it delivers nothing until it is resumed", "topic", s.sub.Topic.Name, "subscription", s.sub.Name)
+	}
 }
 
 // WarnOfStall says that the subscription has stalled, once for each wait.

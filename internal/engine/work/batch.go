@@ -25,13 +25,22 @@ type Report struct {
 
 // A batch is one attempt at several messages.
 type batch struct {
-	shift    *shift
+	db       *commit.DB
+	attempt  *dispatch.BatchAttempt
 	ctx      attempt.Context
 	gathered []*dispatch.Delivery // all that have to be released
 	members  []member             // those of them that the handler gets
 }
 
-func (b *batch) Extend() error { return b.shift.extend(&b.ctx) }
+func (b *batch) Extend() error {
+	tx := b.db.Lock()
+	defer tx.Unlock()
+	if err := b.ctx.Extend(); err != nil {
+		return err
+	}
+	b.attempt.Extend(tx)
+	return nil
+}
 
 type member struct {
 	delivery *dispatch.Delivery
@@ -41,7 +50,7 @@ type member struct {
 
 // A batchWorker is the runner.Source of one goroutine of RunBatch.
 type batchWorker struct {
-	*shift
+	*seat
 	handler BatchHandler
 	rules   dispatch.BatchRules
 	current *batch
@@ -65,11 +74,11 @@ func (w *batchWorker) Handle(ctx context.Context) error {
 			m.own = w.run.Judge(&b.ctx, report.Failure)
 			broken[chain] = chain != 0
 		case err == nil:
-			w.emitted.add(m.delivery, report.Emissions)
+			w.successes.add(m.delivery, report.Emissions)
 		}
 	}
 	if err == nil {
-		w.emitted.stage(w.run)
+		w.successes.stage(w.run)
 	}
 	return err
 }
@@ -104,7 +113,7 @@ func (w *batchWorker) begin(tx *commit.Tx, gathered []*dispatch.Delivery) bool {
 	if first < 0 || !w.mayStart(tx) || !w.enter(tx, gathered[first]) {
 		return false
 	}
-	b := &batch{shift: w.shift, gathered: gathered, members: make([]member, 0, len(gathered))}
+	b := &batch{db: w.run.pool.db, gathered: gathered, members: make([]member, 0, len(gathered))}
 	for i, d := range gathered {
 		if !isLive(d) {
 			continue
@@ -116,7 +125,7 @@ func (w *batchWorker) begin(tx *commit.Tx, gathered []*dispatch.Delivery) bool {
 		w.handling = append(w.handling, d)
 	}
 	now := time.Now()
-	dispatch.BeginBatch(tx, w.handling, now)
+	b.attempt = w.run.consumer.BeginBatch(tx, w.handling, now)
 	b.ctx.Begin(w.run.Handling, w.run.timeouts, now)
 	w.current = b
 	return true
@@ -127,6 +136,12 @@ func (w *batchWorker) finish(tx *commit.Tx, whole runner.Result) {
 	b := w.current
 	w.current = nil
 	w.leave(tx, whole)
+	switch {
+	case whole.Outcome == runner.Succeeded:
+		b.attempt.Succeeded(tx)
+	case whole.Outcome == runner.Failed && !whole.Failure.Advice.Snooze:
+		b.attempt.Failed(tx)
+	}
 	for _, m := range b.members {
 		m.delivery.StopTimeout(tx) // settling may have to wait, and the handler has done its part
 	}
@@ -135,10 +150,10 @@ func (w *batchWorker) finish(tx *commit.Tx, whole runner.Result) {
 			w.settleIfFailed(tx, m, whole)
 		}
 	}
-	if whole.Outcome == runner.Succeeded && !tx.Closed() && !w.emitted.none() {
-		w.storeEmitted(tx)
+	if whole.Outcome == runner.Succeeded && !tx.Closed() && !w.successes.none() {
+		w.storeSuccesses(tx)
 	}
-	w.emitted.reset()
+	w.successes.reset()
 	w.release(tx, b.gathered)
 }
 

@@ -45,7 +45,7 @@ func New(db *commit.DB, intake *ingest.Intake, dispatcher *dispatch.Dispatcher, 
 
 // Run calls a handler for each of a consumer's messages, until ctx ends or the consumer is halted.
 func (p *Pool) Run(ctx context.Context, c *dispatch.Consumer, h Handler) error {
-	return p.run(ctx, c, func(s *shift) runner.Source { return &singleWorker{shift: s, handler: h} })
+	return p.run(ctx, c, func(s *seat) runner.Source { return &singleWorker{seat: s, handler: h} })
 }
 
 // RunBatch is Run for a handler of batches. The root package documents size and wait.
@@ -53,16 +53,17 @@ func (p *Pool) RunBatch(ctx context.Context, c *dispatch.Consumer, size int, wai
 	if err := cmp.Or(fault.CheckFinite("Batch.Size", size), fault.CheckFinite("Batch.Wait", wait)); err != nil {
 		return err
 	}
-	if size > limit.Unacked {
-		return fault.New(fault.ErrInvalid, "Batch.Size is %d; the limit is %d", size, limit.Unacked)
+	size = min(cmp.Or(size, defaultBatchSize), limit.BatchMessages)
+	if rate := c.Config().Rate; rate.Limits() {
+		size = min(size, rate.N) // a batch reaches the handler as one burst
 	}
-	return p.run(ctx, c, func(s *shift) runner.Source {
-		rules := dispatch.BatchRules{Size: cmp.Or(size, defaultBatchSize), Wait: wait, MustRunAlone: s.pass.MustRunAlone}
-		return &batchWorker{shift: s, handler: h, rules: rules}
+	return p.run(ctx, c, func(s *seat) runner.Source {
+		rules := dispatch.BatchRules{Size: size, Wait: wait, MustRunAlone: s.pass.MustRunAlone}
+		return &batchWorker{seat: s, handler: h, rules: rules}
 	})
 }
 
-func (p *Pool) run(ctx context.Context, c *dispatch.Consumer, newWorker func(*shift) runner.Source) error {
+func (p *Pool) run(ctx context.Context, c *dispatch.Consumer, newWorker func(*seat) runner.Source) error {
 	if ctx == nil {
 		return fault.New(fault.ErrInvalid, "the context is nil")
 	}
@@ -72,7 +73,7 @@ func (p *Pool) run(ctx context.Context, c *dispatch.Consumer, newWorker func(*sh
 		return err
 	}
 	defer close(r.returned)
-	for _, s := range r.shifts {
+	for _, s := range r.seats {
 		r.Go(newWorker(s))
 	}
 	r.Wait(p.abandon)

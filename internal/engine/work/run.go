@@ -23,7 +23,7 @@ type run struct {
 	consumer *dispatch.Consumer
 	sub      *state.Subscription
 	timeouts cursor.Timeouts
-	shifts   []*shift // one for each worker
+	seats    []*seat // one for each worker
 	returned chan struct{}
 
 	// The lock guards the rest.
@@ -38,7 +38,7 @@ func newRun(ctx context.Context, p *Pool, c *dispatch.Consumer) *run {
 	cfg := c.Config()
 	r.timeouts = cfg.Timeouts()
 	for range cfg.Workers {
-		r.shifts = append(r.shifts, &shift{run: r, pass: p.inquiry.NewPass(r.sub, cfg)})
+		r.seats = append(r.seats, &seat{run: r, pass: p.inquiry.NewPass(r.sub, cfg)})
 	}
 	r.Run = runner.Start(ctx, runner.Config{Timeouts: r.timeouts, DrainTimeout: cfg.DrainTimeout, Overdue: r.noteOverdue})
 	return r
@@ -57,7 +57,7 @@ func (r *run) abort(_ *commit.Tx, err error) {
 func (r *run) noteOverdue() {
 	tx := r.pool.db.Lock()
 	var ids []string
-	for _, s := range r.shifts {
+	for _, s := range r.seats {
 		if len(s.handling) > 0 {
 			ids = append(ids, describe(s.handling))
 		}
@@ -69,7 +69,7 @@ func (r *run) noteOverdue() {
 		r.overdue = fmt.Sprintf("%s, message %s", r.sub, strings.Join(ids, ", "))
 	}
 	tx.Unlock()
-	for _, s := range r.shifts {
+	for _, s := range r.seats {
 		s.pass.Absolve()
 	}
 }
@@ -86,7 +86,7 @@ func describe(deliveries []*dispatch.Delivery) string {
 // end gives back what the run holds. A worker outlives it only if the store is closing, when no other run can start.
 func (r *run) end() {
 	r.End()
-	for _, s := range r.shifts {
+	for _, s := range r.seats {
 		s.pass.Free()
 	}
 }
@@ -94,7 +94,7 @@ func (r *run) end() {
 // conclude releases the lock, and returns the run's result once its acks are durable, so that a clean stop repeats nothing.
 func (r *run) conclude(tx *commit.Tx) error {
 	r.consumer.OnHalt(tx, nil)
-	abandoned := r.overdue != "" && slices.ContainsFunc(r.shifts, func(s *shift) bool { return len(s.handling) > 0 })
+	abandoned := r.overdue != "" && slices.ContainsFunc(r.seats, func(s *seat) bool { return len(s.handling) > 0 })
 	if abandoned {
 		tx.Unlock()
 		return fault.New(fault.ErrClosed, "the log closed with handlers of %s still running", r.sub)

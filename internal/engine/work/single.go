@@ -19,16 +19,20 @@ const tasksPerBlock = 8
 
 // A task is one attempt at one message.
 type task struct {
-	shift    *shift
 	delivery dispatch.Delivery
 	ctx      attempt.Context
 }
 
-func (t *task) Extend() error { return t.shift.extend(&t.ctx) }
+func (t *task) Extend() error {
+	if err := t.ctx.Extend(); err != nil {
+		return err
+	}
+	return t.delivery.Extend()
+}
 
 // A singleWorker is the runner.Source of one goroutine of Run.
 type singleWorker struct {
-	*shift
+	*seat
 	handler Handler
 	current *task
 	unused  []task
@@ -39,7 +43,6 @@ func (w *singleWorker) newTask() *task {
 		w.unused = make([]task, tasksPerBlock)
 	}
 	t := &w.unused[0]
-	t.shift = w.shift
 	w.unused = w.unused[1:]
 	return t
 }
@@ -50,8 +53,8 @@ func (w *singleWorker) Handle(ctx context.Context) error {
 	defer w.pass.End()
 	emissions, err := w.handler(ctx, &w.current.delivery, w.current)
 	if err == nil && len(emissions) > 0 {
-		w.emitted.add(&w.current.delivery, emissions)
-		w.emitted.stage(w.run)
+		w.successes.add(&w.current.delivery, emissions)
+		w.successes.stage(w.run)
 	}
 	return err
 }
@@ -96,13 +99,13 @@ func (w *singleWorker) finish(tx *commit.Tx, result runner.Result) (now time.Tim
 		// The message stays unacked, for the next consumer.
 	case result.Outcome == runner.Failed:
 		w.fail(tx, d, result.Failure)
-	case w.emitted.none():
+	case w.successes.none():
 		now = time.Now()
 		d.Ack(tx, now)
 	default:
-		w.storeEmitted(tx)
+		w.storeSuccesses(tx)
 	}
-	w.emitted.reset()
+	w.successes.reset()
 	d.Release(tx)
 	w.run.consumer.EndWork(tx)
 	return now

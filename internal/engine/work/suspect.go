@@ -9,8 +9,8 @@ import (
 	"github.com/brock/brock/internal/engine/dispatch"
 )
 
-// enter reports whether a delivery's handler may be called, which Pass.Leave must then follos. It may let go of the lock.
-func (s *shift) enter(tx *commit.Tx, d *dispatch.Delivery) bool {
+// enter reports whether a delivery's handler may be called, which Pass.Leave must then follow. It may let go of the lock.
+func (s *seat) enter(tx *commit.Tx, d *dispatch.Delivery) bool {
 	lease := d.Lease(tx)
 	if s.pass.TryEnter(tx, lease.Pos) {
 		return true
@@ -30,7 +30,7 @@ func (s *shift) enter(tx *commit.Tx, d *dispatch.Delivery) bool {
 }
 
 // convict dead-letters a suspect if it is guilty, and reports whether it is. It may let go of the lock.
-func (s *shift) convict(tx *commit.Tx, d *dispatch.Delivery) bool {
+func (s *seat) convict(tx *commit.Tx, d *dispatch.Delivery) bool {
 	failure, strikes, guilty := s.pass.Verdict(tx, d.Attempt()-1)
 	if !guilty || !s.run.admit(tx, len(d.Lease(tx).Record.Body)) {
 		return guilty

@@ -132,7 +132,7 @@ func TestEngineIsLayered(t *testing.T) {
 
 func TestRootLinksLittle(t *testing.T) {
 	t.Parallel()
-	allowed := []string{module, "golang.org/x/sync", "github.com/gofrs/flock", "github.com/twmb/murmur3", "golang.org/x/time", "github.com/robfig/cron/v3"}
+	allowed := []string{module, "golang.org/x/sync", "github.com/gofrs/flock", "github.com/twmb/murmur3", "github.com/robfig/cron/v3"}
 	const modulePath = "{{with .Module}}{{.Path}}{{end}}"
 	for _, modules := range goList(t, modulePath, "-deps", "github.com/dgraph-io/badger/v4", "github.com/linkedin/goavro/v2") {
 		allowed = append(allowed, modules...)

@@ -63,9 +63,17 @@ func TestDefaultTopicIsTheLastResort(t *testing.T) {
 	testkit.WantError(t, err, brock.ErrInvalid, "DefaultTopic", "Partitions")
 }
 
-func TestDroppingACompactingDefaultLosesNoKey(t *testing.T) {
+func TestDroppingADefaultLosesNothingThatItKept(t *testing.T) {
+	t.Run("compaction", func(t *testing.T) { dropDefault(t, brock.TopicConfig{Compaction: brock.Compaction{Enabled: true}}) })
+	t.Run("retention", func(t *testing.T) {
+		dropDefault(t, brock.TopicConfig{Retention: brock.Retention{KeepAckedFor: time.Hour}})
+	})
+}
+
+func dropDefault(t *testing.T, cfg brock.TopicConfig) {
+	t.Helper()
 	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
-		s.Opts.DefaultTopic.Compaction.Enabled = true
+		s.Opts.DefaultTopic = cfg
 		s.Reopen()
 		s.MustSubscribe(brock.SubscriptionConfig{Topic: "pages", Name: "cache"})
 		testkit.Must(s.MustTopic("pages").Publish(s.Ctx, brock.Message{Key: "k", Payload: []byte("v")}))
@@ -77,6 +85,6 @@ func TestDroppingACompactingDefaultLosesNoKey(t *testing.T) {
 		s.Visit(brock.SubscriptionConfig{Topic: "pages", Name: "cache"}, 10)
 		testkit.Must(s.Reap(s.Ctx))
 		testkit.WantList(t, "pages", testkit.PayloadsOf(s.RecordsOf("pages")), "v")
-		testkit.WantEqual(t, "an empty topic is compacted", s.MustTopic("empty").Config().Compaction.Enabled, false)
+		testkit.WantEqual(t, "an empty topic", s.MustTopic("empty").Config(), brock.TopicConfig{Partitions: 1})
 	})
 }

@@ -1,0 +1,33 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/brock/brock/internal/engine/commit"
+)
+
+// A BatchAttempt is one call of a batch handler.
+type BatchAttempt struct {
+	consumer *Consumer
+	isNew    bool // it has several messages, and none has been in a batch that failed
+	failures int  // of the brake, when it began
+
+	// extended is when the ack timeout last started. The leases share it, so that
+	// a handler which extends after each message costs no more than one that does so once.
+	extended time.Time
+}
+
+// BeginBatch starts the attempts of a batch whose leases are all live.
+func (c *Consumer) BeginBatch(tx *commit.Tx, members []*Delivery, now time.Time) *BatchAttempt {
+	b := &BatchAttempt{consumer: c, isNew: len(members) > 1, failures: c.hub.brake.failures, extended: now}
+	for _, d := range members {
+		d.lease.BatchSize = len(members)
+		d.lease.Extended = &b.extended
+		d.RestartTimeout(tx, now)
+		b.isNew = b.isNew && c.hub.sub.Attempts.Get(d.lease.Pos).BatchLimit == 0
+	}
+	return b
+}
+
+// Extend starts the ack timeout of all the members again.
+func (b *BatchAttempt) Extend(*commit.Tx) { b.extended = time.Now() }

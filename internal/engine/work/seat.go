@@ -1,0 +1,54 @@
+package work
+
+import (
+	"log/slog"
+
+	"github.com/brock/brock/internal/attempt"
+	"github.com/brock/brock/internal/engine/blame"
+	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/runner"
+)
+
+// A seat is what the two kinds of worker share: one goroutine's place in a run.
+type seat struct {
+	run  *run
+	pass *blame.Pass
+
+	// handling is the messages that are with the handler. Only the worker changes it, under the lock.
+	handling  []*dispatch.Delivery
+	successes successes // of the last call
+}
+
+// mayStart reports whether a handler may be called with messages that have been taken.
+func (s *seat) mayStart(tx *commit.Tx) bool {
+	return !s.run.Stopping() && !s.run.consumer.Paused(tx)
+}
+
+// leave follows a handler's return.
+func (s *seat) leave(tx *commit.Tx, result runner.Result) {
+	if result.Panic != "" {
+		id := s.handling[0].ID()
+		tx.Note(slog.LevelError, "brock: a handler panicked", "topic", s.run.sub.Topic.Name, "subscription", s.run.sub.Name,
+			"partition", id.Partition, "seq", id.Seq, "cause", result.Panic)
+	}
+	clear(s.handling)
+	s.handling = s.handling[:0]
+	s.pass.Leave(tx)
+}
+
+// fail may let go of the lock.
+func (s *seat) fail(tx *commit.Tx, d *dispatch.Delivery, f attempt.Failure) {
+	if s.run.admit(tx, d.FailureBytes(tx, f)) {
+		d.Fail(tx, f)
+	}
+}
+
+// storeSuccesses acks the messages in s.successes with what they emitted, or fails them if that can never be stored. It may let go of the lock.
+func (s *seat) storeSuccesses(tx *commit.Tx) {
+	if err := s.successes.store(tx, s.run); err != nil {
+		for _, h := range s.successes.acks {
+			s.fail(tx, h.Delivery, attempt.Hopeless(err))
+		}
+	}
+}
