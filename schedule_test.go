@@ -184,14 +184,14 @@ func TestDueMessagesWaitForRoomInAFullTopic(t *testing.T) {
 func TestEmitsDoNotKeepADueMessageOutOfAFullTopic(t *testing.T) {
 	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
 		orders := retainOrders(s, brock.Retention{RejectWhenFull: true, MaxBacklog: 1})
-		s.Publish("signups", slices.Repeat([]string{"user"}, 2000)...)
+		s.Publish("signups", slices.Repeat([]string{"user"}, 500)...)
 		s.StartRun(s.MustSubscribe(testkit.BillingConfig(brock.Exclusive)), testkit.AckAfter(7*time.Millisecond))
 		s.StartRun(s.MustSubscribe(brock.SubscriptionConfig{Topic: "signups", Name: "s", Start: brock.Earliest}), func(_ context.Context, d *brock.Delivery) error {
 			d.Emit("orders", d.Message)
 			return nil
 		})
 		scheduleOrders(s, dueAfter(time.Second, "", "due"))
-		time.Sleep(13 * time.Second)
+		time.Sleep(1200 * time.Millisecond)
 		testkit.WantEqual(t, "scheduled while emits still wait", orders.Stats().Scheduled, 0)
 	})
 }

@@ -130,7 +130,7 @@ func (outs *Outputs) Check(tx *commit.Tx, now time.Time) error {
 		if t == outs.source {
 			continue
 		}
-		if err := b.checkRoom(tx, t, now); err != nil {
+		if err := outs.intake.checkRoom(tx, t, b, now); err != nil {
 			if neverFits(tx, t, b.countNew(tx, t, now)) {
 				return neverFitsError{err}
 			}

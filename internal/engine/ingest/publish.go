@@ -150,7 +150,7 @@ func (in *Intake) writeBatch(tx *commit.Tx, t *state.Topic, p *Producer, b *batc
 		return err
 	}
 	now := time.Now()
-	if err := b.checkRoom(tx, t, now); err != nil {
+	if err := in.checkRoom(tx, t, b, now); err != nil {
 		return err
 	}
 	in.write(tx, t, b, now)

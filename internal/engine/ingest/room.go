@@ -10,21 +10,26 @@ import (
 )
 
 // checkRoom refuses a batch if its new messages would take a topic past its cap.
-func (b *batch) checkRoom(tx *commit.Tx, t *state.Topic, now time.Time) error {
+// Scheduled messages that wait for room count as backlog, or a steady flow of others could keep them out for ever.
+func (in *Intake) checkRoom(tx *commit.Tx, t *state.Topic, b *batch, now time.Time) error {
 	if tx.State().Rules(t).Cap <= 0 {
 		return nil
 	}
-	_, err := RoomFor(tx, t, b.countNew(tx, t, now))
+	_, err := roomFor(tx, t, b.countNew(tx, t, now), in.timekeeper.AwaitingRoom(tx, t))
 	return err
 }
 
 // RoomFor returns how many of count messages a topic's cap lets in, and if that is not all, why.
 func RoomFor(tx *commit.Tx, t *state.Topic, count int) (fit int, err error) {
+	return roomFor(tx, t, count, 0)
+}
+
+func roomFor(tx *commit.Tx, t *state.Topic, count, ahead int) (fit int, err error) {
 	rules := tx.State().Rules(t)
 	if rules.Cap <= 0 || count == 0 {
 		return count, nil
 	}
-	backlog := t.Backlog()
+	backlog := t.Backlog() + int64(ahead)
 	if backlog+int64(count) <= rules.Cap {
 		return count, nil
 	}

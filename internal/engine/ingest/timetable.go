@@ -20,6 +20,8 @@ import (
 type Timekeeper interface {
 	// Changed follows an addition or a cancellation. soonest is the earliest time that was added, or record.Never.
 	Changed(tx *commit.Tx, t *state.Topic, soonest int64)
+	// AwaitingRoom counts the messages that are due, and have found their topic full.
+	AwaitingRoom(tx *commit.Tx, t *state.Topic) int
 	// AwaitSorting lets go of the lock while a topic has too many scheduled messages that are not sorted yet.
 	AwaitSorting(ctx context.Context, tx *commit.Tx, t *state.Topic)
 }

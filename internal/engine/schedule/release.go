@@ -26,6 +26,7 @@ const (
 // release lets go of the lock until each message is in the log, or has been cancelled.
 func (r *releaser) release(tx *commit.Tx, parcels []parcel) error {
 	s, t := r.scheduler, r.topic
+	defer r.stopAwaitingRoom(tx)
 	var pause time.Duration
 	for len(parcels) > 0 {
 		if err := tx.AdmitBytes(s.ctx, sizeOf(parcels)); err != nil {
@@ -43,37 +44,33 @@ func (r *releaser) release(tx *commit.Tx, parcels []parcel) error {
 			pause = 0
 		case full != nil:
 			r.noteObstacle(tx, full)
-			pause = r.awaitRoom(tx, pause)
+			r.awaitingRoom = len(parcels)
+			r.awaitRoom(tx, pause)
+			pause = min(max(2*pause, shortestPause), longestPause)
 		}
 	}
 	return nil
 }
 
-// awaitRoom lets go of the lock for a pause, and then until the topic may have room. It returns the next pause.
-// There is none while others are filling the topic, since they would take all the room during it.
-func (r *releaser) awaitRoom(tx *commit.Tx, pause time.Duration) time.Duration {
+// awaitRoom lets go of the lock for a pause, and then until the topic may have room.
+func (r *releaser) awaitRoom(tx *commit.Tx, pause time.Duration) {
 	s, t := r.scheduler, r.topic
-	before, ended := headsOf(t), t.Timetable.Ended.Len()
-	if pause > 0 {
-		paused, cancel := context.WithTimeout(s.ctx, pause)
-		defer cancel()
-		tx.Unlocked(func() { <-paused.Done() })
-	}
+	ended := t.Timetable.Ended.Len()
+	paused, cancel := context.WithTimeout(s.ctx, pause)
+	defer cancel()
+	tx.Unlocked(func() { <-paused.Done() })
 	// What has made room during the pause, or cancelled a message, will not be announced again.
-	if fit, _ := ingest.RoomFor(tx, t, 1); fit == 0 && hasPending(t) && ended == t.Timetable.Ended.Len() {
+	if fit, _ := ingest.RoomFor(tx, t, 1); fit == 0 && !t.Deleted && ended == t.Timetable.Ended.Len() {
 		s.intake.AwaitRoom(s.ctx, tx)
 	}
-	if headsOf(t) != before {
-		return 0
-	}
-	return min(max(2*pause, shortestPause), longestPause)
 }
 
-func headsOf(t *state.Topic) (sum uint64) {
-	for _, l := range t.Partitions {
-		sum += l.Head
+// stopAwaitingRoom gives other writers back the room that was kept from them.
+func (r *releaser) stopAwaitingRoom(tx *commit.Tx) {
+	if r.awaitingRoom > 0 {
+		r.awaitingRoom = 0
+		r.scheduler.intake.RoomMayHaveChanged(tx)
 	}
-	return sum
 }
 
 // write appends the messages and ends their schedules in one hold of the lock, so each enters the log exactly once.

@@ -27,10 +27,11 @@ type releaser struct {
 	topic     *state.Topic
 	alarm     *commit.Alarm
 
-	running  bool
-	next     int64 // no pending message that is unknown to a running round is due before this
-	obstacle error
-	queue    *queue // nil while it rests; while the goroutine runs, nobody else looks at it
+	running      bool
+	next         int64 // no pending message that is unknown to a running round is due before this
+	obstacle     error
+	awaitingRoom int
+	queue        *queue // nil while it rests; while the goroutine runs, nobody else looks at it
 
 	// These say why a cron was last put off, and when.
 	putOffBy error

@@ -85,6 +85,14 @@ func (s *Scheduler) Changed(tx *commit.Tx, t *state.Topic, soonest int64) {
 
 func hasPending(t *state.Topic) bool { return !t.Deleted && t.Timetable.Pending() > 0 }
 
+// AwaitingRoom is part of ingest.Timekeeper.
+func (s *Scheduler) AwaitingRoom(_ *commit.Tx, t *state.Topic) int {
+	if r := s.releasers[t]; r != nil {
+		return r.awaitingRoom
+	}
+	return 0
+}
+
 // AwaitSorting is part of ingest.Timekeeper.
 func (s *Scheduler) AwaitSorting(ctx context.Context, tx *commit.Tx, t *state.Topic) {
 	s.sorter.await(ctx, tx, t)
