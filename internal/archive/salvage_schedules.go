@@ -29,13 +29,13 @@ func newSalvagedSchedules() salvagedSchedules {
 // keep notes a scheduled message that is being copied, and takes the version off it if its schema is lost.
 //
 // If the commits of a sort are lost and those of a later merge are not, a run can have a message that
-// is also elsewhere, or whose number the intake has yet to give out. It reports false for those.
+// is also elsewhere, or whose number the inbox has yet to give out. It reports false for those.
 func (s *salvagedSchedules) keep(t *state.Topic, r record.Record) (_ record.Record, isWanted bool) {
 	scheduled, _ := record.ParseScheduled(r.Body) // Walk has checked it
 	if s.copied[t] == nil {
 		s.copied[t] = new(cursor.Ranges)
 	}
-	if s.copied[t].Has(scheduled.Number) || scheduled.Number > t.Timetable.Intake.Head {
+	if s.copied[t].Has(scheduled.Number) || scheduled.Number > t.Timetable.Inbox.Head {
 		return r, false
 	}
 	s.copied[t].Add(scheduled.Number, scheduled.Number)
@@ -52,7 +52,7 @@ func (s *salvagedSchedules) keep(t *state.Topic, r record.Record) (_ record.Reco
 // makeRoomFor lets an entry fit that ends, among others, messages whose own entries are lost.
 func (s *salvage) makeRoomFor(end *state.EndSchedules) {
 	if t := s.state.Topic(end.Topic); t != nil && t.Timetable != nil {
-		s.extend(t.Timetable.Intake.ID, end.Numbers.Last())
+		s.extend(t.Timetable.Inbox.ID, end.Numbers.Last())
 	}
 }
 
@@ -86,7 +86,7 @@ func (s *salvage) endLostSchedules() {
 		if before == 0 {
 			continue
 		}
-		missing := cursor.Through(t.Timetable.Intake.Head)
+		missing := cursor.Through(t.Timetable.Inbox.Head)
 		if copied := s.schedules.copied[t]; copied != nil {
 			for first, last := range copied.Within(1, record.MaxSeq) {
 				missing.Remove(first, last)

@@ -250,7 +250,7 @@ func FuzzLinesAndRaw(f *testing.F) {
 			}
 		}
 		if msgs := fuzzFormat(t, file, msgfile.ReadOptions{Format: msgfile.Raw}); len(msgs) != 1 || string(msgs[0].Payload) != file {
-			t.Errorf("%q gave %q", file, msgs)
+			t.Errorf("%q gave %+v", file, msgs)
 		}
 	})
 }

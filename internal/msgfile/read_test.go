@@ -61,7 +61,7 @@ func same(a, b brock.Message) bool {
 func wantMessages(t *testing.T, file string, opts msgfile.ReadOptions, want ...brock.Message) {
 	t.Helper()
 	if got, err := read(file, opts); err != nil || !slices.EqualFunc(got, want, same) {
-		t.Errorf("%.300q gave\n%.300q, %v; want\n%.300q", file, got, err, want)
+		t.Errorf("%.300q gave\n%+.300v, %v; want\n%+.300v", file, got, err, want)
 	}
 }
 
@@ -107,7 +107,7 @@ func TestUntidyFilesReadAsTheCleanOne(t *testing.T) {
 	} {
 		wantMessages(t, file, msgfile.ReadOptions{}, want...)
 		if got, err := readFrom(iotest.OneByteReader(strings.NewReader(file)), msgfile.ReadOptions{}); err != nil || !slices.EqualFunc(got, want, same) {
-			t.Errorf("%q, a byte at a time, gave %q, %v", file, got, err)
+			t.Errorf("%q, a byte at a time, gave %+v, %v", file, got, err)
 		}
 	}
 	for _, empty := range []string{"", "\n", "\ufeff", "\xff\xfe"} {
@@ -192,7 +192,7 @@ func TestAFailedSourceIsNotTheEndOfTheFile(t *testing.T) {
 		got, err := readFrom(io.MultiReader(strings.NewReader(start), iotest.ErrReader(failure)), msgfile.ReadOptions{})
 		wantError(t, err, failure)
 		if len(got) > 0 {
-			t.Errorf("got %q from a line that never ended", got)
+			t.Errorf("got %+v from a line that never ended", got)
 		}
 	}
 }

@@ -52,7 +52,7 @@ func dueAt(hour int, name, payload string) brock.Message {
 	return brock.Message{Payload: []byte(payload), Schedule: &brock.Schedule{Name: name, At: flowStart.Add(time.Duration(hour) * time.Hour)}}
 }
 
-// fillFlow leaves a run and an intake, names in a layer and in memory, a pause, a snooze and a batch limit.
+// fillFlow leaves a run and an inbox, names in a layer and in memory, a pause, a snooze and a batch limit.
 func fillFlow(s *testkit.Store) {
 	later := s.MustTopic("later")
 	must(later.Publish(s.Ctx, dueAt(5, "moved", "old"), dueAt(3, "", "unnamed"), dueAt(4, "cancelled", "x"), dueAt(2, "layered", "x"), morning, dueAt(0, "past", "past")))
@@ -181,9 +181,9 @@ func TestTheFlowFixtureHasEveryPartOfATimetable(t *testing.T) {
 	stored := state.New()
 	must(wreck.Load(wreck.Checkpoints()[0], stored.Load))
 	later := stored.Topics["public/default/later"]
-	intake, names := later.Timetable.Intake, stored.KeySet(later.ScheduleNames())
-	testkit.WantList(t, "runs, messages in the intake, layers of names, and names in memory",
-		[]int{len(later.Timetable.Runs), int(intake.Head - intake.Floor), len(names.Layers), names.ResidentKeys()}, 1, 3, 1, 2)
+	inbox, names := later.Timetable.Inbox, stored.KeySet(later.ScheduleNames())
+	testkit.WantList(t, "runs, messages in the inbox, layers of names, and names in memory",
+		[]int{len(later.Timetable.Runs), int(inbox.Head - inbox.Floor), len(names.Layers), names.ResidentKeys()}, 1, 3, 1, 2)
 }
 
 func TestStoredSchedulesAndFlowRestoreWhole(t *testing.T) {

@@ -128,7 +128,7 @@ func (*timetableSection) kind() codec.Tag { return kindTimetableSection }
 func (sec *timetableSection) Fields(c *codec.Codec) {
 	tt := allocated(&sec.Timetable)
 	c.Uint(1, &sec.Topic)
-	c.Struct(2, tt.Intake.fields)
+	c.Struct(2, tt.Inbox.fields)
 	codec.List(c, 3, &tt.Runs, func(l **Ledger, c *codec.Codec) { allocated(l).fields(c) })
 	c.Struct(4, tt.Ended.Fields)
 }
@@ -136,7 +136,7 @@ func (sec *timetableSection) Fields(c *codec.Codec) {
 func (sec *timetableSection) apply(s *State) bool {
 	t, tt := s.topics[sec.Topic], sec.Timetable
 	isImpossible := func(l *Ledger) bool { return !l.isPossible() || l.Survivors != Survivors{} }
-	if t == nil || t.Timetable != nil || tt.Ended.Last() > tt.Intake.Head || slices.ContainsFunc(tt.ledgers(), isImpossible) {
+	if t == nil || t.Timetable != nil || tt.Ended.Last() > tt.Inbox.Head || slices.ContainsFunc(tt.ledgers(), isImpossible) {
 		return false
 	}
 	s.addTimetable(t, tt)

@@ -108,7 +108,7 @@ type Ledger struct {
 	Topic *Topic
 	// Owner is the subscription whose redriven messages these are, or nil.
 	Owner *Subscription
-	// Scheduled says that it is the intake or a run of the topic's Timetable.
+	// Scheduled says that it is the inbox or a run of the topic's Timetable.
 	Scheduled bool
 	// Lane is the partition's number. For redriven messages it is one past the last partition.
 	Lane int

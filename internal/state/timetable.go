@@ -14,36 +14,36 @@ import (
 
 // A Timetable holds a topic's scheduled messages, which are not in its log.
 //
-// A message is appended to the intake, where its sequence is its number. From time to time the intake is
-// sorted into a run, and runs are merged. So the soonest message is at the front of a run or in a short intake.
+// A message is appended to the inbox, where its sequence is its number. From time to time the inbox is
+// sorted into a run, and runs are merged. So the soonest message is at the front of a run or in a short inbox.
 // Releasing or cancelling one only adds its number to Ended, and the message is left out of the next sort.
 type Timetable struct {
-	Intake Ledger
-	Runs   []*Ledger // oldest first; replaced on every change, so a copy stays valid
-	Ended  cursor.Ranges
+	Inbox Ledger
+	Runs  []*Ledger // oldest first; replaced on every change, so a copy stays valid
+	Ended cursor.Ranges
 }
 
 // IsPartition reports whether the ledger is part of its topic's log.
 func (l *Ledger) IsPartition() bool { return l.Owner == nil && !l.Scheduled }
 
 // isRun reports whether the ledger is sorted, so that nothing may be appended to it.
-func (l *Ledger) isRun() bool { return l.Scheduled && l != &l.Topic.Timetable.Intake }
+func (l *Ledger) isRun() bool { return l.Scheduled && l != &l.Topic.Timetable.Inbox }
 
 // Pending counts the messages that are still to be released. A nil Timetable has none.
 func (tt *Timetable) Pending() int64 {
 	if tt == nil {
 		return 0
 	}
-	return int64(tt.Intake.Head - tt.Ended.Len())
+	return int64(tt.Inbox.Head - tt.Ended.Len())
 }
 
 // IsPending reports whether the message with that number is still to be released.
 func (tt *Timetable) IsPending(number uint64) bool {
-	return tt != nil && 0 < number && number <= tt.Intake.Head && !tt.Ended.Has(number)
+	return tt != nil && 0 < number && number <= tt.Inbox.Head && !tt.Ended.Has(number)
 }
 
 // NameOf returns a scheduled message's name. One that was given none has its number in the
-// name, so that it needs no key. The intake's ID keeps that from fitting any other topic. It needs no lock.
+// name, so that it needs no key. The inbox's ID keeps that from fitting any other topic. It needs no lock.
 func (tt *Timetable) NameOf(s *record.Scheduled) string {
 	if len(s.Name) > 0 {
 		return string(s.Name)
@@ -67,18 +67,18 @@ func (tt *Timetable) NumberIn(name string) uint64 {
 const madeUpPrefix = "brock-"
 
 func (tt *Timetable) namePrefix() string {
-	return madeUpPrefix + strconv.FormatUint(tt.Intake.ID, 10) + "-"
+	return madeUpPrefix + strconv.FormatUint(tt.Inbox.ID, 10) + "-"
 }
 
 // ScheduleNames names the key set that has the names which users have given.
 func (t *Topic) ScheduleNames() KeySetID { return KeySetID{Kind: ScheduleNames, Owner: t.ID} }
 
-// ledgers returns the intake and the runs. A nil Timetable has none.
+// ledgers returns the inbox and the runs. A nil Timetable has none.
 func (tt *Timetable) ledgers() []*Ledger {
 	if tt == nil {
 		return nil
 	}
-	return append([]*Ledger{&tt.Intake}, tt.Runs...)
+	return append([]*Ledger{&tt.Inbox}, tt.Runs...)
 }
 
 func (s *State) addTimetable(t *Topic, tt *Timetable) {
@@ -105,7 +105,7 @@ func (s *State) dropSpentRun(l *Ledger) {
 }
 
 // OpenTimetable gives a topic its timetable, when a message is first scheduled.
-type OpenTimetable struct{ Topic, Intake uint64 }
+type OpenTimetable struct{ Topic, Inbox uint64 }
 
 var kindOpenTimetable = declareEntry[OpenTimetable](70 | codec.MustUnderstand)
 
@@ -114,15 +114,15 @@ func (*OpenTimetable) kind() codec.Tag { return kindOpenTimetable }
 // Fields codes e.
 func (e *OpenTimetable) Fields(c *codec.Codec) {
 	c.Uint(1, &e.Topic)
-	c.Uint(2, &e.Intake)
+	c.Uint(2, &e.Inbox)
 }
 
 func (e *OpenTimetable) apply(s *State) bool {
 	t := s.topics[e.Topic]
-	if t == nil || t.Timetable != nil || !s.isUnused(e.Intake) {
+	if t == nil || t.Timetable != nil || !s.isUnused(e.Inbox) {
 		return false
 	}
-	s.addTimetable(t, &Timetable{Intake: Ledger{ID: e.Intake}})
+	s.addTimetable(t, &Timetable{Inbox: Ledger{ID: e.Inbox}})
 	return true
 }
 
@@ -198,7 +198,7 @@ func (e *EndSchedules) Fields(c *codec.Codec) {
 
 func (e *EndSchedules) apply(s *State) bool {
 	t := s.topics[e.Topic]
-	if t == nil || t.Timetable == nil || e.Numbers.Last() > t.Timetable.Intake.Head {
+	if t == nil || t.Timetable == nil || e.Numbers.Last() > t.Timetable.Inbox.Head {
 		return false
 	}
 	tt := t.Timetable
@@ -212,8 +212,8 @@ func (e *EndSchedules) apply(s *State) bool {
 		s.dropLedger(run)
 	}
 	tt.Runs = nil
-	s.free(tt.Intake.ID, tt.Intake.Floor+1, tt.Intake.Head)
-	tt.Intake.Floor, tt.Intake.FloorBytes = tt.Intake.Head, tt.Intake.Bytes
+	s.free(tt.Inbox.ID, tt.Inbox.Floor+1, tt.Inbox.Head)
+	tt.Inbox.Floor, tt.Inbox.FloorBytes = tt.Inbox.Head, tt.Inbox.Bytes
 	s.clearKeys(t.ScheduleNames())
 	return true
 }

@@ -48,17 +48,17 @@ func (in *Intake) writeSchedules(tx *commit.Tx, t *state.Topic, b *batch, now ti
 	}
 	if t.Timetable == nil {
 		tx.UseFeature(format.Schedules)
-		tx.Write(&state.OpenTimetable{Topic: t.ID, Intake: tx.State().LastID + 1})
+		tx.Write(&state.OpenTimetable{Topic: t.ID, Inbox: tx.State().LastID + 1})
 	}
 	if tx.Err() != nil {
 		return
 	}
-	intake := &t.Timetable.Intake
+	inbox := &t.Timetable.Inbox
 	bodies := make([][]byte, len(plans))
 	soonest := int64(record.Never)
 	for i := range plans {
 		p := &plans[i]
-		p.Number = intake.Head + 1 + uint64(i)
+		p.Number = inbox.Head + 1 + uint64(i)
 		// A cron that is published again keeps its turn, even a missed one, unless the new start rules that out.
 		if old, found := b.names.findBooking(tx, t, p.name, p.key); found && p.Spec != 0 && old.Spec == p.Spec && old.Due >= p.notBefore {
 			// The planned turn may have fired while this call waited.
@@ -71,7 +71,7 @@ func (in *Intake) writeSchedules(tx *commit.Tx, t *state.Topic, b *batch, now ti
 		record.SetTurn(bodies[i], p.Turn)
 		soonest = min(soonest, p.Due)
 	}
-	Append(tx, intake, bodies, now)
+	Append(tx, inbox, bodies, now)
 	replaced := state.EndSchedules{Topic: t.ID}
 	for _, p := range plans {
 		if old, found := b.names.findBooking(tx, t, p.name, p.key); found && old.Number < p.Number {
@@ -105,11 +105,11 @@ func (in *Intake) Repeat(tx *commit.Tx, t *state.Topic, s *record.Scheduled, nex
 	if !isTurn(next) {
 		return
 	}
-	intake := &t.Timetable.Intake
-	booking := state.Booking{Turn: record.Turn{Due: next.UnixNano(), Number: intake.Head + 1}, Spec: state.SpecOf(s.Cron)}
+	inbox := &t.Timetable.Inbox
+	booking := state.Booking{Turn: record.Turn{Due: next.UnixNano(), Number: inbox.Head + 1}, Spec: state.SpecOf(s.Cron)}
 	encoded := bytes.Clone(s.Encoded)
 	record.SetTurn(encoded, booking.Turn)
-	Append(tx, intake, [][]byte{encoded}, now)
+	Append(tx, inbox, [][]byte{encoded}, now)
 	tx.Write(&state.NameSchedule{Topic: t.ID, Name: keyset.KeyOf(s.Name), Booking: booking})
 	in.timekeeper.Changed(tx, t, booking.Due)
 }

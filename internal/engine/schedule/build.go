@@ -71,15 +71,15 @@ func (d *draft) build(ctx context.Context, tx *commit.Tx, t *state.Topic, fill f
 	return nil
 }
 
-// sortIntake makes a run of the oldest part of a topic's intake. It lets go of the lock.
-func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
-	ctx, q, intake := s.scheduler.ctx, newQueue(s.scheduler, t), &t.Timetable.Intake
-	if intake.Floor == intake.Head {
+// sortInbox makes a run of the oldest part of a topic's inbox. It lets go of the lock.
+func (s *sorter) sortInbox(tx *commit.Tx, t *state.Topic) error {
+	ctx, q, inbox := s.scheduler.ctx, newQueue(s.scheduler, t), &t.Timetable.Inbox
+	if inbox.Floor == inbox.Head {
 		return nil
 	}
 	d := newDraft(tx)
 	d.output.Urgent = true
-	from, through := intake.Floor+1, min(tx.Visible(intake), intake.Floor+s.sortAt)
+	from, through := inbox.Floor+1, min(tx.Visible(inbox), inbox.Floor+s.sortAt)
 	return d.build(ctx, tx, t, func() ([]state.Trim, error) {
 		type unsorted struct {
 			record.Turn
@@ -87,7 +87,7 @@ func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
 		}
 		pending := make([]unsorted, 0, max(through+1, from)-from)
 		bytes := 0
-		err := q.scanIntake(ctx, from, through, func(message record.Scheduled) bool {
+		err := q.scanInbox(ctx, from, through, func(message record.Scheduled) bool {
 			pending = append(pending, unsorted{message.Turn, message.Encoded})
 			bytes += len(message.Encoded)
 			if bytes >= sortAtBytes {
@@ -98,7 +98,7 @@ func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
 		if err != nil {
 			return nil, err
 		}
-		trim, err := q.trimOfIntake(ctx, through)
+		trim, err := q.trimOfInbox(ctx, through)
 		if err != nil {
 			return nil, err
 		}
@@ -112,12 +112,12 @@ func (s *sorter) sortIntake(tx *commit.Tx, t *state.Topic) error {
 	})
 }
 
-// trimOfIntake returns the entry that removes the intake's messages up to a number.
-func (q *queue) trimOfIntake(ctx context.Context, through uint64) (trim state.Trim, err error) {
-	intake := &q.topic.Timetable.Intake
+// trimOfInbox returns the entry that removes the inbox's messages up to a number.
+func (q *queue) trimOfInbox(ctx context.Context, through uint64) (trim state.Trim, err error) {
+	inbox := &q.topic.Timetable.Inbox
 	err = q.db.View(ctx, func(tx *commit.Tx) error {
-		totals, err := q.reader.TotalsThrough(ctx, tx, reader.Place{Ledger: intake, Seq: through})
-		trim = state.Trim{Ledger: intake.ID, Floor: through, Bytes: totals.Bytes}
+		totals, err := q.reader.TotalsThrough(ctx, tx, reader.Place{Ledger: inbox, Seq: through})
+		trim = state.Trim{Ledger: inbox.ID, Floor: through, Bytes: totals.Bytes}
 		return err
 	})
 	return trim, err

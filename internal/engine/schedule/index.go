@@ -2,7 +2,7 @@ package schedule
 
 import "github.com/brock/brock/internal/record"
 
-// A reference is what is kept in memory of a message that is in the intake.
+// A reference is what is kept in memory of a message that is in the inbox.
 type reference struct {
 	record.Turn
 	bytes int

@@ -27,7 +27,7 @@ func (s *Scheduler) List(ctx context.Context, t *state.Topic) iter.Seq2[Listed, 
 		var newest uint64
 		err := s.db.ViewTopic(ctx, t, func(tx *commit.Tx) error {
 			if t.Timetable != nil {
-				newest = tx.Visible(&t.Timetable.Intake)
+				newest = tx.Visible(&t.Timetable.Inbox)
 			}
 			return nil
 		})
@@ -85,6 +85,6 @@ func decode(tt *state.Timetable, s record.Scheduled) (l Listed, err error) {
 	case s.NotBefore != 0:
 		l.Schedule.At = time.Unix(0, s.NotBefore).UTC()
 	}
-	l.Record, err = reader.Decode(&tt.Intake, record.Record{Seq: s.Number, Body: s.Body})
+	l.Record, err = reader.Decode(&tt.Inbox, record.Record{Seq: s.Number, Body: s.Body})
 	return l, err
 }

@@ -34,7 +34,7 @@ func pack(t *state.Topic, due []record.Scheduled) ([]parcel, error) {
 		}
 		body, err := s.Released(t.Timetable.NameOf(&s))
 		if err != nil {
-			return nil, reader.Corrupt(&t.Timetable.Intake, s.Number, err)
+			return nil, reader.Corrupt(&t.Timetable.Inbox, s.Number, err)
 		}
 		parcels = append(parcels, parcel{Scheduled: s, body: body, cron: crons[string(s.Cron)]})
 	}

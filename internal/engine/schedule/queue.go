@@ -22,7 +22,7 @@ const (
 // errMoved says that a message has been sorted into a run since the queue was refreshed.
 var errMoved = errors.New("the message has been moved")
 
-// A queue walks a timetable, soonest first, by merging its runs with an index of its intake.
+// A queue walks a timetable, soonest first, by merging its runs with an index of its inbox.
 // It is for one goroutine, and takes the lock only for moments. It may yield messages that have ended.
 type queue struct {
 	db     *commit.DB
@@ -33,7 +33,7 @@ type queue struct {
 	runs     []*runReader
 	unsorted index
 	indexed  uint64 // the last number that the index has been offered
-	floor    uint64 // of the intake, when it was last looked at
+	floor    uint64 // of the inbox, when it was last looked at
 }
 
 func newQueue(s *Scheduler, t *state.Topic) *queue {
@@ -66,19 +66,19 @@ func wasMoved(err error) bool { return errors.Is(err, errMoved) || errors.Is(err
 // newest waits until all that has been scheduled is durable, and returns the last number.
 func (q *queue) newest(ctx context.Context) (number uint64, err error) {
 	err = q.db.ViewTopic(ctx, q.topic, func(tx *commit.Tx) error {
-		intake := &q.topic.Timetable.Intake
-		if tx.Visible(intake) < intake.Head {
+		inbox := &q.topic.Timetable.Inbox
+		if tx.Visible(inbox) < inbox.Head {
 			tx.Sync()
 		}
-		number = tx.Visible(intake)
+		number = tx.Visible(inbox)
 		return nil
 	})
 	return number, err
 }
 
-// refresh brings the queue up to date. It looks at the runs last, so that whatever left the intake while that was read is in one of them.
+// refresh brings the queue up to date. It looks at the runs last, so that whatever left the inbox while that was read is in one of them.
 func (q *queue) refresh(ctx context.Context, through uint64) error {
-	err := q.scanIntake(ctx, q.indexed+1, through, func(s record.Scheduled) bool {
+	err := q.scanInbox(ctx, q.indexed+1, through, func(s record.Scheduled) bool {
 		// A cron that has fired meanwhile may be due again before q.after.
 		if s.Compare(q.after) > 0 || len(s.Cron) > 0 {
 			heap.Push(&q.unsorted, reference{s.Turn, len(s.Encoded)})
@@ -91,7 +91,7 @@ func (q *queue) refresh(ctx context.Context, through uint64) error {
 	q.indexed = through
 
 	tx := q.db.Lock()
-	runs, floor := q.topic.Timetable.Runs, q.topic.Timetable.Intake.Floor
+	runs, floor := q.topic.Timetable.Runs, q.topic.Timetable.Inbox.Floor
 	tx.Unlock()
 	if floor != q.floor {
 		q.floor = floor
@@ -120,7 +120,7 @@ func (q *queue) follow(ctx context.Context, runs []*state.Ledger) error {
 	return nil
 }
 
-// soonest returns the next turn, and the run that has it or nil for the intake.
+// soonest returns the next turn, and the run that has it or nil for the inbox.
 func (q *queue) soonest() (record.Turn, *runReader) {
 	turn := record.Turn{Due: record.Never}
 	if len(q.unsorted) > 0 {
@@ -143,7 +143,7 @@ func (q *queue) nextDue() int64 {
 
 // take is takeDue for a queue that is up to date.
 func (q *queue) take(ctx context.Context, by int64) (taken []record.Scheduled, err error) {
-	var unread []int // those of taken that are in the intake
+	var unread []int // those of taken that are in the inbox
 	for bytes := 0; len(taken) < takeCount && bytes < takeBytes; {
 		turn, run := q.soonest()
 		if turn.Due > by || turn.Due == record.Never {
@@ -161,7 +161,7 @@ func (q *queue) take(ctx context.Context, by int64) (taken []record.Scheduled, e
 			return nil, err
 		}
 	}
-	return taken, q.readFromIntake(ctx, taken, unread)
+	return taken, q.readFromInbox(ctx, taken, unread)
 }
 
 // withoutEnded drops the messages that have been released or cancelled.

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// The intake is sorted when it has this many messages or bytes.
+	// The inbox is sorted when it has this many messages or bytes.
 	defaultSortAt = 32 << 10
 	sortAtBytes   = 8 << 20
 	// mostBehind is how many times that it may have before scheduling waits. That bounds the index of a queue.
@@ -36,7 +36,7 @@ type sorter struct {
 
 func newSorter(scheduler *Scheduler, sortAt int) *sorter {
 	s := &sorter{scheduler: scheduler, sortAt: uint64(cmp.Or(sortAt, defaultSortAt))}
-	s.sorts = newChore(scheduler, s.sortIntake)
+	s.sorts = newChore(scheduler, s.sortInbox)
 	s.merges = newChore(scheduler, s.mergeRuns)
 	return s
 }
@@ -46,7 +46,7 @@ func (s *sorter) tend(tx *commit.Tx, t *state.Topic) {
 	if !hasPending(t) {
 		return
 	}
-	if s.intakeHolds(t, 1) {
+	if s.inboxHolds(t, 1) {
 		s.sorts.request(tx, t)
 	}
 	if !s.merges.requested[t] && len(s.dueForMerge(t.Timetable)) > 0 {
@@ -54,15 +54,15 @@ func (s *sorter) tend(tx *commit.Tx, t *state.Topic) {
 	}
 }
 
-// intakeHolds reports whether a topic's intake has enough for that many sorts.
-func (s *sorter) intakeHolds(t *state.Topic, sorts int) bool {
-	intake := &t.Timetable.Intake
-	return intake.Head-intake.Floor >= uint64(sorts)*s.sortAt || intake.Bytes-intake.FloorBytes >= int64(sorts)*sortAtBytes
+// inboxHolds reports whether a topic's inbox has enough for that many sorts.
+func (s *sorter) inboxHolds(t *state.Topic, sorts int) bool {
+	inbox := &t.Timetable.Inbox
+	return inbox.Head-inbox.Floor >= uint64(sorts)*s.sortAt || inbox.Bytes-inbox.FloorBytes >= int64(sorts)*sortAtBytes
 }
 
 // await lets go of the lock while a topic is too far behind. It does not wait for a sort that cannot be done.
 func (s *sorter) await(ctx context.Context, tx *commit.Tx, t *state.Topic) {
-	for ctx.Err() == nil && s.scheduler.mayWork(tx) && s.sorts.isUnderWay(t) && s.intakeHolds(t, mostBehind) {
+	for ctx.Err() == nil && s.scheduler.mayWork(tx) && s.sorts.isUnderWay(t) && s.inboxHolds(t, mostBehind) {
 		tx.AwaitAsWrite(ctx, &s.sorts.progress)
 	}
 }

@@ -153,7 +153,7 @@ func TestACronThatIsPublishedAgainAcrossItsTurnFiresItOnce(t *testing.T) {
 	})
 }
 
-// A list is read in parts, and between them its messages move from the intake to a run, and from there to another.
+// A list is read in parts, and between them its messages move from the inbox to a run, and from there to another.
 func TestAListHasEachMessageOnceWhileTheyAreSortedAndMerged(t *testing.T) {
 	testkit.SkipIfShort(t, "needs more messages than a list reads at once")
 	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {

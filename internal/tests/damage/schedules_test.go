@@ -1,6 +1,6 @@
 package damage_test
 
-// Damage to a store that has scheduled messages in its intake, in runs and in its journal.
+// Damage to a store that has scheduled messages in its inbox, in runs and in its journal.
 
 import (
 	"bytes"
@@ -156,7 +156,7 @@ func flipsOf(image testkit.DirImage, text string) map[string]testkit.DirImage {
 func TestDamagedScheduledMessagesAreNamedAndCounted(t *testing.T) {
 	t.Parallel()
 	_, closed := timetables(t)
-	for _, payload := range testkit.Variants(t, []string{"<b at 1>", "<c at 13>"}) { // in a run, and in the intake
+	for _, payload := range testkit.Variants(t, []string{"<b at 1>", "<c at 13>"}) { // in a run, and in the inbox
 		// The chunks that it has left are still in the value log, and only the last place matters.
 		log, at := closed.InValueLog(t, payload)
 		damaged := closed.Flipped(log, at)
@@ -252,7 +252,7 @@ func TestSalvageKeepsTheScheduledMessagesOfALostTopic(t *testing.T) {
 		}
 	}
 	testkit.WantEqual(t, "one from a run", found["<b at 1>"], "b 2000-01-01T01:01:00Z")
-	testkit.WantEqual(t, "one from the intake", found["<c at 13>"], "c 2000-01-01T01:13:00Z")
+	testkit.WantEqual(t, "one from the inbox", found["<c at 13>"], "c 2000-01-01T01:13:00Z")
 }
 
 func TestSalvagePastADamagedLabelStillListsSchedulesInIt(t *testing.T) {

@@ -36,7 +36,7 @@ func waitOutAFullDisk(t testkit.Bubble, freeWhenFull int64) {
 		name := fmt.Sprint(seconds)
 		return brock.Message{Payload: []byte(name), Schedule: &brock.Schedule{Name: name, At: time.Now().Add(time.Duration(seconds) * time.Second)}}
 	}
-	// Four of these go to a run, and the rest stay in the intake.
+	// Four of these go to a run, and the rest stay in the inbox.
 	testkit.Must(orders.Publish(s.Ctx, dueIn(6), dueIn(1), dueIn(4), dueIn(3), dueIn(5), dueIn(2)))
 	testkit.Must(orders.Publish(s.Ctx, brock.Message{Payload: []byte("cron"), Schedule: &brock.Schedule{Name: "cron", Cron: "@every 50s"}}))
 	synctest.Wait()

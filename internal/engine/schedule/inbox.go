@@ -13,11 +13,11 @@ import (
 // numbersPerLook bounds the part of Timetable.Ended that is copied in one hold of the lock.
 const numbersPerLook = 16 << 10
 
-// scanIntake calls visit for each pending message of the intake from one number through another, until that returns false.
+// scanInbox calls visit for each pending message of the inbox from one number through another, until that returns false.
 // It does not read the chunks in which all have ended, and it passes over those that are sorted meanwhile.
-func (q *queue) scanIntake(ctx context.Context, from, through uint64, visit func(record.Scheduled) (more bool)) error {
+func (q *queue) scanInbox(ctx context.Context, from, through uint64, visit func(record.Scheduled) (more bool)) error {
 	tt := q.topic.Timetable
-	scanner := q.reader.Scan(reader.Place{Ledger: &tt.Intake, Seq: from}, through)
+	scanner := q.reader.Scan(reader.Place{Ledger: &tt.Inbox, Seq: from}, through)
 	for from <= through {
 		var pending cursor.Ranges
 		pending, from = q.pendingFrom(from, through)
@@ -41,12 +41,12 @@ func (q *queue) scanIntake(ctx context.Context, from, through uint64, visit func
 	return nil
 }
 
-// pendingFrom returns the first pending numbers of the intake in a range, and the number at which to go on.
+// pendingFrom returns the first pending numbers of the inbox in a range, and the number at which to go on.
 func (q *queue) pendingFrom(from, through uint64) (pending cursor.Ranges, next uint64) {
 	tx := q.db.Lock()
 	defer tx.Unlock()
 	tt := q.topic.Timetable
-	from = tt.Ended.NextMissing(max(from, tt.Intake.Floor+1))
+	from = tt.Ended.NextMissing(max(from, tt.Inbox.Floor+1))
 	to := min(through, from+numbersPerLook)
 	next = from
 	for first, last := range tt.Ended.Within(from, to) {
@@ -57,10 +57,10 @@ func (q *queue) pendingFrom(from, through uint64) (pending cursor.Ranges, next u
 	return pending, to + 1
 }
 
-// readFromIntake fills in the messages at some indexes, which have only their turns. It reads them in the order of the intake, so each chunk once.
-func (q *queue) readFromIntake(ctx context.Context, taken []record.Scheduled, unread []int) error {
+// readFromInbox fills in the messages at some indexes, which have only their turns. It reads them in the order of the inbox, so each chunk once.
+func (q *queue) readFromInbox(ctx context.Context, taken []record.Scheduled, unread []int) error {
 	slices.SortFunc(unread, func(a, b int) int { return cmp.Compare(taken[a].Number, taken[b].Number) })
-	scanner := q.reader.Scan(reader.Place{Ledger: &q.topic.Timetable.Intake}, 0)
+	scanner := q.reader.Scan(reader.Place{Ledger: &q.topic.Timetable.Inbox}, 0)
 	for _, i := range unread {
 		scanner.Seek(taken[i].Number)
 		scanner.SetEnd(taken[i].Number)
