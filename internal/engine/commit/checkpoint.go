@@ -34,7 +34,8 @@ type checkpoint struct {
 // The checkpointer decides when to make a checkpoint, and cuts it. One is under way at a time.
 type checkpointer struct {
 	threshold int
-	pending   int  // bytes written since the last cut
+	pending   int // bytes written since the last cut
+	inboxes   inboxTally
 	wanted    bool // one is due whatever is pending
 	admission admission
 	changes   changeTracker
@@ -109,7 +110,7 @@ func (c *checkpointer) starvation() error { return c.starved }
 // due is never true while one is under way. A cut moves the journal to its other
 // segment, which is free to overwrite only once the checkpoint before it is stored.
 func (c *checkpointer) due() bool {
-	return !c.underWay() && (c.wanted || c.pending >= c.threshold || c.changes.outgrowsSnapshot())
+	return !c.underWay() && (c.wanted || c.hasEnough() || c.changes.outgrowsSnapshot())
 }
 
 func (c *checkpointer) request(tx *Tx) {
@@ -167,6 +168,7 @@ func (c *checkpointer) begin(tx *Tx) *checkpoint {
 	c.lastCut = cutPiece{number: c.lastCut.number + 1, piece: cp.State}
 
 	c.pending = 0
+	c.inboxes.pending = 0
 	c.pendingAtRing = 0
 	c.admission.renew()
 	c.wanted = false

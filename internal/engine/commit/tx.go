@@ -109,8 +109,12 @@ func (tx *Tx) apply(entry state.Entry) error {
 		return err
 	}
 	if add, ok := entry.(*state.Append); ok {
-		if err := tx.tails.extend(tx, tx.state.Ledger(add.Ledger), add); err != nil {
+		l := tx.state.Ledger(add.Ledger)
+		if err := tx.tails.extend(tx, l, add); err != nil {
 			return err
+		}
+		if l.Scheduled {
+			tx.checkpoints.inboxes.count(add)
 		}
 		tx.checkpoints.countMessages(len(add.Bodies))
 		// The checkpoint stores the bodies as chunks, so its copy of the entry goes without them.

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 // switches to it in one hold of the lock. A crash before that leaves only chunks for Open to sweep.
 
 // runChunkBytes is small because a queue holds a chunk of every run.
-const runChunkBytes = 64 << 10
+const runChunkBytes = 32 << 10
 
 // A draft is a run that is being written.
 type draft struct {
@@ -49,9 +50,8 @@ func (d *draft) build(ctx context.Context, tx *commit.Tx, t *state.Topic, fill f
 			err = d.output.Finish(ctx, d.count)
 		}
 	})
-	if err == nil {
-		err = tx.Admit(ctx)
-	}
+	// These few entries need no admission, which a sort must not wait for.
+	err = cmp.Or(err, tx.CheckReadable(ctx), tx.Err())
 	// What has gone meanwhile had only messages that have ended.
 	trims = slices.DeleteFunc(trims, func(trim state.Trim) bool {
 		l := tx.State().Ledger(trim.Ledger)
@@ -77,18 +77,19 @@ func (s *sorter) sortInbox(tx *commit.Tx, t *state.Topic) error {
 	if inbox.Floor == inbox.Head {
 		return nil
 	}
+	tx.BeginSort()
+	defer tx.EndSort()
 	d := newDraft(tx)
 	d.output.Urgent = true
 	from, through := inbox.Floor+1, min(tx.Visible(inbox), inbox.Floor+s.sortAt)
 	return d.build(ctx, tx, t, func() ([]state.Trim, error) {
-		type unsorted struct {
-			record.Turn
-			encoded []byte
-		}
-		pending := make([]unsorted, 0, max(through+1, from)-from)
+		// The turns are sorted apart from the messages, since they are quicker to move.
+		encoded := make([][]byte, max(through+1, from)-from)
+		turns := make([]record.Turn, 0, len(encoded))
 		bytes := 0
 		err := q.scanInbox(ctx, from, through, func(message record.Scheduled) bool {
-			pending = append(pending, unsorted{message.Turn, message.Encoded})
+			turns = append(turns, message.Turn)
+			encoded[message.Number-from] = message.Encoded
 			bytes += len(message.Encoded)
 			if bytes >= sortAtBytes {
 				through = message.Number
@@ -102,9 +103,9 @@ func (s *sorter) sortInbox(tx *commit.Tx, t *state.Topic) error {
 		if err != nil {
 			return nil, err
 		}
-		slices.SortFunc(pending, func(a, b unsorted) int { return a.Compare(b.Turn) })
-		for _, message := range pending {
-			if err := d.add(ctx, message.encoded); err != nil {
+		slices.SortFunc(turns, record.Turn.Compare)
+		for _, turn := range turns {
+			if err := d.add(ctx, encoded[turn.Number-from]); err != nil {
 				return nil, err
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/brock/brock/internal/codec"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/record"
@@ -81,6 +82,10 @@ func readNext(ctx context.Context, scanner *reader.Scanner) (s record.Scheduled,
 		return record.Scheduled{}, false, err
 	}
 	s, err = record.ParseScheduled(scanner.Current().Body)
+	isInbox := scanner.Ledger() == &scanner.Ledger().Topic.Timetable.Inbox
+	if err == nil && isInbox && s.Number != scanner.Current().Seq {
+		err = codec.ErrMalformed
+	}
 	if err != nil {
 		return record.Scheduled{}, false, reader.Corrupt(scanner.Ledger(), scanner.Current().Seq, err)
 	}

@@ -13,9 +13,10 @@ import (
 const (
 	// The inbox is sorted when it has this many messages or bytes.
 	defaultSortAt = 32 << 10
-	sortAtBytes   = 8 << 20
-	// mostBehind is how many times that it may have before scheduling waits. That bounds the index of a queue.
-	mostBehind = 4
+	sortAtBytes   = 4 << 20
+	// mostBehind is how many times that it may have before scheduling waits. That bounds the index
+	// of a queue, and keeps the sorter among the messages that are still in memory.
+	mostBehind = 2
 	// fewUnsorted messages are not worth a run.
 	fewUnsorted = 256
 
@@ -23,7 +24,7 @@ const (
 	mergeBits    = 5
 	runsPerMerge = 1 << mergeBits
 	// With manyRuns, merging is as urgent as sorting. That bounds the memory of a queue.
-	manyRuns = 512
+	manyRuns = 1024
 )
 
 // The sorter decides when runs are made. Sorts and merges have a goroutine

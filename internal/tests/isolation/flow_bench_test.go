@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -63,7 +64,7 @@ func BenchmarkScheduling(b *testing.B) {
 				testkit.Check(b, plain.Close())
 				testkit.Check(b, os.RemoveAll(plain.Path))
 
-				emptyOpen, emptyHeap := timeOfOpen(s), liveHeapMB()
+				emptyOpen := timeOfOpen(s)
 				tomorrow, random := time.Now().Add(24*time.Hour), rand.New(rand.NewPCG(1, 2))
 				peak = testkit.WatchMemory(b)
 				scheduling := timeOf(func() {
@@ -76,19 +77,20 @@ func BenchmarkScheduling(b *testing.B) {
 					})
 				})
 				b.ReportMetric(peak(), "peak-anon-MB")
-				b.ReportMetric(liveHeapMB()-emptyHeap, "added-heap-MB")
+				debug.FreeOSMemory()
+				b.ReportMetric(testkit.StatusMB("RssAnon"), "anon-MB-after")
 				b.ReportMetric(float64(count)/scheduling.Seconds(), "scheduled/s")
 				b.ReportMetric(publishing.Seconds()/scheduling.Seconds(), "of-publishing")
 				b.ReportMetric(milliseconds(timeOfOpen(s)-emptyOpen), "added-open-ms")
 
-				peak = testkit.WatchMemory(b)
 				b.ReportMetric(milliseconds(timeOf(func() {
 					for _, err := range s.MustTopic("orders").Scheduled(s.Ctx) {
 						testkit.Check(b, err)
 						break
 					}
 				})), "first-listed-ms")
-				b.ReportMetric(peak(), "reopened-anon-MB")
+				debug.FreeOSMemory()
+				b.ReportMetric(testkit.StatusMB("RssAnon"), "anon-MB-reopened")
 				testkit.WantEqual(b, "scheduled", s.MustTopic("orders").Stats().Scheduled, int64(count))
 			})
 		})
