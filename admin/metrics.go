@@ -49,7 +49,7 @@ var subscriptionMetrics = []metric[subscription]{
 	{"suspect_messages", "Messages suspected of killing the process.", func(s *subscription) float64 { return float64(s.Suspects) }},
 	{"snoozed_messages", "Messages that a handler has put off.", func(s *subscription) float64 { return float64(s.Snoozed) }},
 	{"paused", "1 while the subscription is paused.", func(s *subscription) float64 { return truth(s.Paused) }},
-	{"throttled", "1 while a message waits for a rate limit.", func(s *subscription) float64 { return truth(s.Throttled) }},
+	{"throttled", "1 while messages wait for a rate limit, or because batches keep failing.", func(s *subscription) float64 { return truth(s.Throttled) }},
 	{"dead_letters", "Dead letters that nobody has dealt with.", func(s *subscription) float64 { return float64(s.DeadLetters) }},
 	{"consumers", "Consumers attached.", func(s *subscription) float64 { return float64(s.Consumers) }},
 	{"stalled", "1 while the backstops apply to the subscription.", func(s *subscription) float64 { return truth(s.Stalled) }},

@@ -72,6 +72,8 @@ func whyPaused(s brock.SubscriptionStats) string {
 
 func whyThrottled(cfg api.SubscriptionConfig) string {
 	switch {
+	case cfg.Rate.N == 0 && cfg.KeyRate.N == 0:
+		return "Its batches keep failing, so it waits between them until one succeeds."
 	case cfg.KeyRate.N == 0:
 		return fmt.Sprintf("Messages wait for its rate of %v.", cfg.Rate)
 	case cfg.Rate.N == 0:
