@@ -5,43 +5,87 @@ import (
 	"errors"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/brock/brock"
 )
 
+// A brockSetup is one way of using brock.
+type brockSetup struct {
+	dress
+	noSync    bool
+	keyShared bool
+	deadline  bool // each publish has a context with one
+	async     bool // each message has a PublishAsync of its own
+}
+
+// asyncWindow is how many calls of PublishAsync may be unconfirmed.
+const asyncWindow = 1000
+
 type brockSystem struct {
-	log   *brock.Log
-	topic *brock.Topic
+	brockSetup
+	log     *brock.Log
+	topic   *brock.Topic
+	pending chan *brock.Pending // oldest first
 }
 
-func openBrock(noSync bool) func(context.Context, string) (system, error) {
-	return func(ctx context.Context, dir string) (system, error) { return newBrock(ctx, dir, noSync) }
-}
+func (s brockSetup) open(ctx context.Context, dir string) (system, error) { return s.start(ctx, dir) }
 
-func newBrock(ctx context.Context, dir string, noSync bool) (*brockSystem, error) {
-	log, err := brock.Open(dir, brock.Options{NoSync: noSync})
+func (s brockSetup) start(ctx context.Context, dir string) (*brockSystem, error) {
+	log, err := brock.Open(dir, brock.Options{NoSync: s.noSync})
 	if err != nil {
 		return nil, err
 	}
 	topic, err := log.ConfigureTopic(ctx, "t", brock.TopicConfig{Retention: brock.Retention{OrphanCap: brock.Unlimited}})
-	return &brockSystem{log, topic}, err
+	return &brockSystem{s, log, topic, make(chan *brock.Pending, asyncWindow)}, err
 }
 
 func (b *brockSystem) publish(ctx context.Context, payloads [][]byte) error {
+	if b.async {
+		return b.publishAsync(ctx, payloads)
+	}
+	if b.deadline {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+	}
 	msgs := make([]brock.Message, 0, 1)
 	if len(payloads) > 1 {
 		msgs = make([]brock.Message, 0, len(payloads))
 	}
-	for _, payload := range payloads {
-		msgs = append(msgs, brock.Message{Payload: payload})
+	for i, payload := range payloads {
+		m := brock.Message{Payload: payload}
+		if b.key {
+			m.Key = keys[i%len(keys)]
+		}
+		if b.properties {
+			m.Properties = properties
+		}
+		msgs = append(msgs, m)
 	}
 	_, err := b.topic.Publish(ctx, msgs...)
 	return err
 }
 
-func (b *brockSystem) subscribe(ctx context.Context, name string, workers int) (consumer, error) {
-	cfg := brock.SubscriptionConfig{Topic: "t", Name: name, Workers: workers}
-	if workers > 1 {
+// publishAsync keeps a window of calls open from one batch to the next. That is as many when a measurement starts as when it ends.
+func (b *brockSystem) publishAsync(ctx context.Context, payloads [][]byte) error {
+	for _, payload := range payloads {
+		if len(b.pending) == asyncWindow {
+			if _, err := (<-b.pending).Wait(ctx); err != nil {
+				return err
+			}
+		}
+		b.pending <- b.topic.PublishAsync(ctx, brock.Message{Payload: payload})
+	}
+	return nil
+}
+
+func (b *brockSystem) subscribe(ctx context.Context, name string, how consumption) (consumer, error) {
+	cfg := brock.SubscriptionConfig{Topic: "t", Name: name, Workers: how.workers}
+	switch {
+	case b.keyShared:
+		cfg.Mode = brock.KeyShared
+	case how.workers > 1:
 		cfg.Mode = brock.Shared
 	}
 	sub, err := b.log.Subscribe(ctx, cfg)
@@ -49,11 +93,23 @@ func (b *brockSystem) subscribe(ctx context.Context, name string, workers int) (
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		var handled atomic.Int64
-		return sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
-			handle(d.Payload)
-			if handled.Add(1) == int64(n) {
+		count := func(messages int) {
+			if handled.Add(int64(messages)) == int64(n) {
 				stop()
 			}
+		}
+		if how.batch == 0 {
+			return sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
+				handle(d.Payload)
+				count(1)
+				return nil
+			})
+		}
+		return sub.RunBatch(ctx, brock.Batch{Size: how.batch}, func(_ context.Context, ds []*brock.Delivery) error {
+			for _, d := range ds {
+				handle(d.Payload)
+			}
+			count(len(ds))
 			return nil
 		})
 	}, err
@@ -71,7 +127,7 @@ type busyBrock struct {
 // openBusyBrock starts with 100 MB over 40,000 keys. The first pass frees nine
 // tenths of that, and each later one copies the survivors again and frees the last copy.
 func openBusyBrock(ctx context.Context, dir string) (system, error) {
-	b, err := newBrock(ctx, dir, false)
+	b, err := brockSetup{}.start(ctx, dir)
 	if err != nil {
 		return nil, err
 	}

@@ -8,9 +8,17 @@ import (
 	"sync"
 )
 
-// fileSystem is the limit: it appends the payloads, and syncs once for all that arrived during the last sync.
+const (
+	fileSize = 64 << 20
+	// zerosPerWrite is small, as in brock's journal. The kernel then caches the file in small pages, which makes each sync cheaper.
+	zerosPerWrite = 16 << 10
+)
+
+// fileSystem is the limit. It overwrites a file that has all its blocks, round and
+// round, so that a sync has nothing else to write. It syncs once for all that arrived during the last sync.
 type fileSystem struct {
-	file *os.File
+	file   *os.File
+	offset int64
 
 	mu              sync.Mutex
 	synced          sync.Cond
@@ -23,7 +31,11 @@ func openFile(_ context.Context, dir string) (system, error) {
 	file, err := os.Create(filepath.Join(dir, "log"))
 	f := &fileSystem{file: file}
 	f.synced.L = &f.mu
-	return f, err
+	zeros := make([]byte, zerosPerWrite)
+	for size := 0; size < fileSize && err == nil; size += len(zeros) {
+		_, err = file.Write(zeros)
+	}
+	return f, errors.Join(err, file.Sync())
 }
 
 func (f *fileSystem) publish(_ context.Context, payloads [][]byte) error {
@@ -40,8 +52,7 @@ func (f *fileSystem) publish(_ context.Context, payloads [][]byte) error {
 		f.begun++
 		f.waiting, f.spare = f.spare[:0], f.waiting
 		f.mu.Unlock()
-		_, err := f.file.Write(f.spare)
-		err = errors.Join(err, dataSync(f.file))
+		err := f.overwrite(f.spare)
 		f.mu.Lock()
 		f.finished, f.err = f.begun, errors.Join(f.err, err)
 		f.synced.Broadcast()
@@ -49,7 +60,16 @@ func (f *fileSystem) publish(_ context.Context, payloads [][]byte) error {
 	return f.err
 }
 
-func (*fileSystem) subscribe(context.Context, string, int) (consumer, error) {
+func (f *fileSystem) overwrite(data []byte) error {
+	if f.offset+int64(len(data)) > fileSize {
+		f.offset = 0
+	}
+	_, err := f.file.WriteAt(data, f.offset)
+	f.offset += int64(len(data))
+	return errors.Join(err, dataSync(f.file))
+}
+
+func (*fileSystem) subscribe(context.Context, string, consumption) (consumer, error) {
 	return nil, errors.ErrUnsupported
 }
 

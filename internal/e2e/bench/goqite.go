@@ -52,7 +52,7 @@ func (g *goqiteSystem) publish(ctx context.Context, payloads [][]byte) error {
 	return tx.Commit()
 }
 
-func (*goqiteSystem) subscribe(context.Context, string, int) (consumer, error) {
+func (*goqiteSystem) subscribe(context.Context, string, consumption) (consumer, error) {
 	return nil, errors.ErrUnsupported // it is a queue, with no subscriptions
 }
 

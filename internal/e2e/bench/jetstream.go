@@ -13,37 +13,41 @@ import (
 
 const pullWindow = 5000
 
+type jetStreamSetup struct {
+	dress
+	syncAlways bool
+}
+
 // jetStreamSystem is a server in this process that listens on nothing.
 type jetStreamSystem struct {
+	dress
 	server *server.Server
 	conn   *nats.Conn
 	js     jetstream.JetStream
 	stream jetstream.Stream
 }
 
-func openJetStream(syncAlways bool) func(context.Context, string) (system, error) {
-	return func(ctx context.Context, dir string) (_ system, err error) {
-		j := new(jetStreamSystem)
-		j.server, err = server.NewServer(&server.Options{
-			DontListen: true, NoLog: true, NoSigs: true, MaxPayload: 2 << 20,
-			JetStream: true, StoreDir: dir, SyncAlways: syncAlways,
-		})
-		if err != nil {
-			return nil, err
-		}
-		j.server.Start()
-		if !j.server.ReadyForConnections(time.Minute) {
-			return nil, errors.New("the server did not start")
-		}
-		if j.conn, err = nats.Connect("", nats.InProcessServer(j.server)); err != nil {
-			return nil, err
-		}
-		if j.js, err = jetstream.New(j.conn, jetstream.WithDefaultTimeout(time.Minute)); err != nil {
-			return nil, err
-		}
-		j.stream, err = j.js.CreateStream(ctx, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
-		return j, err
+func (s jetStreamSetup) open(ctx context.Context, dir string) (_ system, err error) {
+	j := &jetStreamSystem{dress: s.dress}
+	j.server, err = server.NewServer(&server.Options{
+		DontListen: true, NoLog: true, NoSigs: true, MaxPayload: 2 << 20,
+		JetStream: true, StoreDir: dir, SyncAlways: s.syncAlways,
+	})
+	if err != nil {
+		return nil, err
 	}
+	j.server.Start()
+	if !j.server.ReadyForConnections(time.Minute) {
+		return nil, errors.New("the server did not start")
+	}
+	if j.conn, err = nats.Connect("", nats.InProcessServer(j.server)); err != nil {
+		return nil, err
+	}
+	if j.js, err = jetstream.New(j.conn, jetstream.WithDefaultTimeout(time.Minute)); err != nil {
+		return nil, err
+	}
+	j.stream, err = j.js.CreateStream(ctx, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage})
+	return j, err
 }
 
 func (j *jetStreamSystem) publish(ctx context.Context, payloads [][]byte) (err error) {
@@ -53,7 +57,7 @@ func (j *jetStreamSystem) publish(ctx context.Context, payloads [][]byte) (err e
 	}
 	futures := make([]jetstream.PubAckFuture, len(payloads))
 	for i, payload := range payloads {
-		if futures[i], err = j.js.PublishAsync("t", payload); err != nil {
+		if futures[i], err = j.js.PublishMsgAsync(j.message(i, payload)); err != nil {
 			return err
 		}
 	}
@@ -67,9 +71,23 @@ func (j *jetStreamSystem) publish(ctx context.Context, payloads [][]byte) (err e
 	return nil
 }
 
+// message has the key as a header, like the properties.
+func (j *jetStreamSystem) message(i int, payload []byte) *nats.Msg {
+	m := &nats.Msg{Subject: "t", Data: payload}
+	if j.key {
+		m.Header = nats.Header{"Key": {keys[i%len(keys)]}}
+	}
+	if j.properties {
+		for name, value := range properties {
+			m.Header.Set(name, value)
+		}
+	}
+	return m
+}
+
 // subscribe keeps order with one worker only as long as nothing fails, which favours JetStream.
 // Each backlog gets a new consumer, since a stopped one's open pulls would swallow part of the next.
-func (j *jetStreamSystem) subscribe(_ context.Context, name string, workers int) (consumer, error) {
+func (j *jetStreamSystem) subscribe(_ context.Context, name string, how consumption) (consumer, error) {
 	next := uint64(1)
 	return func(ctx context.Context, n int, handle func([]byte)) error {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -82,7 +100,7 @@ func (j *jetStreamSystem) subscribe(_ context.Context, name string, workers int)
 			return err
 		}
 		next += uint64(n)
-		return errors.Join(drain(ctx, c, n, workers, handle), j.stream.DeleteConsumer(ctx, name))
+		return errors.Join(drain(ctx, c, n, how.workers, handle), j.stream.DeleteConsumer(ctx, name))
 	}, nil
 }
 

@@ -21,6 +21,7 @@ type settings struct {
 	round  time.Duration
 	only   string
 	dir    string
+	beside string
 	// chunk is how many messages go into a backlog at a time.
 	chunk int
 }
@@ -30,6 +31,7 @@ func main() {
 	flag.IntVar(&s.rounds, "rounds", 3, "rounds per system")
 	flag.DurationVar(&s.round, "round", 3*time.Second, "the least that a round measures for")
 	flag.StringVar(&s.only, "only", "", "run the workloads that match this regular expression")
+	flag.StringVar(&s.beside, "beside", "", "compare only with the systems that match this regular expression")
 	flag.StringVar(&s.dir, "dir", os.TempDir(), "a directory on the disk to measure")
 	flag.Parse()
 	if err := s.run(context.Background(), os.Stdout); err != nil {
@@ -43,6 +45,10 @@ func (s settings) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	beside, err := regexp.Compile(s.beside)
+	if err != nil {
+		return err
+	}
 	if _, err := io.WriteString(out, "| Workload | brock | Beside | Theirs | Ratio (range) |\n|---|--:|---|--:|--:|\n"); err != nil {
 		return err
 	}
@@ -50,6 +56,8 @@ func (s settings) run(ctx context.Context, out io.Writer) error {
 		if !only.MatchString(w.name) {
 			continue
 		}
+		others := slices.DeleteFunc(slices.Clone(w.contenders[1:]), func(c contender) bool { return !beside.MatchString(c.name) })
+		w.contenders = slices.Concat(w.contenders[:1], others)
 		// The systems take turns, so that a slow spell of the machine falls on all of them.
 		results := make([][]float64, len(w.contenders))
 		for range s.rounds {
