@@ -39,15 +39,19 @@ func (s *Subscription) RunBatch(ctx context.Context, b Batch, h BatchHandler) er
 	return s.engine.Workers.RunBatch(ctx, s.consumer, b.Size, b.Wait, h.internal)
 }
 
-func (h BatchHandler) internal(ctx context.Context, handles []*dispatch.Delivery, extender attempt.Extender) ([]work.Report, error) {
+func (h BatchHandler) internal(ctx context.Context, handles []dispatch.Handle, extender attempt.Extender) ([]work.Report, error) {
+	var maker deliveryMaker
 	ds := make([]*Delivery, len(handles))
 	for i, handle := range handles {
 		var err error
-		if ds[i], err = newDelivery(handle, extender); err != nil {
+		if ds[i], err = maker.make(handle, extender, len(handles)-i); err != nil {
 			return nil, err
 		}
 	}
 	err := h(ctx, slices.Clone(ds)) // a copy, which the handler may sort or cut
+	if !slices.ContainsFunc(ds, func(d *Delivery) bool { return d.failure != nil || len(d.emitted) > 0 }) {
+		return nil, err
+	}
 	return convert(ds, func(d *Delivery) work.Report {
 		return work.Report{Failure: d.failure, Emissions: d.internal().Emissions}
 	}), err

@@ -10,6 +10,8 @@ import (
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/engine/work"
+	"github.com/brock/brock/internal/record"
 )
 
 // Handler processes one message. It acks by returning nil, and fails the attempt
@@ -22,6 +24,9 @@ type Handler func(ctx context.Context, d *Delivery) error
 
 // Delivery is one attempt at one message. To test a [Handler], build one by hand and call it.
 // It is for one goroutine at a time, apart from [Delivery.Extend].
+//
+// It is the handler's to keep or change. A small payload shares up to 4 KiB of memory with others, and a Delivery
+// shares its own with up to 15, so to keep a few out of very many for long, copy what you need of them.
 type Delivery struct {
 	Record
 	// Attempt counts from 1.
@@ -29,7 +34,7 @@ type Delivery struct {
 	// Redriven says that the message was a dead letter, and has been given back.
 	Redriven bool
 
-	handle   *dispatch.Delivery
+	handle   dispatch.Handle
 	extender attempt.Extender
 	emitted  []Emission
 	failure  error
@@ -87,19 +92,53 @@ func (d *Delivery) Fail(err error) {
 // Failure returns the last error given to [Delivery.Fail], for back ends and for handler tests.
 func (d *Delivery) Failure() error { return d.failure }
 
-func newDelivery(handle *dispatch.Delivery, extender attempt.Extender) (*Delivery, error) {
+// A deliveryMaker makes the deliveries of one goroutine. Those that are taken together share small allocations.
+type deliveryMaker struct {
+	unused []Delivery
+	blocks record.Blocks
+}
+
+// make is told how many deliveries are about to be made, with this one.
+func (m *deliveryMaker) make(handle dispatch.Handle, extender attempt.Extender, coming int) (*Delivery, error) {
+	if len(m.unused) == 0 {
+		m.unused = make([]Delivery, min(coming, record.MessagesPerBlock))
+	}
+	d := &m.unused[0]
+	m.unused = m.unused[1:]
+	m.blocks.Coming = coming
+
 	var r reader.Record
-	err := handle.Decode(&r)
-	d := new(Delivery)
+	err := handle.Decode(&r, &m.blocks)
 	d.fill(&r)
 	d.Attempt, d.Redriven = handle.Attempt(), handle.Redriven()
 	d.handle, d.extender = handle, extender
+	if coming == 1 {
+		*m = deliveryMaker{} // or an idle worker would keep its last messages in memory
+	}
 	return d, err
 }
 
-func (d *Delivery) internal() dispatch.Handled {
-	if d == nil {
-		return dispatch.Handled{}
+// internal returns the handler of one worker.
+func (h Handler) internal() work.Handler {
+	var maker deliveryMaker
+	return func(ctx context.Context, handle dispatch.Handle, extender attempt.Extender) ([]ingest.Emission, error) {
+		d, err := maker.make(handle, extender, handle.Remaining())
+		if err == nil {
+			err = h(ctx, d)
+		}
+		if err == nil {
+			err = d.failure
+		}
+		if err != nil {
+			return nil, err
+		}
+		return convert(d.emitted, Emission.internal), nil
 	}
-	return dispatch.Handled{Delivery: d.handle, Emissions: convert(d.emitted, Emission.internal)}
+}
+
+func (d *Delivery) internal() dispatch.Claim {
+	if d == nil {
+		return dispatch.Claim{}
+	}
+	return dispatch.Claim{Handle: d.handle, Emissions: convert(d.emitted, Emission.internal)}
 }

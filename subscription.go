@@ -5,11 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/engine/dispatch"
-	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/engine/stats"
 	"github.com/brock/brock/internal/fault"
@@ -178,19 +176,7 @@ func (s *Subscription) Run(ctx context.Context, h Handler) error {
 	if h == nil {
 		return fault.New(fault.ErrInvalid, "the Handler is nil")
 	}
-	return s.engine.Workers.Run(ctx, s.consumer, func(ctx context.Context, handle *dispatch.Delivery, extender attempt.Extender) ([]ingest.Emission, error) {
-		d, err := newDelivery(handle, extender)
-		if err == nil {
-			err = h(ctx, d)
-		}
-		if err == nil {
-			err = d.failure
-		}
-		if err != nil {
-			return nil, err
-		}
-		return d.internal().Emissions, nil
-	})
+	return s.engine.Workers.Run(ctx, s.consumer, h.internal)
 }
 
 // Receive waits for a message. Its ack timeout starts now.
@@ -205,13 +191,14 @@ func (s *Subscription) Receive(ctx context.Context) (*Delivery, error) {
 // ReceiveBatch waits for one message and adds those that are ready, up to limit
 // of them or about 32 MiB. With 100,000 messages in flight, it waits for one to be settled.
 func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery, error) {
-	handles, err := s.consumer.Receive(ctx, limit)
+	taken, err := s.consumer.Receive(ctx, limit)
 	if err != nil {
 		return nil, err
 	}
-	ds := make([]*Delivery, len(handles))
-	for i, handle := range handles {
-		if ds[i], err = newDelivery(handle, handle); err != nil {
+	var maker deliveryMaker
+	ds := make([]*Delivery, len(taken))
+	for i, d := range taken {
+		if ds[i], err = maker.make(d.Handle(), d, len(taken)-i); err != nil {
 			return nil, err
 		}
 	}
@@ -232,7 +219,7 @@ func (s *Subscription) Ack(ctx context.Context, ds ...*Delivery) error {
 // Nack fails an attempt as a handler's error would, and is durable on return.
 // It does nothing if the attempt has already been acked, nacked or timed out.
 func (s *Subscription) Nack(ctx context.Context, d *Delivery, cause error) error {
-	return s.consumer.Nack(ctx, d.internal().Delivery, cause)
+	return s.consumer.Nack(ctx, d.internal().Handle, cause)
 }
 
 // SubscriptionStats describes a subscription, across all of its consumers.

@@ -164,6 +164,9 @@ func (c *Cursor) Leave(id Consumer) {
 // ByKey reports whether Offer needs a message's key.
 func (c *Cursor) ByKey() bool { return c.policy.byKey }
 
+// Timeouts returns those of its leases.
+func (c *Cursor) Timeouts() Timeouts { return c.timeouts }
+
 // Serves reports whether a consumer may be given messages.
 func (c *Cursor) Serves(id Consumer) bool { return !c.policy.oneActive || c.consumers[0] == id }
 

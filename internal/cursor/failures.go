@@ -76,6 +76,14 @@ func (f *Failures) Get(pos Pos) Attempts {
 	return Attempts{}
 }
 
+// Next returns the first sequence of a lane, from a position on, that has failed, or 0.
+func (f *Failures) Next(pos Pos) uint64 {
+	for found := range f.from(pos) {
+		return found.seq
+	}
+	return 0
+}
+
 // from yields the failures of a lane, from a position on.
 func (f *Failures) from(pos Pos) iter.Seq[failure] {
 	return func(yield func(failure) bool) {

@@ -121,29 +121,24 @@ func readHead(body *codec.Reader, head *Head) (flags uint64) {
 
 // Message decodes the body into memory of its own.
 func (r Record) Message() (m Message, err error) {
-	err = Decode(r.Body, &m)
+	err = Decode(r.Body, &m, new(Blocks))
 	return m, err
 }
 
-// Decode is Record.Message into a zero Message. It saves copying the struct on the paths where that counts.
-func Decode(encoded []byte, m *Message) error {
+// Decode is Record.Message into a zero Message, with memory from blocks. It is for the paths where copies and allocations count.
+func Decode(encoded []byte, m *Message, blocks *Blocks) error {
 	var head Head
 	body := codec.NewReader(encoded)
 	flags := readHead(&body, &head)
-	if flags&hasExtras == 0 {
-		m.Key = string(head.Key)
-	} else {
-		readExtras(&body, head.Key, m)
-	}
+	m.Key = blocks.string(head.Key)
 	m.EventTime = head.EventTime
+	if flags&hasExtras != 0 {
+		readExtras(&body, m, blocks)
+	}
 	if head.NilPayload {
 		return body.Finish()
 	}
-	// In this form the compiler does not zero the payload before it copies.
-	rest := body.Rest()
-	payload := make([]byte, len(rest))
-	copy(payload, rest)
-	m.Payload = payload
+	m.Payload = blocks.payload(body.Rest())
 	return body.Err()
 }
 
@@ -153,7 +148,7 @@ func (r Record) Check() error {
 	body := codec.NewReader(r.Body)
 	flags := readHead(&body, &head)
 	if flags&hasExtras != 0 {
-		readExtras(&body, nil, new(Message))
+		readExtras(&body, new(Message), new(Blocks))
 	}
 	if head.NilPayload {
 		return body.Finish()
@@ -161,24 +156,17 @@ func (r Record) Check() error {
 	return body.Err()
 }
 
-func readExtras(body *codec.Reader, key []byte, m *Message) {
+func readExtras(body *codec.Reader, m *Message, blocks *Blocks) {
 	m.SchemaVersion = body.Int()
 	body.Require(m.SchemaVersion >= 0)
-	contentType := body.Bytes()
-	producer := body.Bytes()
-
-	// The three strings share one allocation.
-	all := string(key) + string(contentType) + string(producer)
-	m.Key = all[:len(key)]
-	m.ContentType = all[len(key) : len(key)+len(contentType)]
-	m.Producer = all[len(key)+len(contentType):]
-
+	m.ContentType = blocks.string(body.Bytes())
+	m.Producer = blocks.string(body.Bytes())
 	for left := body.Len(); left > 0 && body.Err() == nil; left-- {
 		if m.Properties == nil {
 			m.Properties = map[string]string{}
 		}
-		name := body.Text()
-		m.Properties[name] = body.Text()
+		name := blocks.string(body.Bytes())
+		m.Properties[name] = blocks.string(body.Bytes())
 	}
 }
 

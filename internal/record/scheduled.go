@@ -83,7 +83,7 @@ func ParseScheduled(encoded []byte) (Scheduled, error) {
 // Released returns the body with which the message enters the log.
 func (s *Scheduled) Released(name string) ([]byte, error) {
 	var m Message
-	if err := Decode(s.Body, &m); err != nil {
+	if err := Decode(s.Body, &m, new(Blocks)); err != nil {
 		return nil, err
 	}
 	if m.Properties == nil {

@@ -21,6 +21,7 @@ type message struct {
 type entry struct {
 	message
 	history
+	following uint64 // how many of the next sequences are running too, in a batch
 }
 
 // A seal ties entries to one Open of one store, since one start of the system.
@@ -35,7 +36,7 @@ func newSeal(store, epoch uint64, boot string) seal {
 }
 
 // words is an entry as it is stored. A check word follows it.
-type words [5]uint64
+type words [6]uint64
 
 // check is written for each message, so it is a few multiplications and not a checksum.
 func (s seal) check(w *words) uint64 {
@@ -48,7 +49,7 @@ func (s seal) check(w *words) uint64 {
 }
 
 func (s seal) encode(slot *[slotSize]byte, e *entry) {
-	w := words{e.sub, e.pos.Seq, pair(uint32(e.pos.Lane), e.deaths), pair(e.strikes, e.suddenStrikes), pair(e.turn, uint32(e.age))}
+	w := words{e.sub, e.pos.Seq, pair(uint32(e.pos.Lane), e.deaths), pair(e.strikes, e.suddenStrikes), pair(e.turn, uint32(e.age)), e.following}
 	for i, word := range w {
 		binary.LittleEndian.PutUint64(slot[8*i:], word)
 	}
@@ -66,6 +67,7 @@ func (s seal) decode(slot []byte) (e entry, ok bool) {
 	return entry{
 		message{sub: w[0], pos: cursor.Pos{Lane: int(low(w[2])), Seq: w[1]}},
 		history{deaths: high(w[2]), strikes: low(w[3]), suddenStrikes: high(w[3]), turn: low(w[4]), age: age(high(w[4]))},
+		w[5],
 	}, true
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAnEntryIsReadOnlyWholeAndUnderItsOwnSeal(t *testing.T) {
-	e := entry{message{7, cursor.Pos{Lane: 3, Seq: 1 << 40}}, history{deaths: 5, strikes: 3, suddenStrikes: 1, turn: 2, age: slow}}
+	e := entry{message{7, cursor.Pos{Lane: 3, Seq: 1 << 40}}, history{deaths: 5, strikes: 3, suddenStrikes: 1, turn: 2, age: slow}, 9}
 	own := newSeal(1, 2, "boot")
 	var slot [slotSize]byte
 	own.encode(&slot, &e)

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/limit"
 )
 
 const (
@@ -27,8 +28,19 @@ func readEntries(path string, s seal) (entries []entry) {
 	contents, _ := disk.ReadFile(path)
 	for ; len(contents) >= slotSize; contents = contents[slotSize:] {
 		if e, ok := s.decode(contents); ok {
-			entries = append(entries, e)
+			entries = appendEach(entries, e)
 		}
+	}
+	return entries
+}
+
+// appendEach appends an entry for each message that e stands for.
+func appendEach(entries []entry, e entry) []entry {
+	count := 1 + min(e.following, limit.BatchMessages)
+	e.following = 0
+	for range count {
+		entries = append(entries, e)
+		e.pos.Seq++
 	}
 	return entries
 }

@@ -47,9 +47,11 @@ func (g *gate) stopExpecting(tx *commit.Tx, s *suspect) {
 	}
 }
 
+func (g *gate) mayHold() bool { return g.active && !g.holdOver }
+
 // tryEnter lets a handler in if nothing could make it wait, and reports whether it did.
 func (g *gate) tryEnter(p *Pass) bool {
-	if p.takesTurn() || g.active && !g.holdOver {
+	if p.takesTurn() || g.mayHold() {
 		return false
 	}
 	g.running++

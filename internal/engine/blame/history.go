@@ -100,7 +100,7 @@ func weigh(left []entry) (suspects []entry, running map[message]bool) {
 	for _, e := range left {
 		if !suspected[e.message] {
 			suspected[e.message] = true // a message that has timed out can be running twice
-			fresh = append(fresh, entry{e.message, history{deaths: 1}})
+			fresh = append(fresh, entry{message: e.message, history: history{deaths: 1}})
 		}
 	}
 	sortByLikelihood(fresh)

@@ -54,17 +54,39 @@ func (p *Pass) MustRunAlone(pos cursor.Pos) bool {
 
 // Add adds another message to the batch of a handler that has been let in.
 func (p *Pass) Add(_ *commit.Tx, pos cursor.Pos) {
-	p.others = append(p.others, entry{message: message{sub: p.sub.ID, pos: pos}})
+	p.AddInnocent(pos)
 	if s := p.inquiry.bySub[p.sub][pos]; s != nil {
 		p.otherSuspects = append(p.otherSuspects, s)
 	}
 }
+
+// AddInnocent is Add for a pass that IsFree. It needs no lock.
+func (p *Pass) AddInnocent(pos cursor.Pos) {
+	last := &p.running
+	if len(p.others) > 0 {
+		last = &p.others[len(p.others)-1]
+	}
+	if pos.Lane == last.pos.Lane && pos.Seq == last.pos.Seq+last.following+1 {
+		last.following++
+	} else {
+		p.others = append(p.others, entry{message: message{sub: p.sub.ID, pos: pos}})
+	}
+}
+
+// IsFree reports whether the subscription has no suspects, and TryEnter will succeed. Once that is so, it stays so.
+func (p *Pass) IsFree(*commit.Tx) bool {
+	return !p.inquiry.gate.mayHold() && len(p.inquiry.bySub[p.sub]) == 0
+}
+
+// MoveOn has a pass that IsFree, and has been let in, go on to another message. It needs no lock.
+func (p *Pass) MoveOn(pos cursor.Pos) { p.running.pos = pos }
 
 func (p *Pass) takesTurn() bool { return p.suspect != nil && p.suspect.entry.takesTurns() }
 
 // TryEnter starts on a message. It lets the handler in if that need not wait, and reports whether it did.
 func (p *Pass) TryEnter(_ *commit.Tx, pos cursor.Pos) bool {
 	p.running.pos = pos
+	p.running.following = 0
 	p.suspect = nil
 	p.turn = 0
 	p.returned = false

@@ -2,7 +2,7 @@ package blame
 
 import "sync"
 
-// slots are those of one worker: one for each message of its largest batch so far. Its methods are called without the engine's lock.
+// slots are those of one worker: one for each stretch of messages in its most scattered batch so far. Its methods are called without the engine's lock.
 type slots struct {
 	file  *file // nil if nothing is to be recorded
 	first *Slot

@@ -17,16 +17,25 @@ type BatchAttempt struct {
 	extended time.Time
 }
 
+func (c *Consumer) newBatchAttempt(size int, now time.Time) *BatchAttempt {
+	return &BatchAttempt{consumer: c, isNew: size > 1, failures: c.hub.brake.failures, extended: now}
+}
+
 // BeginBatch starts the attempts of a batch whose leases are all live.
 func (c *Consumer) BeginBatch(tx *commit.Tx, members []*Delivery, now time.Time) *BatchAttempt {
-	b := &BatchAttempt{consumer: c, isNew: len(members) > 1, failures: c.hub.brake.failures, extended: now}
+	b := c.newBatchAttempt(len(members), now)
 	for _, d := range members {
-		d.lease.BatchSize = len(members)
-		d.lease.Extended = &b.extended
+		b.enrol(d, len(members))
 		d.RestartTimeout(tx, now)
 		b.isNew = b.isNew && c.hub.sub.Attempts.Get(d.lease.Pos).BatchLimit == 0
 	}
 	return b
+}
+
+// enrol has a delivery share the fate and the timeout of a batch of that size.
+func (b *BatchAttempt) enrol(d *Delivery, size int) {
+	d.lease.BatchSize = size
+	d.lease.Extended = &b.extended
 }
 
 // Extend starts the ack timeout of all the members again.

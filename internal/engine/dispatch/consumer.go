@@ -96,12 +96,13 @@ func (c *Consumer) errClosed() error {
 	return fault.New(fault.ErrClosed, "this consumer of %s has been closed", c.Session().Subscription())
 }
 
-// Take is for a worker of Run. It lets go of the lock until it has leased a message into the zero Delivery d,
+// Take is for a worker of Run. It lets go of the lock until it has answered the request,
 // or the consumer has to stop. The message's group is held until Release, even if the attempt ends sooner,
 // and the consumer stays attached until EndWork, so that no other gets the message meanwhile.
 // A caller that has just read the clock saves another look by passing now; others pass the zero time.
-func (c *Consumer) Take(ctx context.Context, tx *commit.Tx, d *Delivery, now time.Time) error {
-	err := c.hub.next(ctx, tx, c, cursor.Taker{Consumer: c.id, Worker: true}, d, now)
+func (c *Consumer) Take(ctx context.Context, tx *commit.Tx, r *Request, now time.Time) error {
+	r.taker = cursor.Taker{Consumer: c.id, Worker: true}
+	err := c.hub.next(ctx, tx, c, r, now)
 	if err == nil {
 		c.working++
 	}

@@ -35,9 +35,9 @@ func (d *Delivery) Redriven() bool { return d.lease.Pos.Lane == len(d.grantor.su
 // Chain is the same, and not 0, for the deliveries of a batch that must stay in order. It needs no lock.
 func (d *Delivery) Chain() int { return d.lease.Chain }
 
-// Decode fills in a zero Record. It works once, so that a delivery which the user keeps does not keep its chunk in memory.
-func (d *Delivery) Decode(r *reader.Record) error {
-	err := r.Fill(d.grantor.sub.Topic.Partitions[d.lease.Partition], &d.stored)
+// decode fills in a zero Record. It works once, so that a delivery which the user keeps does not keep its chunk in memory.
+func (d *Delivery) decode(r *reader.Record, blocks *record.Blocks) error {
+	err := r.Fill(d.grantor.sub.Topic.Partitions[d.lease.Partition], &d.stored, blocks)
 	d.stored.Body = nil
 	return err
 }
@@ -91,6 +91,11 @@ func (d *Delivery) RestartTimeout(tx *commit.Tx, now time.Time) {
 func (d *Delivery) Extend() error {
 	tx := d.grantor.db.Lock()
 	defer tx.Unlock()
+	return d.ExtendLocked(tx)
+}
+
+// ExtendLocked is Extend for a caller that holds the lock.
+func (d *Delivery) ExtendLocked(tx *commit.Tx) error {
 	now := time.Now()
 	switch {
 	case d.grantor.sub.Config.MaxAttemptTime == 0:

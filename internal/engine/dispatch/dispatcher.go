@@ -61,7 +61,16 @@ type Load struct {
 	HeldBack          int64
 }
 
-// Load returns zeros for a subscription that has no consumer.
+// CatchUp writes the acks that the bundles of a topic's consumers have kept, for a caller who is about to report on them.
+func (d *Dispatcher) CatchUp(tx *commit.Tx, t *state.Topic) {
+	for _, sub := range t.Subscriptions {
+		if h := d.hubs[sub]; h != nil {
+			h.dissolveAll(tx)
+		}
+	}
+}
+
+// Load returns zeros for a subscription that has no consumer. It brings the subscription's acks and counters up to date.
 func (d *Dispatcher) Load(tx *commit.Tx, sub *state.Subscription) Load {
 	if h := d.hubs[sub]; h != nil {
 		return h.load(tx)

@@ -70,17 +70,23 @@ func (s *search) wakeGatherer() {
 	}
 }
 
-// Gather is Take for a batch. It lets go of the lock until it has one message, and then for up to rules.Wait
+// Gather is Take for a batch. It returns nil if it has answered the request with a bundle, whose attempt has begun.
+//
+// Otherwise it lets go of the lock until it has one message, and then for up to rules.Wait
 // while it takes more. A stop or a pause ends that wait. No timeout runs until BeginBatch.
-func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, rules BatchRules) ([]*Delivery, error) {
+func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, r *Request, rules BatchRules) ([]*Delivery, error) {
 	h := c.hub
-	first := new(Delivery)
-	if err := h.next(ctx, tx, c, cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Opener}, first, time.Time{}); err != nil {
+	r.taker = cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Opener}
+	if err := h.next(ctx, tx, c, r, time.Time{}); err != nil {
 		return nil, err
 	}
 	c.working++
+	if b := r.Bundle; b != nil {
+		b.batch = c.newBatchAttempt(b.Len(), b.taken)
+		return nil, nil
+	}
 	g := &gathering{rules: rules, limit: rules.Size, keys: map[string]bool{}, wakeup: make(chan struct{}, 1)}
-	g.add(h.sub, first)
+	g.add(h.sub, r.Delivery)
 
 	h.search.batch = g
 	c.fill(ctx, tx, g)
@@ -93,14 +99,14 @@ func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, rules BatchRules) 
 // fill may let go of the lock.
 func (c *Consumer) fill(ctx context.Context, tx *commit.Tx, g *gathering) {
 	h := c.hub
-	taker := cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Gatherer}
+	r := Request{Delivery: new(Delivery), taker: cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Gatherer}}
 	deadline := time.Now().Add(g.rules.Wait)
-	for next := new(Delivery); !g.isFull(); {
-		took, err := h.poll(ctx, tx, c, taker, next, time.Time{})
+	for !g.isFull() {
+		took, err := h.poll(ctx, tx, c, &r, time.Time{})
 		switch {
 		case took:
-			g.add(h.sub, next)
-			next = new(Delivery)
+			g.add(h.sub, r.Delivery)
+			r.Delivery = new(Delivery)
 		case err != nil || h.sub.Paused || !time.Now().Before(deadline):
 			return // an error is left for the next batch to meet, since these messages are leased already
 		default:

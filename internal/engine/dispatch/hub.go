@@ -23,6 +23,9 @@ type hub struct {
 	brake  brake
 	idle   *commit.Alarm // has the feed rest when nobody takes from it
 
+	bundles bundles
+	expiry  *commit.Alarm // of the bundles
+
 	consumers []*Consumer
 	lastWoken int            // an index in consumers, so that they take turns
 	waiting   int            // how many takers wait, of all consumers
@@ -43,7 +46,8 @@ func newHub(tx *commit.Tx, d *Dispatcher, s *session.Session) *hub {
 		alarm:        d.db.NewAlarm(h.ring),
 		ensureTarget: d.ensureDeadLetterTopic,
 	}
-	h.search = &search{sub: sub, cursor: c, feed: h.feed, leases: h.leases}
+	h.search = &search{sub: sub, cursor: c, feed: h.feed, leases: h.leases, tryBundle: h.tryBundle}
+	h.expiry = d.db.NewAlarm(h.dissolveExpired)
 	h.idle = d.db.NewAlarm(h.restIfIdle)
 	return h
 }
@@ -96,6 +100,7 @@ func (h *hub) halt(tx *commit.Tx) {
 func (h *hub) stop(tx *commit.Tx) {
 	h.leases.stopAlarm(tx)
 	h.idle.Stop(tx)
+	h.expiry.Stop(tx)
 }
 
 // idleAfter is how long nobody looks for a message before a hub gives back its memory.
@@ -112,15 +117,20 @@ func (h *hub) restIfIdle(tx *commit.Tx) {
 }
 
 func (h *hub) load(tx *commit.Tx) Load {
+	h.dissolveAll(tx)
 	return Load{Consumers: len(h.consumers), InFlight: int64(h.cursor.InFlight()), HeldBack: h.cursor.HeldBack(), Blocked: h.leases.blocked(tx)}
 }
 
 func (h *hub) reveal(tx *commit.Tx, lane int, seq uint64) {
+	if lane == h.sub.Redriven.Lane {
+		h.dissolveAll(tx) // a redriven message must find its partition or its key busy
+	}
 	h.feed.Reveal(tx, lane, seq)
 	h.wake(tx)
 }
 
 func (h *hub) dropTrimmed(tx *commit.Tx) {
+	h.dissolveAll(tx)
 	floors := make([]uint64, len(h.sub.Topic.Partitions))
 	for i, l := range h.sub.Topic.Partitions {
 		if !l.Compacted() {
@@ -152,20 +162,20 @@ func (h *hub) wake(tx *commit.Tx) {
 	}
 }
 
-// next lets go of the lock until it has leased a message into d, or the consumer has to stop.
+// next lets go of the lock until it has answered the request, or the consumer has to stop.
 // A caller that has just read the clock saves another look by passing now; others pass the zero time.
-func (h *hub) next(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Taker, d *Delivery, now time.Time) error {
+func (h *hub) next(ctx context.Context, tx *commit.Tx, c *Consumer, r *Request, now time.Time) error {
 	for {
-		took, err := h.poll(ctx, tx, c, t, d, now)
+		took, err := h.poll(ctx, tx, c, r, now)
 		if took || err != nil {
 			// This taker may have used up a wake-up that others need.
-			if h.waiting > 0 && (err != nil || h.search.mayFind(tx, t)) {
+			if h.waiting > 0 && (err != nil || h.search.mayFind(tx, r.taker)) {
 				h.wake(tx)
 			}
 			return err
 		}
 		h.waiting++
-		c.sleep(ctx, tx, t)
+		c.sleep(ctx, tx, r.taker)
 		h.waiting--
 		h.yielder.Rest()
 		now = time.Time{}
@@ -173,15 +183,15 @@ func (h *hub) next(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Tak
 }
 
 // poll is next, but reports false if no message is ready. It may let go of the lock, but waits for no message.
-func (h *hub) poll(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Taker, d *Delivery, now time.Time) (bool, error) {
+func (h *hub) poll(ctx context.Context, tx *commit.Tx, c *Consumer, r *Request, now time.Time) (bool, error) {
 	for {
-		if tx.YieldIfDue(&h.yielder, 1) {
+		if tx.YieldIfDue(&h.yielder, max(r.Most, 1)) {
 			now = time.Time{}
 		}
 		if err := c.CheckTaking(ctx, tx); err != nil {
 			return false, err
 		}
-		if h.sub.Paused || !h.cursor.Serves(c.id) || t.Role == cursor.Opener && !h.mayOpenBatch(tx) {
+		if h.sub.Paused || !h.cursor.Serves(c.id) || r.taker.Role == cursor.Opener && !h.mayOpenBatch(tx) {
 			return false, nil
 		}
 		if now.IsZero() {
@@ -189,8 +199,11 @@ func (h *hub) poll(ctx context.Context, tx *commit.Tx, c *Consumer, t cursor.Tak
 		}
 		h.polled = true
 		h.idle.After(tx, idleAfter)
-		took, missing, err := h.search.take(tx, t, d, now)
+		took, missing, err := h.search.take(tx, r, now)
 		h.leases.setAlarm(tx)
+		if !took && missing == nil && err == nil && h.dissolveForIdleTaker(tx) {
+			continue
+		}
 		// If another taker is fetching, it wakes this one when it has taken its own message.
 		if missing == nil || h.fetching {
 			return took, err

@@ -51,7 +51,7 @@ func (ls *leases) grant(tx *commit.Tx, m *feed.Message, t cursor.Taker, d *Deliv
 	d.seeks = ls.session.Seeks(tx)
 	d.stored = d.lease.Record
 	ls.cursor.Take(&d.lease, m.Pos, t, now)
-	ls.session.NoteDelivery(tx)
+	ls.session.NoteDeliveries(tx, 1)
 	return true, nil
 }
 

@@ -55,6 +55,7 @@ func (d *Dispatcher) SetPaused(ctx context.Context, t *state.Topic, subscription
 	return d.update(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) error {
 		d.Session(tx, sub).SetPaused(tx, paused)
 		if h := d.hubs[sub]; h != nil {
+			h.dissolveAll(tx)
 			h.wake(tx)
 		}
 		return nil

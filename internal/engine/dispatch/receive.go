@@ -19,24 +19,23 @@ func (c *Consumer) Receive(ctx context.Context, count int) ([]*Delivery, error) 
 	if count < 1 {
 		return nil, fault.New(fault.ErrInvalid, "the limit of a batch is %d; use 1 or more", count)
 	}
-	taker := cursor.Taker{Consumer: c.id}
-	first := new(Delivery)
+	r := Request{Delivery: new(Delivery), taker: cursor.Taker{Consumer: c.id}}
 
 	tx := c.dispatcher.db.Lock()
 	defer tx.Unlock()
-	if err := c.hub.next(ctx, tx, c, taker, first, time.Time{}); err != nil {
+	if err := c.hub.next(ctx, tx, c, &r, time.Time{}); err != nil {
 		return nil, err
 	}
-	batch := []*Delivery{first}
-	size := len(first.stored.Body)
+	batch := []*Delivery{r.Delivery}
+	size := len(r.Delivery.stored.Body)
 	for len(batch) < count && size < limit.CommitBytes {
-		d := new(Delivery)
+		r.Delivery = new(Delivery)
 		// An error is left for the next call to meet, since these messages are leased already.
-		if took, _ := c.hub.poll(ctx, tx, c, taker, d, time.Time{}); !took {
+		if took, _ := c.hub.poll(ctx, tx, c, &r, time.Time{}); !took {
 			break
 		}
-		batch = append(batch, d)
-		size += len(d.stored.Body)
+		batch = append(batch, r.Delivery)
+		size += len(r.Delivery.stored.Body)
 	}
 	c.hub.wake(tx) // another taker may have stood back while this one fetched
 	return batch, nil
@@ -45,6 +44,12 @@ func (c *Consumer) Receive(ctx context.Context, count int) ([]*Delivery, error) 
 // Handled is a delivery to ack, and what it emitted.
 type Handled struct {
 	Delivery  *Delivery
+	Emissions []ingest.Emission
+}
+
+// A Claim is Handled as a user gives it.
+type Claim struct {
+	Handle    Handle
 	Emissions []ingest.Emission
 }
 
@@ -63,11 +68,11 @@ func EmissionsOf(handled []Handled) (emissions []ingest.Emission) {
 //
 // Emissions are encoded without the lock, for the deliveries that count at first.
 // If one of those is acked meanwhile, or a schema is added, it is all done again.
-func (c *Consumer) Ack(ctx context.Context, handled []Handled) error {
+func (c *Consumer) Ack(ctx context.Context, claims []Claim) error {
 	for {
 		var unacked []Handled
 		err := c.dispatcher.db.View(ctx, func(tx *commit.Tx) (err error) {
-			unacked, err = c.unacked(tx, handled)
+			unacked, err = c.unacked(tx, claims)
 			return err
 		})
 		if err == nil {
@@ -80,9 +85,10 @@ func (c *Consumer) Ack(ctx context.Context, handled []Handled) error {
 }
 
 // unacked returns the first delivery of each message that is still to be acked.
-func (c *Consumer) unacked(tx *commit.Tx, handled []Handled) (unacked []Handled, err error) {
+func (c *Consumer) unacked(tx *commit.Tx, claims []Claim) (unacked []Handled, err error) {
 	seen := map[cursor.Pos]bool{}
-	for _, h := range handled {
+	for _, claim := range claims {
+		h := Handled{claim.Handle.Delivery(tx), claim.Emissions}
 		if err := c.checkOwn(tx, h.Delivery); err != nil {
 			return nil, err
 		}
@@ -127,13 +133,15 @@ func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
 }
 
 // Nack durably records a failed attempt, unless the attempt is already over.
-func (c *Consumer) Nack(ctx context.Context, d *Delivery, cause error) error {
+func (c *Consumer) Nack(ctx context.Context, handle Handle, cause error) error {
 	failure := attempt.Failure{Cause: "nacked with no cause"}
 	if cause != nil {
 		failure = attempt.FailureOf(cause)
 	}
+	var d *Delivery
 	var size int
 	err := c.dispatcher.db.View(ctx, func(tx *commit.Tx) error {
+		d = handle.Delivery(tx)
 		if err := c.checkOwn(tx, d); err != nil {
 			return err
 		}

@@ -27,6 +27,8 @@ type search struct {
 	feed   *feed.Feed
 	leases *leases
 	batch  *gathering // the one that is being gathered, or nil
+	// tryBundle is the hub's.
+	tryBundle func(tx *commit.Tx, r *Request, lane int, now time.Time) feed.Missing
 
 	steps      int  // that the feed has made since a message was last ready
 	warnedFull bool // the cursor has been at a limit, and that has been logged
@@ -43,14 +45,20 @@ func (s *search) mayFind(tx *commit.Tx, t cursor.Taker) bool {
 	return wanted
 }
 
-// take leases a message into d, or returns what has to be fetched first, or finds that none is ready.
-func (s *search) take(tx *commit.Tx, t cursor.Taker, d *Delivery, now time.Time) (took bool, missing feed.Missing, err error) {
+// take answers the request, or returns what has to be fetched first, or finds that none is ready.
+func (s *search) take(tx *commit.Tx, r *Request, now time.Time) (took bool, missing feed.Missing, err error) {
+	t := r.taker
+	mayBundle := r.Most > 1
 	s.cursor.Advance(now)
 	var m feed.Message // the last one offered, which is mostly the one to take
 	for range stepsPerHold {
 		next, ready := s.cursor.Next(t)
 		lane, reads := s.laneToRead(tx, t, next, ready)
 		switch {
+		case reads && !ready && mayBundle:
+			mayBundle = false
+			missing = s.tryBundle(tx, r, lane, now)
+			took = r.Bundle != nil
 		case reads:
 			s.steps++
 			missing, err = s.feed.Advance(tx, lane, &m)
@@ -59,7 +67,7 @@ func (s *search) take(tx *commit.Tx, t cursor.Taker, d *Delivery, now time.Time)
 		case ready && t.Role == cursor.Gatherer && !s.batch.admits(s.sub, next.Pos):
 			return false, nil, errDoesNotFit
 		case ready:
-			took, missing, err = s.try(tx, next, &m, t, d, now)
+			took, missing, err = s.try(tx, next, &m, t, r.Delivery, now)
 		default:
 			s.warnIfFull(tx)
 			return false, nil, nil

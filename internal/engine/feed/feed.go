@@ -41,6 +41,7 @@ type lane struct {
 	next    uint64
 	visible uint64 // a copy of Tx.Visible, which saves a look-up for each message
 	span    reader.Span
+	held    bool // by a Reservation
 }
 
 // A Message is what a position holds: the record as it was published, and its partition.
@@ -124,7 +125,8 @@ func (f *Feed) WantedLane(_ *commit.Tx, t cursor.Taker) (int, bool) {
 }
 
 func (f *Feed) wanted(lane int, t cursor.Taker) bool {
-	return f.lanes[lane].next <= f.lanes[lane].visible && f.cursor.Wants(lane, t)
+	l := &f.lanes[lane]
+	return l.next <= l.visible && !l.held && f.cursor.Wants(lane, t)
 }
 
 // Advance moves a lane one step. It offers the cursor a message, which it also

@@ -21,15 +21,15 @@ type Record struct {
 
 // Decode decodes a message of the partition l.
 func Decode(l *state.Ledger, stored record.Record) (r Record, err error) {
-	if err := r.Fill(l, &stored); err != nil {
+	if err := r.Fill(l, &stored, new(record.Blocks)); err != nil {
 		return Record{}, err
 	}
 	return r, nil
 }
 
-// Fill is Decode into a zero Record, which saves a copy.
-func (r *Record) Fill(l *state.Ledger, stored *record.Record) error {
-	if err := record.Decode(stored.Body, &r.Message); err != nil {
+// Fill is Decode into a zero Record, which saves a copy, and with memory from blocks.
+func (r *Record) Fill(l *state.Ledger, stored *record.Record, blocks *record.Blocks) error {
+	if err := record.Decode(stored.Body, &r.Message, blocks); err != nil {
 		return Corrupt(l, stored.Seq, err)
 	}
 	schemas := l.Topic.Schemas()

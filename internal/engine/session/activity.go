@@ -58,9 +58,9 @@ func (s *Session) NoteArrival(tx *commit.Tx) {
 	}
 }
 
-// NoteDelivery follows the handing out of a message.
-func (s *Session) NoteDelivery(tx *commit.Tx) {
-	s.activity.counters.Delivered++
+// NoteDeliveries follows the handing out of that many messages.
+func (s *Session) NoteDeliveries(tx *commit.Tx, count int) {
+	s.activity.counters.Delivered += int64(count)
 	s.reportGap(tx)
 }
 

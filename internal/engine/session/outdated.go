@@ -19,9 +19,7 @@ import (
 // Shows reports whether the subscription is to see a message, by the rule of compact.Judge. It stores
 // a tombstone that it hides. If it cannot tell without a read, it returns the bucket to fetch first.
 func (s *Session) Shows(tx *commit.Tx, lane int, r record.Record) (shows bool, missing *keys.Bucket) {
-	hidden := s.sub.Keys(state.HiddenTombstones, lane)
-	hidesThrough := s.sub.Lanes[lane].HidesThrough
-	if lane == s.sub.Redriven.Lane || r.Seq > hidesThrough && tx.State().KeySet(hidden) == nil {
+	if s.ShowsAllFrom(tx, cursor.Pos{Lane: lane, Seq: r.Seq}) {
 		return true, nil
 	}
 	head, err := r.Head()
@@ -29,13 +27,21 @@ func (s *Session) Shows(tx *commit.Tx, lane int, r record.Record) (shows bool, m
 		return true, nil // decoding it will report an error, and nothing outdates a message with no key
 	}
 	version := compact.VersionOf(r, head)
-	if compact.Hides(r, head, hidesThrough) {
+	if compact.Hides(r, head, s.sub.Lanes[lane].HidesThrough) {
 		s.Write(tx, &state.Hide{Sub: s.sub.ID, Key: string(head.Key), Version: version})
 		s.keeper.Tend(tx)
 		return false, nil
 	}
-	tombstone, missing := s.keeper.Find(tx, hidden, head.Key)
+	tombstone, missing := s.keeper.Find(tx, s.sub.Keys(state.HiddenTombstones, lane), head.Key)
 	return missing == nil && !tombstone.Version.Beats(version), missing
+}
+
+// ShowsAllFrom reports whether Shows is true of every message of a lane from a position on, whatever it holds.
+func (s *Session) ShowsAllFrom(tx *commit.Tx, pos cursor.Pos) bool {
+	if pos.Lane == s.sub.Redriven.Lane {
+		return true
+	}
+	return pos.Seq > s.sub.Lanes[pos.Lane].HidesThrough && tx.State().KeySet(s.sub.Keys(state.HiddenTombstones, pos.Lane)) == nil
 }
 
 // MayDeliver reports false for a message that SkipOutdated passes over. It is asked just before the lease

@@ -44,9 +44,14 @@ func writeFor(tx *commit.Tx, cfg *state.SubscriptionConfig, entry state.Entry) {
 // Ack marks a message as done, unless it is already.
 func (s *Session) Ack(tx *commit.Tx, pos cursor.Pos, now time.Time) {
 	if !s.sub.IsAcked(pos) {
-		s.PassOver(tx, pos.Lane, pos.Seq, pos.Seq)
-		s.activity.activeAt = now
+		s.AckRange(tx, pos.Lane, pos.Seq, pos.Seq, now)
 	}
+}
+
+// AckRange marks the messages of a lane from first to last as done.
+func (s *Session) AckRange(tx *commit.Tx, lane int, first, last uint64, now time.Time) {
+	s.PassOver(tx, lane, first, last)
+	s.activity.activeAt = now
 }
 
 // PassOver acks the sequences of a lane from first to last, and does not count that as activity.

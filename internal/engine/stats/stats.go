@@ -115,6 +115,7 @@ func (c *Collector) Topic(t *state.Topic) (stats Topic, exists bool) {
 	if t.Deleted {
 		return Topic{Name: t.Name}, false
 	}
+	c.dispatcher.CatchUp(tx, t)
 	stats = Topic{
 		Name:             t.Name,
 		Heads:            tx.VisibleHeads(t),

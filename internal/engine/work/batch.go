@@ -14,8 +14,9 @@ import (
 
 const defaultBatchSize = 100
 
-// BatchHandler is the user's function, behind the root package's types. Unless it fails, it returns a report for each delivery.
-type BatchHandler func(ctx context.Context, ds []*dispatch.Delivery, extender attempt.Extender) ([]Report, error)
+// BatchHandler is the user's function, behind the root package's types. It returns
+// a report for each delivery, or none if they would all be empty. It must not keep the list of handles.
+type BatchHandler func(ctx context.Context, handles []dispatch.Handle, extender attempt.Extender) ([]Report, error)
 
 // A Report is what a handler has done with one delivery of a batch.
 type Report struct {
@@ -29,7 +30,7 @@ type batch struct {
 	attempt  *dispatch.BatchAttempt
 	ctx      attempt.Context
 	gathered []*dispatch.Delivery // all that have to be released
-	members  []member             // those of them that the handler gets
+	members  []member             // those of them that the handler gets; a bundle has none until it is dissolved
 }
 
 func (b *batch) Extend() error {
@@ -54,14 +55,29 @@ type batchWorker struct {
 	handler BatchHandler
 	rules   dispatch.BatchRules
 	current *batch
+	handles []dispatch.Handle // of the current batch
+	began   time.Time
 }
 
 // Handle calls the handler. Before the lock is taken, it works out which messages can be acked, and encodes what those emitted.
 func (w *batchWorker) Handle(ctx context.Context) error {
-	w.pass.Begin()
-	defer w.pass.End()
 	b := w.current
-	reports, err := w.handler(ctx, w.handling, b)
+	if w.bundle != nil {
+		w.listBundle()
+	}
+	w.pass.Begin()
+	reports, err := w.handler(ctx, w.handles, b)
+	if len(reports) == 0 && w.bundle != nil {
+		return err
+	}
+	if len(reports) == 0 {
+		reports = make([]Report, len(w.handles))
+	}
+	if w.bundle != nil {
+		tx := b.db.Lock()
+		w.unbundleBatch(tx)
+		tx.Unlock()
+	}
 
 	broken := map[int]bool{} // the chains in which a member has failed
 	for i, report := range reports {
@@ -83,18 +99,50 @@ func (w *batchWorker) Handle(ctx context.Context) error {
 	return err
 }
 
+// listBundle does what begin does for each member of a gathered batch. It needs no lock.
+func (w *batchWorker) listBundle() {
+	for i := range w.bundle.Len() {
+		w.handles = append(w.handles, w.bundle.Handle(i))
+		if i > 0 {
+			w.pass.AddInnocent(w.bundle.Pos(i))
+		}
+	}
+}
+
+// unbundleBatch makes the current batch one that could have been gathered.
+func (w *batchWorker) unbundleBatch(tx *commit.Tx) {
+	w.unbundle(tx)
+	b := w.current
+	b.gathered = slices.Clone(w.handling)
+	for _, d := range b.gathered {
+		b.members = append(b.members, member{delivery: d})
+	}
+}
+
 // Next settles the last batch and gathers the next.
 func (w *batchWorker) Next(last runner.Result) *attempt.Context {
+	if w.current != nil {
+		w.pass.End()
+		w.pace.note(len(w.handles), time.Since(w.began))
+		clear(w.handles)
+		w.handles = w.handles[:0]
+	}
 	tx := w.run.pool.db.Lock()
 	defer tx.Unlock()
 	if w.current != nil {
 		w.finish(tx, last)
 	}
 	for !w.run.Stopping() {
-		gathered, err := w.run.consumer.Gather(w.run.Taking, tx, w.rules)
+		r := w.request(tx, new(dispatch.Delivery), w.rules.Size)
+		gathered, err := w.run.consumer.Gather(w.run.Taking, tx, &r, w.rules)
 		if err != nil {
 			w.run.abort(tx, err)
 			return nil
+		}
+		if r.Bundle != nil {
+			w.enterBundle(tx, r.Bundle)
+			w.beginAttempt(&batch{attempt: r.Bundle.Batch()}, r.Bundle.Taken())
+			return &w.current.ctx
 		}
 		if w.begin(tx, gathered) {
 			return &w.current.ctx
@@ -113,7 +161,7 @@ func (w *batchWorker) begin(tx *commit.Tx, gathered []*dispatch.Delivery) bool {
 	if first < 0 || !w.mayStart(tx) || !w.enter(tx, gathered[first]) {
 		return false
 	}
-	b := &batch{db: w.run.pool.db, gathered: gathered, members: make([]member, 0, len(gathered))}
+	b := &batch{gathered: gathered, members: make([]member, 0, len(gathered))}
 	for i, d := range gathered {
 		if !isLive(d) {
 			continue
@@ -123,16 +171,41 @@ func (w *batchWorker) begin(tx *commit.Tx, gathered []*dispatch.Delivery) bool {
 		}
 		b.members = append(b.members, member{delivery: d})
 		w.handling = append(w.handling, d)
+		w.handles = append(w.handles, d.Handle())
 	}
 	now := time.Now()
 	b.attempt = w.run.consumer.BeginBatch(tx, w.handling, now)
+	w.beginAttempt(b, now)
+	return true
+}
+
+func (w *batchWorker) beginAttempt(b *batch, now time.Time) {
+	b.db = w.run.pool.db
 	b.ctx.Begin(w.run.Handling, w.run.timeouts, now)
 	w.current = b
-	return true
+	w.began = now
+}
+
+// finishBundle acks the batch of a bundle that has succeeded whole, or failing that, readies it to be settled one by one.
+func (w *batchWorker) finishBundle(tx *commit.Tx, whole runner.Result) {
+	succeeded := whole.Outcome == runner.Succeeded
+	if succeeded {
+		w.bundle.AckAll(tx)
+	}
+	w.unbundleBatch(tx)
+	if succeeded {
+		// There are members only if the bundle was dissolved before it could be acked.
+		for _, m := range w.current.members {
+			w.successes.add(m.delivery, nil)
+		}
+	}
 }
 
 // finish records how a handler ended. It may let go of the lock.
 func (w *batchWorker) finish(tx *commit.Tx, whole runner.Result) {
+	if w.bundle != nil {
+		w.finishBundle(tx, whole)
+	}
 	b := w.current
 	w.current = nil
 	w.leave(tx, whole)

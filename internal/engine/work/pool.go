@@ -43,9 +43,9 @@ func New(db *commit.DB, intake *ingest.Intake, dispatcher *dispatch.Dispatcher, 
 	}
 }
 
-// Run calls a handler for each of a consumer's messages, until ctx ends or the consumer is halted.
-func (p *Pool) Run(ctx context.Context, c *dispatch.Consumer, h Handler) error {
-	return p.run(ctx, c, func(s *seat) runner.Source { return &singleWorker{seat: s, handler: h} })
+// Run calls a handler for each of a consumer's messages, until ctx ends or the consumer is halted. Each worker has a handler of its own.
+func (p *Pool) Run(ctx context.Context, c *dispatch.Consumer, newHandler func() Handler) error {
+	return p.run(ctx, c, func(s *seat) runner.Source { return &singleWorker{seat: s, handler: newHandler()} })
 }
 
 // RunBatch is Run for a handler of batches. The root package documents size and wait.

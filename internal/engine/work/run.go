@@ -58,10 +58,11 @@ func (r *run) noteOverdue() {
 	tx := r.pool.db.Lock()
 	var ids []string
 	for _, s := range r.seats {
-		if len(s.handling) > 0 {
-			ids = append(ids, describe(s.handling))
+		running := s.running(tx)
+		if len(running) > 0 {
+			ids = append(ids, describe(running))
 		}
-		for _, d := range s.handling {
+		for _, d := range running {
 			d.StopTimeout(tx)
 		}
 	}
@@ -94,7 +95,7 @@ func (r *run) end() {
 // conclude releases the lock, and returns the run's result once its acks are durable, so that a clean stop repeats nothing.
 func (r *run) conclude(tx *commit.Tx) error {
 	r.consumer.OnHalt(tx, nil)
-	abandoned := r.overdue != "" && slices.ContainsFunc(r.seats, func(s *seat) bool { return len(s.handling) > 0 })
+	abandoned := r.overdue != "" && slices.ContainsFunc(r.seats, func(s *seat) bool { return len(s.running(tx)) > 0 })
 	if abandoned {
 		tx.Unlock()
 		return fault.New(fault.ErrClosed, "the log closed with handlers of %s still running", r.sub)

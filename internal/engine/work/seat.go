@@ -7,6 +7,7 @@ import (
 	"github.com/brock/brock/internal/engine/blame"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/runner"
 )
 
@@ -15,9 +16,42 @@ type seat struct {
 	run  *run
 	pass *blame.Pass
 
-	// handling is the messages that are with the handler. Only the worker changes it, under the lock.
-	handling  []*dispatch.Delivery
+	// The messages that are with the handler are in one of these. Only the worker changes them, under the lock.
+	handling []*dispatch.Delivery
+	bundle   *dispatch.Bundle
+
 	successes successes // of the last call
+	pace      pace
+	records   []record.Record // for the next bundle
+}
+
+// request returns a request for a message, or for a bundle of up to that many.
+func (s *seat) request(tx *commit.Tx, d *dispatch.Delivery, most int) dispatch.Request {
+	if !s.pass.IsFree(tx) {
+		most = 0
+	}
+	return dispatch.Request{Delivery: d, Most: most, Quick: s.pace.isQuick(), Records: s.records}
+}
+
+// enterBundle is enter for a bundle, which never has to wait.
+func (s *seat) enterBundle(tx *commit.Tx, b *dispatch.Bundle) {
+	s.bundle = b
+	s.pass.TryEnter(tx, b.Pos(0))
+}
+
+// running returns the messages that are with the handler. Any goroutine may call it.
+func (s *seat) running(tx *commit.Tx) []*dispatch.Delivery {
+	if s.bundle != nil {
+		return s.bundle.Dissolve(tx)
+	}
+	return s.handling
+}
+
+// unbundle has the worker go on as if it had leased the messages that are with its handler.
+func (s *seat) unbundle(tx *commit.Tx) {
+	s.handling = append(s.handling, s.bundle.Dissolve(tx)...)
+	s.records = s.bundle.Free(tx)
+	s.bundle = nil
 }
 
 // mayStart reports whether a handler may be called with messages that have been taken.

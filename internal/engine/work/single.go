@@ -8,26 +8,33 @@ import (
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/engine/ingest"
+	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/runner"
 )
 
 // Handler is the user's function, behind the root package's types.
-type Handler func(ctx context.Context, d *dispatch.Delivery, extender attempt.Extender) ([]ingest.Emission, error)
-
-// tasksPerBlock tasks share one allocation. A Delivery that a handler keeps holds its whole block, so blocks are small.
-const tasksPerBlock = 8
+type Handler func(ctx context.Context, handle dispatch.Handle, extender attempt.Extender) ([]ingest.Emission, error)
 
 // A task is one attempt at one message.
 type task struct {
-	delivery dispatch.Delivery
-	ctx      attempt.Context
+	db     *commit.DB
+	handle dispatch.Handle
+	ctx    attempt.Context
 }
 
 func (t *task) Extend() error {
 	if err := t.ctx.Extend(); err != nil {
 		return err
 	}
-	return t.delivery.Extend()
+	tx := t.db.Lock()
+	defer tx.Unlock()
+	return t.handle.Delivery(tx).ExtendLocked(tx)
+}
+
+// A leasedTask is a task whose message is in no bundle. It is one allocation.
+type leasedTask struct {
+	task
+	delivery dispatch.Delivery
 }
 
 // A singleWorker is the runner.Source of one goroutine of Run.
@@ -35,63 +42,105 @@ type singleWorker struct {
 	*seat
 	handler Handler
 	current *task
-	unused  []task
-}
-
-func (w *singleWorker) newTask() *task {
-	if len(w.unused) == 0 {
-		w.unused = make([]task, tasksPerBlock)
-	}
-	t := &w.unused[0]
-	w.unused = w.unused[1:]
-	return t
+	began   time.Time // when the first of the messages since the last trip through the lock was started
+	started int       // how many those are
+	unused  []task    // for the next messages of the bundle
 }
 
 // Handle calls the handler, and encodes what it emitted before the lock is taken.
 func (w *singleWorker) Handle(ctx context.Context) error {
 	w.pass.Begin()
-	defer w.pass.End()
-	emissions, err := w.handler(ctx, &w.current.delivery, w.current)
+	emissions, err := w.handler(ctx, w.current.handle, w.current)
 	if err == nil && len(emissions) > 0 {
-		w.successes.add(&w.current.delivery, emissions)
+		w.successes.add(nil, emissions) // a message of a bundle has no Delivery until finish
 		w.successes.stage(w.run)
 	}
 	return err
 }
 
-// Next settles the last task and takes the next, in one hold of the lock unless it has to wait or yield.
+// Next goes on with the bundle if it can. Otherwise it settles the last task
+// and takes the next, in one hold of the lock unless it has to wait or yield.
 func (w *singleWorker) Next(last runner.Result) *attempt.Context {
-	next := w.newTask()
+	onlyAck := last.Outcome == runner.Succeeded && w.successes.none()
+	if w.bundle != nil && onlyAck && !w.run.Stopping() {
+		if began, ok := w.bundle.Start(w.started); ok {
+			return w.beginInBundle(began)
+		}
+	}
+	if w.current != nil {
+		w.pass.End()
+		w.pace.note(w.started, time.Since(w.began))
+	}
+	if !onlyAck {
+		w.pace.breakStreak()
+	}
+
+	next := new(leasedTask)
 	tx := w.run.pool.db.Lock()
 	defer tx.Unlock()
 	var now time.Time
 	if w.current != nil {
 		now = w.finish(tx, last)
 	}
+	return w.take(tx, next, now)
+}
+
+// take lets go of the lock until it has begun a task, or the run stops. now may be zero.
+func (w *singleWorker) take(tx *commit.Tx, next *leasedTask, now time.Time) *attempt.Context {
+	w.started = 0
 	for !w.run.Stopping() {
-		if err := w.run.consumer.Take(w.run.Taking, tx, &next.delivery, now); err != nil {
+		r := w.request(tx, &next.delivery, w.pace.bundleSize())
+		if err := w.run.consumer.Take(w.run.Taking, tx, &r, now); err != nil {
 			w.run.abort(tx, err)
 			return nil
 		}
+		if r.Bundle != nil {
+			w.enterBundle(tx, r.Bundle)
+			w.began = r.Bundle.Taken()
+			return w.beginInBundle(w.began)
+		}
 		if w.enter(tx, &next.delivery) {
-			w.current = next
 			w.handling = append(w.handling, &next.delivery)
-			next.ctx.Begin(w.run.Handling, w.run.timeouts, next.delivery.Lease(tx).Began)
-			return &next.ctx
+			w.began = next.delivery.Lease(tx).Began
+			return w.begin(&next.task, next.delivery.Handle(), w.began)
 		}
 		next.delivery.Release(tx)
 		w.run.consumer.EndWork(tx)
-		next = w.newTask()
+		next = new(leasedTask)
 		now = time.Time{}
 	}
 	w.run.consumer.WakeOthers(tx)
 	return nil
 }
 
+// beginInBundle begins the task of the bundle's next message.
+func (w *singleWorker) beginInBundle(began time.Time) *attempt.Context {
+	if len(w.unused) == 0 {
+		w.unused = make([]task, min(w.bundle.Len()-w.started, record.MessagesPerBlock))
+	}
+	t := &w.unused[0]
+	w.unused = w.unused[1:]
+	w.pass.MoveOn(w.bundle.Pos(w.started))
+	return w.begin(t, w.bundle.Handle(w.started), began)
+}
+
+func (w *singleWorker) begin(t *task, handle dispatch.Handle, began time.Time) *attempt.Context {
+	t.db = w.run.pool.db
+	t.handle = handle
+	t.ctx.Begin(w.run.Handling, w.run.timeouts, began)
+	w.current = t
+	w.started++
+	return &t.ctx
+}
+
 // finish records how a handler ended. It may let go of the lock. If it has
 // read the clock since it last did, it returns the time, and otherwise zero.
 func (w *singleWorker) finish(tx *commit.Tx, result runner.Result) (now time.Time) {
-	d := &w.current.delivery
+	if w.bundle != nil {
+		w.unbundle(tx)
+		w.unused = nil
+	}
+	d := w.handling[0]
 	w.current = nil
 	w.leave(tx, result)
 	switch {
@@ -103,6 +152,7 @@ func (w *singleWorker) finish(tx *commit.Tx, result runner.Result) (now time.Tim
 		now = time.Now()
 		d.Ack(tx, now)
 	default:
+		w.successes.acks[0].Delivery = d
 		w.storeSuccesses(tx)
 	}
 	w.successes.reset()
