@@ -78,6 +78,8 @@ func TestSchedulingMistakes(t *testing.T) {
 		"--in unlimited":                 "a duration such as",
 		"--at soon":                      "soon",
 		"--at @999999999999":             "too far ahead",
+		"--at 2262-04-12":                "--at and --in reach up to 2262-04-11",
+		"--in 2500000h":                  "too far ahead",
 		"--cron @daily":                  "needs a --schedule-name",
 		"--cron often --schedule-name n": `"often"`,
 		"--cron=":                        "--cron is empty",
@@ -86,9 +88,10 @@ func TestSchedulingMistakes(t *testing.T) {
 	} {
 		u.fails(cause, "topic publish -t a --data x "+flags)
 	}
+	u.fails(`--cron is "0 0 30 2 *", which never fires`, "topic publish -t a --data x --schedule-name n --cron", "0 0 30 2 *")
+	u.fails("never fires", "topic publish -t a --data x --schedule-name n --cron @yearly --at 2262-02-01")
 	u.hasNothingAt(u.dir)
-	u.fails("never fires", "topic publish -t a --data x --schedule-name n --cron", "0 0 30 2 *")
-	u.prints("[]", "topic list --json")
+	u.ok("topic publish -t a --data x --at 2262-04-11T23:47:16Z")
 }
 
 func TestShortCommandsReleaseNothingThatIsDue(t *testing.T) {

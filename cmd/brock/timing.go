@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,21 +46,35 @@ func (t *timing) schedule(cmd *cobra.Command) (*brock.Schedule, error) {
 	case !hasTime:
 		return nil, nil
 	}
-	// The store checks the spec too, but it may first have to be created.
-	if _, err := recur.Parse(t.cron); given("cron") && err != nil {
-		return nil, fmt.Errorf("--cron is %.80q: %w", t.cron, err)
-	}
 	schedule := &brock.Schedule{At: t.at, Cron: t.cron, Name: t.name}
 	if given("in") {
 		schedule.At = time.Now().Add(t.in).UTC()
 	}
-	if schedule.At.Year() > 9999 {
-		return nil, fmt.Errorf("--at is %s, which is too far ahead", timeText(schedule.At))
-	}
 	if schedule.At.Unix() < 0 {
 		schedule.At = time.Time{} // Any past time is due now, and JSON cannot spell the earliest years.
 	}
-	return schedule, nil
+	return schedule, checkSchedule(schedule)
+}
+
+// latestDue is the last time that a store can schedule for, since it counts nanoseconds from 1970.
+var latestDue = time.Unix(0, math.MaxInt64-1)
+
+// checkSchedule refuses what the store would, so that a mistake creates no store and is told in terms of the flags.
+func checkSchedule(s *brock.Schedule) error {
+	if s.At.After(latestDue) {
+		return fmt.Errorf("%s is too far ahead; --at and --in reach up to %s", dueText(s.At), dueText(latestDue))
+	}
+	if s.Cron == "" {
+		return nil
+	}
+	rule, err := recur.Parse(s.Cron)
+	if err != nil {
+		return fmt.Errorf("--cron is %.80q: %w", s.Cron, err)
+	}
+	if first := rule.First(s.At, time.Now()); first.IsZero() || first.After(latestDue) {
+		return fmt.Errorf("--cron is %.80q, which never fires", s.Cron)
+	}
+	return nil
 }
 
 // A due says when the messages that a command has scheduled will be published.
