@@ -88,6 +88,8 @@ func (a *app) scheduleDelete() *cobra.Command {
 				return a.report(deleted, "deleted %s of %s", what, describe(t.Name))
 			case len(names) == 1:
 				return fmt.Errorf("%s has no %s: the name is unknown, or its message has been published", t.Name, what)
+			case deleted.Count == 0:
+				return fmt.Errorf("%s has none of these %s: the names are unknown, or their messages have been published", t.Name, what)
 			}
 			return fmt.Errorf("deleted %d of %s: the other names are unknown, or their messages have been published", deleted.Count, what)
 		}))

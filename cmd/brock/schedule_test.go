@@ -35,6 +35,7 @@ func TestScheduleListAndDelete(t *testing.T) {
 		u.fails("give --yes", "schedule delete -t a --name once")
 		u.prints(`deleted schedule "once" of topic "a" in namespace "default"`, "schedule delete -t a --name once -y")
 		u.fails(`has no schedule "once"`, "schedule delete -t a --name once -y")
+		u.fails("has none of these 2 schedules", "schedule delete -t a -y --name once --name twice")
 		u.fails("deleted 1 of 2 schedules", "schedule delete -t a -y --name once --name", "\x1b[2J")
 		u.prints("[]", "schedule list -t a --json")
 	})
