@@ -155,7 +155,7 @@ func (im *importer) publish(ctx context.Context, s *session) error {
 		return fmt.Errorf("%s the first %d of %s, and then: %w", verb, im.published, plural(im.total, "message"), err)
 	}
 	if im.schedule != nil {
-		s.noteIfStopped()
+		s.noteScheduled(im.target, im.stored)
 	}
 	return nil
 }

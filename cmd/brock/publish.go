@@ -151,7 +151,7 @@ func (a *app) publishOne(ctx context.Context, s *session, to target, m brock.Mes
 	if len(published.Scheduled) == 0 {
 		return a.report(published, "published to %s", to)
 	}
-	s.noteIfStopped()
+	s.noteScheduled(to, published.Topic)
 	booking := published.Scheduled[0]
 	result := struct {
 		Topic     string `json:"topic"`

@@ -70,6 +70,16 @@ func TestSchedulingAFile(t *testing.T) {
 	}
 }
 
+func TestSchedulingForABrokerNamesTheQueueToList(t *testing.T) {
+	u := newUser(t)
+	const list = "schedule list --topic brock-egress-kafka/default/a"
+	u.notes(list, "topic publish -t a --mqtype kafka --in 1h --data x")
+	u.typing("1\n").notes(list, "topic publish -t a --mqtype kafka --in 1h -f -")
+	if listed := decoded[[]api.ScheduledMessage](u, list); len(listed) != 2 {
+		t.Fatalf("listed %+v", listed)
+	}
+}
+
 func TestSchedulingMistakes(t *testing.T) {
 	testkit.SkipIfShort(t, "starts the command a dozen times")
 	u := newUser(t)

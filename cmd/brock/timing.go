@@ -104,9 +104,15 @@ func (d *due) String() string {
 	return text + "for now, since that time has come"
 }
 
-// noteIfStopped tells a user who schedules in a stopped store that no process is there to keep the time.
-func (s *session) noteIfStopped() {
-	if s.local != nil && !s.app.json {
+// noteScheduled tells a user what could be a surprise about the messages that now wait in the topic named holder.
+func (s *session) noteScheduled(to target, holder string) {
+	if s.app.json {
+		return
+	}
+	if to.mqType != statestore {
+		note(`what is scheduled for a broker waits in its egress queue; see "brock schedule list --topic %s"`, holder)
+	}
+	if s.local != nil {
 		note(`a scheduled message is published only while a service or "brock serve" has the store open`)
 	}
 }
