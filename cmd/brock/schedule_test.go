@@ -1,7 +1,9 @@
 package main
 
 import (
+	"go/build"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -77,6 +79,13 @@ func TestSchedulingForABrokerNamesTheQueueToList(t *testing.T) {
 	u.typing("1\n").notes(list, "topic publish -t a --mqtype kafka --in 1h -f -")
 	if listed := decoded[[]api.ScheduledMessage](u, list); len(listed) != 2 {
 		t.Fatalf("listed %+v", listed)
+	}
+}
+
+// A test cannot hide the system's zone files from the command, so this one looks at what the command is built with.
+func TestTheCommandCarriesItsOwnZones(t *testing.T) {
+	if imports := get(build.ImportDir(".", 0)).Imports; !slices.Contains(imports, "time/tzdata") {
+		t.Fatalf("the command imports only %v", imports)
 	}
 }
 

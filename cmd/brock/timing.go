@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"time"
+	_ "time/tzdata" // A cron's zone must load where the system has no zone files, as in a minimal container.
 
 	"github.com/spf13/cobra"
 
