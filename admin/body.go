@@ -55,8 +55,13 @@ func (c *call) bufferBody() error {
 	})
 }
 
+func (c *call) hasNoBody() bool { return len(bytes.TrimSpace(c.body)) == 0 }
+
 // decode reads the body as JSON. It refuses unknown fields, because a misspelt one would silently get its default.
 func decode[T any](c *call) (body T, err error) {
+	if c.hasNoBody() {
+		return body, invalid("the body is empty, and must be a JSON object")
+	}
 	if string(bytes.TrimSpace(c.body)) == "null" { // jq prints null for a missing field, so this is probably a script's mistake.
 		return body, invalid("the body is null, and must be a JSON object")
 	}

@@ -159,3 +159,11 @@ func TestChangesOfDifferentSettingsAllHold(t *testing.T) {
 	wantError(t, errorOf(s.UpdateTopic(s.ctx, "t", map[string]any{"maxBacklog": -5})), brock.ErrInvalid, "MaxBacklog")
 	want(t, "config", must(s.Topic(s.ctx, "t")).Config, api.TopicConfig{Partitions: 1, MaxAge: 7, MaxBacklog: 1, OrphanCap: 2, KeepAckedBytes: 3})
 }
+
+func TestCreatingASubscriptionNeedsNoBody(t *testing.T) {
+	t.Parallel()
+	s := startService(t, false)
+	s.publish("t", brock.Message{})
+	wantAnswer(t, s.handler, signed(http.MethodPost, "/api/subscription?topic=t&subscription=s", ""), http.StatusOK, `"created":true,"backlog":1`)
+	wantAnswer(t, s.handler, signed(http.MethodPost, "/api/unschedule?topic=t", ""), http.StatusBadRequest, "the body is empty")
+}

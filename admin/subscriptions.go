@@ -92,6 +92,9 @@ func findSubscription(t brock.TopicStats, name string) (_ brock.SubscriptionStat
 }
 
 func startOf(c *call) (brock.Start, error) {
+	if c.hasNoBody() {
+		return brock.Earliest, nil // The body's only member is optional, and its default discards nothing.
+	}
 	how, err := decode[api.NewSubscription](c)
 	switch {
 	case err != nil:
