@@ -25,7 +25,10 @@ func (p poster) post(ctx context.Context, customer string, body []byte) error {
 	if err != nil {
 		return err
 	}
-	response, err := p.client.Do(request)
+	// A client follows most redirects with a GET that has no body, whose 200 would ack an event that nobody got.
+	client := *p.client
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

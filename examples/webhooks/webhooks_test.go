@@ -130,6 +130,15 @@ func TestWebhooks(t *testing.T) {
 	})
 }
 
+func TestARedirectIsNoDelivery(t *testing.T) {
+	t.Parallel()
+	moved := http.NewServeMux()
+	moved.Handle("/moved", http.RedirectHandler("/home", http.StatusFound))
+	moved.HandleFunc("/home", func(http.ResponseWriter, *http.Request) {})
+	err := poster{&http.Client{Transport: inMemory{moved}}, "http://localhost"}.post(t.Context(), "moved", []byte("event"))
+	testkit.WantEqual(t, "the error", fmt.Sprint(err), "moved answered 302")
+}
+
 func TestRetryAfterIsSecondsOrADate(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
