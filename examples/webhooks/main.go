@@ -2,7 +2,8 @@
 // later if an endpoint asks for that. A dead endpoint slows nobody else. Each delivery leaves a row in an audit file.
 //
 // All that uses brock is in queue.go. The endpoints are the program's own, on loopback.
-// To see it survive a crash, give it a directory, kill it, and run it again.
+// To see it survive a crash, give it a directory, kill it, and run it again within 10 minutes.
+// A later run publishes its events anew, since their dedup keys have been forgotten.
 package main
 
 import (

@@ -22,12 +22,13 @@ func openQueue(ctx context.Context, dir string) queue {
 
 func (q queue) close() { check(q.store.Close()) }
 
-// send is safe to repeat, because of the dedup key.
+// send is safe to repeat within the topic's DedupWindow, which is 10 minutes by default.
 func (q queue) send(ctx context.Context, customer, event string) {
 	must(q.webhooks.Publish(ctx, brock.Message{Key: customer, Payload: []byte(event), DedupKey: event}))
 }
 
 // remind sends an event later. The schedule is named after the event, so that cancelReminder can find it.
+// A repeat within the DedupWindow changes nothing, so it neither moves the reminder nor brings back one that was cancelled.
 func (q queue) remind(ctx context.Context, customer, event string, at time.Time) {
 	later := &brock.Schedule{At: at, Name: event}
 	must(q.webhooks.Publish(ctx, brock.Message{Key: customer, Payload: []byte(event), DedupKey: event, Schedule: later}))
