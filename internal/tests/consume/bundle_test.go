@@ -317,3 +317,84 @@ func testify(t *testing.T, cfg brock.SubscriptionConfig, batched bool, seed uint
 	})
 	return seen
 }
+
+// This runs on the real clock, so bundles end at moments that no seed repeats.
+func TestEachMessageSucceedsOnceAndInOrderAmongFailures(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []brock.Mode{brock.Exclusive, brock.Shared, brock.KeyShared} {
+		for _, batched := range testkit.Variants(t, []bool{false, true}) {
+			t.Run(fmt.Sprintf("%s, batched %v", testkit.ModeNames[mode], batched), func(t *testing.T) {
+				consumeAmongFailures(t, mode, 1, batched)
+				consumeAmongFailures(t, mode, 4, batched)
+			})
+		}
+	}
+}
+
+func consumeAmongFailures(t *testing.T, mode brock.Mode, workers int, batched bool) {
+	t.Helper()
+	const keys, rounds, failEvery = 50, 5, 397
+	s := testkit.OpenStore(t, brock.Options{NoSync: true})
+	cfg := testkit.BillingConfig(mode)
+	cfg.Workers = workers
+	cfg.Retry.Backoff = 2 * time.Millisecond
+	s.Partitioned(cfg.Topic, 3)
+	sub := s.MustSubscribe(cfg)
+	for range rounds {
+		publishBacklog(s, cfg.Topic, keys)
+	}
+
+	ctx, stop := context.WithCancel(s.Ctx)
+	defer stop()
+	var mu sync.Mutex
+	succeeded := map[brock.ID]bool{}
+	lastOfKey := map[string]uint64{}
+	succeeds := func(d *brock.Delivery) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if d.ID.Seq%failEvery == 0 && d.Attempt == 1 {
+			return false
+		}
+		if succeeded[d.ID] || d.ID.Seq%failEvery != 0 && d.Attempt != 1 || mode != brock.Shared && d.ID.Seq < lastOfKey[d.Key] {
+			t.Errorf("attempt %d at %v came after %d of its key; it had succeeded: %v", d.Attempt, d.ID, lastOfKey[d.Key], succeeded[d.ID])
+		}
+		succeeded[d.ID] = true
+		lastOfKey[d.Key] = d.ID.Seq
+		if len(succeeded) == rounds*backlogSize {
+			stop()
+		}
+		return true
+	}
+
+	if batched {
+		testkit.Check(t, sub.RunBatch(ctx, brock.Batch{Size: 30}, func(_ context.Context, ds []*brock.Delivery) error {
+			failed := map[string]bool{} // the chains whose later messages will come again
+			for _, d := range ds {
+				if chain := chainOf(mode, d); !failed[chain] && !succeeds(d) {
+					d.Fail(testkit.ErrDeclined)
+					failed[chain] = true
+				}
+			}
+			return nil
+		}))
+	} else {
+		testkit.Check(t, sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
+			if !succeeds(d) {
+				return testkit.ErrDeclined
+			}
+			return nil
+		}))
+	}
+	testkit.WantEqual(t, "backlog", sub.Stats().Backlog, 0)
+}
+
+// chainOf names the messages that a mode keeps in order with d.
+func chainOf(mode brock.Mode, d *brock.Delivery) string {
+	switch mode {
+	case brock.Shared:
+		return fmt.Sprint(d.ID)
+	case brock.KeyShared:
+		return d.Key
+	}
+	return strconv.Itoa(d.ID.Partition)
+}
