@@ -68,8 +68,9 @@ type worker struct {
 	current *task
 }
 
-// A task keeps the two things that a handler is given together, so that they cost one allocation.
+// A task keeps all that a handler is given together, so that it costs one allocation.
 type task struct {
+	terms    attempt.Terms
 	ctx      attempt.Context
 	delivery brock.Delivery
 }
@@ -98,7 +99,8 @@ func (w *worker) Next(last runner.Result) *attempt.Context {
 	}
 	w.job = job
 	w.current = &task{delivery: brock.Delivery{Record: w.queue.Record(), Attempt: job.Attempt}}
-	w.current.ctx.Begin(job.Handling, w.run.timeouts(), now)
+	w.current.terms = attempt.Terms{Parent: job.Handling, Timeouts: w.run.timeouts(), Began: now}
+	w.current.ctx.Begin(&w.current.terms, 0)
 	allowExtend(&w.current.delivery, &w.current.ctx)
 	return &w.current.ctx
 }

@@ -98,20 +98,27 @@ func (c *Chunk) Len() int { return len(c.starts) }
 func (c *Chunk) Size() int { return len(c.data) + 4*len(c.starts) }
 
 // At returns record i.
-func (c *Chunk) At(i int) Record {
-	r, _ := readRecord(c.data[c.starts[i]:])
-	r.Clock = c.clock
+func (c *Chunk) At(i int) (r Record) {
+	c.Load(i, &r)
 	return r
 }
+
+// Load is At that saves a copy.
+func (c *Chunk) Load(i int, r *Record) {
+	r.read(c.data[c.starts[i]:])
+	r.Clock = c.clock
+}
+
+// IsDense reports whether the chunk has records, and lacks none from From to Last.
+func (c *Chunk) IsDense() bool { return c.Len() > 0 && uint64(c.Len()) == c.Last-c.From+1 }
 
 // Search returns the index of the first record at or after seq, or Len.
 func (c *Chunk) Search(seq uint64) int {
 	if seq <= c.From {
 		return 0
 	}
-	count := uint64(c.Len())
-	if count == c.Last-c.From+1 { // no sequence is missing
-		return int(min(seq-c.From, count))
+	if c.IsDense() {
+		return int(min(seq-c.From, uint64(c.Len())))
 	}
 	return sort.Search(c.Len(), func(i int) bool { return c.At(i).Seq >= seq })
 }
@@ -158,8 +165,9 @@ func (c Chunk) indexed(count uint64) (Chunk, error) {
 	}
 	c.starts = make([]uint32, count)
 	at, previous := 0, c.From-1
+	var r Record
 	for i := range c.starts {
-		r, size := readRecord(c.data[at:])
+		size := r.read(c.data[at:])
 		if size == 0 || r.Seq <= previous || r.Seq > c.Last {
 			return Chunk{}, codec.ErrMalformed
 		}

@@ -74,7 +74,7 @@ type Record struct {
 }
 
 // PublishNanos returns Time, corrected if the clock has since proved wrong.
-func (r Record) PublishNanos() int64 {
+func (r *Record) PublishNanos() int64 {
 	if r.Clock == nil {
 		return r.Time
 	}
@@ -82,7 +82,7 @@ func (r Record) PublishNanos() int64 {
 }
 
 // PublishTime returns PublishNanos as UTC.
-func (r Record) PublishTime() time.Time { return time.Unix(0, r.PublishNanos()).UTC() }
+func (r *Record) PublishTime() time.Time { return time.Unix(0, r.PublishNanos()).UTC() }
 
 // Head is the start of a body. Key aliases it.
 type Head struct {
@@ -177,20 +177,22 @@ func appendRecord(buf []byte, r Record) []byte {
 	return append(buf, r.Body...)
 }
 
-// readRecord returns the record at the start of b and its encoded size, or 0 if there is none.
-func readRecord(b []byte) (Record, int) {
+// read sets r to the record at the start of b, and returns its encoded size, or 0 if there is none.
+func (r *Record) read(b []byte) int {
 	seq, seqSize := binary.Uvarint(b)
 	if seqSize <= 0 || len(b) < seqSize+8 {
-		return Record{}, 0
+		return 0
 	}
-	published := int64(binary.LittleEndian.Uint64(b[seqSize:]))
 	length, lengthSize := binary.Uvarint(b[seqSize+8:])
 	start := seqSize + 8 + lengthSize
 	if lengthSize <= 0 || length > uint64(len(b)-start) {
-		return Record{}, 0
+		return 0
 	}
 	end := start + int(length)
-	return Record{Seq: seq, Time: published, Body: b[start:end:end]}, end
+	r.Seq = seq
+	r.Time = int64(binary.LittleEndian.Uint64(b[seqSize:]))
+	r.Body = b[start:end:end]
+	return end
 }
 
 // Wrap returns a body that holds a whole record and its partition. A redriven
@@ -203,7 +205,7 @@ func Wrap(partition int, r Record) []byte {
 func Unwrap(wrapped []byte) (partition int, r Record, err error) {
 	body := codec.NewReader(wrapped)
 	partition = body.Int()
-	r, size := readRecord(body.Rest())
+	size := r.read(body.Rest())
 	body.Require(partition >= 0 && size > 0 && size == len(body.Rest()))
 	return partition, r, body.Err()
 }

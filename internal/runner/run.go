@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 )
@@ -56,6 +57,11 @@ func Start(ctx context.Context, config Config) *Run {
 	r.ignoreCaller = context.AfterFunc(ctx, r.Stop)
 	context.AfterFunc(r.Taking, r.drain)
 	return r
+}
+
+// Terms returns those of the attempts that begin from that time on.
+func (r *Run) Terms(began time.Time) attempt.Terms {
+	return attempt.Terms{Parent: r.Handling, Timeouts: r.config.Timeouts, Began: began}
 }
 
 // Stop begins the drain. It does not block, and may be called again.

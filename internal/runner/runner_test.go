@@ -40,7 +40,7 @@ func (s *script) Next(last runner.Result) *attempt.Context {
 	}
 	s.started++
 	ctx := new(attempt.Context)
-	ctx.Begin(s.run.Handling, cursor.Timeouts{Ack: ackTimeout}, time.Now())
+	ctx.Begin(new(s.run.Terms(time.Now())), 0)
 	return ctx
 }
 

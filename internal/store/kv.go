@@ -74,20 +74,27 @@ func parseKey(b []byte) (key, bool) {
 	return key{b[0], binary.BigEndian.Uint64(b[1:]), binary.BigEndian.Uint64(b[9:])}, true
 }
 
-// readItem checks an item's value, and returns a copy of it without the trailer.
+// readItem returns a copy of an item's value without the trailer. Badger has just verified
+// a checksum of its own over the same bytes, so only the key is left to check.
 func readItem(item *badger.Item) (contents []byte, err error) {
 	err = item.Value(func(value []byte) error {
-		checked, err := withoutTrailer(item.Key(), value)
-		contents = bytes.Clone(checked)
-		return err
+		if !endsWithKey(item.Key(), value) {
+			return errChecksum
+		}
+		contents = bytes.Clone(value[:len(value)-trailerSize])
+		return nil
 	})
 	return contents, err
+}
+
+func endsWithKey(rawKey, value []byte) bool {
+	return len(value) >= trailerSize && bytes.HasPrefix(value[len(value)-trailerSize:], rawKey)
 }
 
 // withoutTrailer checks a value against its key, and returns the part of it before the trailer.
 func withoutTrailer(rawKey, value []byte) ([]byte, error) {
 	keyAt, sumAt := len(value)-trailerSize, len(value)-sumSize
-	if keyAt < 0 || !bytes.Equal(value[keyAt:sumAt], rawKey) {
+	if !endsWithKey(rawKey, value) {
 		return nil, errChecksum
 	}
 	if binary.LittleEndian.Uint32(value[sumAt:]) != codec.Checksum(0, value[:sumAt]) {

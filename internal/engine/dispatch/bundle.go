@@ -54,14 +54,14 @@ func (b *Bundle) Taken() time.Time { return b.taken }
 func (b *Bundle) Batch() *BatchAttempt { return b.batch }
 
 // Start says that the message before i has succeeded, and begins the attempt of message i. It needs no lock.
-// It reports false if there is no such message, or the bundle has been dissolved.
-func (b *Bundle) Start(i int) (began time.Time, ok bool) {
+// It returns the time since Taken, or false if there is no such message or the bundle has been dissolved.
+func (b *Bundle) Start(i int) (delay time.Duration, ok bool) {
 	if i == b.Len() {
-		return time.Time{}, false
+		return 0, false
 	}
-	elapsed := time.Since(b.taken) // this reads one clock, where time.Now reads two
-	b.lastStart.Store(int64(elapsed))
-	return b.taken.Add(elapsed), b.started.CompareAndSwap(int64(i), int64(i+1))
+	delay = time.Since(b.taken) // this reads one clock, where time.Now reads two
+	b.lastStart.Store(int64(delay))
+	return delay, b.started.CompareAndSwap(int64(i), int64(i+1))
 }
 
 // AckAll ends the bundle of a batch that has succeeded whole. It does nothing to one that has been dissolved.
@@ -100,7 +100,7 @@ func (b *Bundle) end(tx *commit.Tx, done, started int) {
 }
 
 // ack writes one entry for each stretch of consecutive messages.
-func (b *Bundle) ack(tx *commit.Tx, records []record.Record) {
+func (b *Bundle) ack(tx *commit.Tx, records []feed.Reserved) {
 	if tx.Closed() {
 		return
 	}
@@ -137,7 +137,7 @@ func (b *Bundle) deliveryAt(tx *commit.Tx, i int) *Delivery {
 
 // Free is the worker's last call, after the bundle has ended. A user may keep a Handle, which must not keep chunks in memory.
 // It returns the emptied list of records, for the next Request.
-func (b *Bundle) Free(*commit.Tx) []record.Record {
+func (b *Bundle) Free(*commit.Tx) []feed.Reserved {
 	records := b.reserved.Records
 	b.reserved.Records = nil
 	clear(records)

@@ -10,7 +10,6 @@ import (
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/feed"
 	"github.com/brock/brock/internal/limit"
-	"github.com/brock/brock/internal/record"
 )
 
 const (
@@ -29,7 +28,7 @@ type Request struct {
 	// Quick says that the handler takes less time than it would to share the messages among workers.
 	Quick bool
 	// Records is an empty list for a bundle to fill.
-	Records []record.Record
+	Records []feed.Reserved
 	// Bundle is the answer, unless that is in Delivery.
 	Bundle *Bundle
 

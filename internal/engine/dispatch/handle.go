@@ -38,7 +38,9 @@ func (h Handle) Remaining() int {
 // Decode fills in a zero Record. Call it once, before the message is handled.
 func (h Handle) Decode(r *reader.Record, blocks *record.Blocks) error {
 	if b := h.bundle; b != nil {
-		return r.Fill(b.hub.sub.Topic.Partitions[b.reserved.Lane], &b.reserved.Records[h.index], blocks)
+		var stored record.Record
+		b.reserved.Records[h.index].Load(&stored)
+		return r.Fill(b.hub.sub.Topic.Partitions[b.reserved.Lane], &stored, blocks)
 	}
 	return h.delivery.decode(r, blocks)
 }

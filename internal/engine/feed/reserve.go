@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// largestReserved is the size of the largest body that is reserved. Copying a larger one takes longer than offering it.
-	largestReserved = 4 << 10
+	// largestReserved is the largest mean size of messages that are reserved. Beyond it, copying them takes as long as offering them.
+	largestReserved = 2 << 10
 	// passedPerReserved bounds the work of Reserve where most messages have to wait.
 	passedPerReserved = 4
 )
@@ -20,11 +20,20 @@ const (
 // Until it ends, the feed reads no further in that partition if later messages could overtake them.
 type Reservation struct {
 	Lane    int
-	Records []record.Record
+	Records []Reserved
 
 	// next is where it left its lane. It is 0 if the cursor was given messages meanwhile, so that the lane cannot go back.
 	next uint64
 }
+
+// Reserved is where a reserved message lies. It is not read until it is needed, which is without the lock.
+type Reserved struct {
+	Seq  uint64
+	span *reader.Span
+}
+
+// Load reads the record.
+func (r Reserved) Load(into *record.Record) { r.span.Load(r.Seq, into) }
 
 // Unread returns how many sequences of a partition the feed has yet to come to. It returns 0 for the redriven lane.
 func (f *Feed) Unread(_ *commit.Tx, lane int) uint64 {
@@ -45,6 +54,7 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 
 	offered := false
 	var freshThrough uint64
+	var span *reader.Span
 	for steps := 0; len(r.Records) < count && steps < count*passedPerReserved; steps++ {
 		if l.next > freshThrough {
 			offered = f.passWaiting(lane) || offered
@@ -52,11 +62,11 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 			if l.next > freshThrough {
 				break
 			}
+			if span == nil || !span.Covers(l.next) {
+				span = new(l.span)
+			}
 		}
-		next, found := l.span.First(l.next)
-		if !found || next.Seq != l.next || len(next.Body) > largestReserved {
-			break
-		}
+		next := Reserved{l.next, span}
 		if f.cursor.HasBusyKeys() && f.holdBackIfBusy(lane, next) {
 			offered = true
 		} else {
@@ -84,7 +94,7 @@ func (f *Feed) passWaiting(lane int) (shelved bool) {
 	return l.next > unacked
 }
 
-// freshThrough returns how far from its next message a lane has, in its span, only messages that
+// freshThrough returns how far from its next message a lane has, in its span, only small messages that
 // are to be seen, and have been neither acked nor failed. If there are none, that is less than the next.
 func (f *Feed) freshThrough(tx *commit.Tx, lane int) (uint64, Missing) {
 	l := &f.lanes[lane]
@@ -94,14 +104,17 @@ func (f *Feed) freshThrough(tx *commit.Tx, lane int) (uint64, Missing) {
 	if !l.span.Covers(l.next) && !f.findSpan(tx, lane) {
 		return 0, f.missing(lane, l.next)
 	}
+	if !l.span.IsDense() || l.span.MeanSize() > largestReserved {
+		return 0, nil
+	}
 	acked := cmp.Or(f.sub.Lanes[lane].Acked.Next(l.next), record.MaxSeq)
 	failed := cmp.Or(f.sub.Attempts.Next(f.position(lane)), record.MaxSeq)
 	return min(l.span.End(), acked-1, failed-1), nil
 }
 
 // holdBackIfBusy offers a lane's next message if it has to wait for its key, and reports whether it did.
-func (f *Feed) holdBackIfBusy(lane int, next record.Record) bool {
-	m := Message{f.position(lane), lane, next}
+func (f *Feed) holdBackIfBusy(lane int, next Reserved) bool {
+	m := next.message(lane)
 	route := f.Route(&m)
 	if !f.cursor.KeyIsBusy(route.Key) {
 		return false
@@ -110,10 +123,14 @@ func (f *Feed) holdBackIfBusy(lane int, next record.Record) bool {
 	return true
 }
 
-// Message returns the reserved message with that index.
-func (r *Reservation) Message(i int) Message {
-	return Message{cursor.Pos{Lane: r.Lane, Seq: r.Records[i].Seq}, r.Lane, r.Records[i]}
+func (r Reserved) message(lane int) Message {
+	m := Message{Pos: cursor.Pos{Lane: lane, Seq: r.Seq}, Partition: lane}
+	r.Load(&m.Record)
+	return m
 }
+
+// Message returns the reserved message with that index.
+func (r *Reservation) Message(i int) Message { return r.Records[i].message(r.Lane) }
 
 // EndReservation takes back all but the first messages of a reservation, which the caller has acked or had the cursor adopt.
 func (f *Feed) EndReservation(_ *commit.Tx, r *Reservation, used int) {

@@ -57,6 +57,15 @@ func (s *Span) First(seq uint64) (record.Record, bool) {
 	return r, r.Seq <= s.to
 }
 
+// IsDense reports whether the span has a message for every sequence that it covers.
+func (s *Span) IsDense() bool { return s.chunk.IsDense() }
+
+// MeanSize returns about how many bytes each message of a dense span takes.
+func (s *Span) MeanSize() int { return s.chunk.Size() / s.chunk.Len() }
+
+// Load is First for a sequence that a dense span covers. It saves a search and some copies.
+func (s *Span) Load(seq uint64, into *record.Record) { s.chunk.Load(int(seq-s.chunk.From), into) }
+
 // last returns the span's last message at or before seq.
 func (s *Span) last(seq uint64) (record.Record, bool) {
 	i := s.chunk.Search(seq + 1)

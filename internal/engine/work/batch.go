@@ -28,6 +28,7 @@ type Report struct {
 type batch struct {
 	db       *commit.DB
 	attempt  *dispatch.BatchAttempt
+	terms    attempt.Terms
 	ctx      attempt.Context
 	gathered []*dispatch.Delivery // all that have to be released
 	members  []member             // those of them that the handler gets; a bundle has none until it is dissolved
@@ -56,7 +57,6 @@ type batchWorker struct {
 	rules   dispatch.BatchRules
 	current *batch
 	handles []dispatch.Handle // of the current batch
-	began   time.Time
 }
 
 // Handle calls the handler. Before the lock is taken, it works out which messages can be acked, and encodes what those emitted.
@@ -123,7 +123,7 @@ func (w *batchWorker) unbundleBatch(tx *commit.Tx) {
 func (w *batchWorker) Next(last runner.Result) *attempt.Context {
 	if w.current != nil {
 		w.pass.End()
-		w.pace.note(len(w.handles), time.Since(w.began))
+		w.pace.note(len(w.handles), time.Since(w.current.terms.Began))
 		clear(w.handles)
 		w.handles = w.handles[:0]
 	}
@@ -181,9 +181,9 @@ func (w *batchWorker) begin(tx *commit.Tx, gathered []*dispatch.Delivery) bool {
 
 func (w *batchWorker) beginAttempt(b *batch, now time.Time) {
 	b.db = w.run.pool.db
-	b.ctx.Begin(w.run.Handling, w.run.timeouts, now)
+	b.terms = w.run.Terms(now)
+	b.ctx.Begin(&b.terms, 0)
 	w.current = b
-	w.began = now
 }
 
 // finishBundle acks the batch of a bundle that has succeeded whole, or failing that, readies it to be settled one by one.

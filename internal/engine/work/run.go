@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/fault"
@@ -22,7 +21,6 @@ type run struct {
 	pool     *Pool
 	consumer *dispatch.Consumer
 	sub      *state.Subscription
-	timeouts cursor.Timeouts
 	seats    []*seat // one for each worker
 	returned chan struct{}
 
@@ -36,11 +34,10 @@ type run struct {
 func newRun(ctx context.Context, p *Pool, c *dispatch.Consumer) *run {
 	r := &run{pool: p, consumer: c, sub: c.Session().Subscription(), returned: make(chan struct{})}
 	cfg := c.Config()
-	r.timeouts = cfg.Timeouts()
 	for range cfg.Workers {
 		r.seats = append(r.seats, &seat{run: r, pass: p.inquiry.NewPass(r.sub, cfg)})
 	}
-	r.Run = runner.Start(ctx, runner.Config{Timeouts: r.timeouts, DrainTimeout: cfg.DrainTimeout, Overdue: r.noteOverdue})
+	r.Run = runner.Start(ctx, runner.Config{Timeouts: cfg.Timeouts(), DrainTimeout: cfg.DrainTimeout, Overdue: r.noteOverdue})
 	return r
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/brock/brock/internal/engine/blame"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
-	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/engine/feed"
 	"github.com/brock/brock/internal/runner"
 )
 
@@ -22,7 +22,7 @@ type seat struct {
 
 	successes successes // of the last call
 	pace      pace
-	records   []record.Record // for the next bundle
+	records   []feed.Reserved // for the next bundle
 }
 
 // request returns a request for a message, or for a bundle of up to that many.

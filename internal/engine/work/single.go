@@ -35,6 +35,7 @@ func (t *task) Extend() error {
 type leasedTask struct {
 	task
 	delivery dispatch.Delivery
+	terms    attempt.Terms
 }
 
 // A singleWorker is the runner.Source of one goroutine of Run.
@@ -42,9 +43,9 @@ type singleWorker struct {
 	*seat
 	handler Handler
 	current *task
-	began   time.Time // when the first of the messages since the last trip through the lock was started
-	started int       // how many those are
-	unused  []task    // for the next messages of the bundle
+	terms   *attempt.Terms // of the tasks since the last trip through the lock
+	started int            // how many those are
+	unused  []task         // for the next messages of the bundle
 }
 
 // Handle calls the handler, and encodes what it emitted before the lock is taken.
@@ -63,13 +64,13 @@ func (w *singleWorker) Handle(ctx context.Context) error {
 func (w *singleWorker) Next(last runner.Result) *attempt.Context {
 	onlyAck := last.Outcome == runner.Succeeded && w.successes.none()
 	if w.bundle != nil && onlyAck && !w.run.Stopping() {
-		if began, ok := w.bundle.Start(w.started); ok {
-			return w.beginInBundle(began)
+		if delay, ok := w.bundle.Start(w.started); ok {
+			return w.beginInBundle(delay)
 		}
 	}
 	if w.current != nil {
 		w.pass.End()
-		w.pace.note(w.started, time.Since(w.began))
+		w.pace.note(w.started, time.Since(w.terms.Began))
 	}
 	if !onlyAck {
 		w.pace.breakStreak()
@@ -96,13 +97,14 @@ func (w *singleWorker) take(tx *commit.Tx, next *leasedTask, now time.Time) *att
 		}
 		if r.Bundle != nil {
 			w.enterBundle(tx, r.Bundle)
-			w.began = r.Bundle.Taken()
-			return w.beginInBundle(w.began)
+			w.terms = new(w.run.Terms(r.Bundle.Taken()))
+			return w.beginInBundle(0)
 		}
 		if w.enter(tx, &next.delivery) {
 			w.handling = append(w.handling, &next.delivery)
-			w.began = next.delivery.Lease(tx).Began
-			return w.begin(&next.task, next.delivery.Handle(), w.began)
+			next.terms = w.run.Terms(next.delivery.Lease(tx).Began)
+			w.terms = &next.terms
+			return w.begin(&next.task, next.delivery.Handle(), 0)
 		}
 		next.delivery.Release(tx)
 		w.run.consumer.EndWork(tx)
@@ -114,20 +116,20 @@ func (w *singleWorker) take(tx *commit.Tx, next *leasedTask, now time.Time) *att
 }
 
 // beginInBundle begins the task of the bundle's next message.
-func (w *singleWorker) beginInBundle(began time.Time) *attempt.Context {
+func (w *singleWorker) beginInBundle(delay time.Duration) *attempt.Context {
 	if len(w.unused) == 0 {
 		w.unused = make([]task, min(w.bundle.Len()-w.started, record.MessagesPerBlock))
 	}
 	t := &w.unused[0]
 	w.unused = w.unused[1:]
 	w.pass.MoveOn(w.bundle.Pos(w.started))
-	return w.begin(t, w.bundle.Handle(w.started), began)
+	return w.begin(t, w.bundle.Handle(w.started), delay)
 }
 
-func (w *singleWorker) begin(t *task, handle dispatch.Handle, began time.Time) *attempt.Context {
+func (w *singleWorker) begin(t *task, handle dispatch.Handle, delay time.Duration) *attempt.Context {
 	t.db = w.run.pool.db
 	t.handle = handle
-	t.ctx.Begin(w.run.Handling, w.run.timeouts, began)
+	t.ctx.Begin(w.terms, delay)
 	w.current = t
 	w.started++
 	return &t.ctx
@@ -142,6 +144,7 @@ func (w *singleWorker) finish(tx *commit.Tx, result runner.Result) (now time.Tim
 	}
 	d := w.handling[0]
 	w.current = nil
+	w.terms = nil
 	w.leave(tx, result)
 	switch {
 	case tx.Closed() || result.Outcome == runner.Interrupted:
