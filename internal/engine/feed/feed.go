@@ -13,8 +13,8 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
-// readAheadLanes is the most lanes for which a chunk that is read ahead would still be in the cache when wanted.
-const readAheadLanes = 16
+// readAheadLanes is the most lanes for which the chunks that are read ahead would still be in the cache when wanted.
+const readAheadLanes = 12
 
 // A Feed serves one cursor. It never lets go of the lock: for a message that is not in memory, it returns what is missing.
 type Feed struct {

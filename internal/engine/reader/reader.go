@@ -11,6 +11,7 @@ import (
 	"fmt"
 
 	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/store"
 )
 
@@ -81,18 +82,40 @@ func (r *Reader) Fetch(tx *commit.Tx, p Place) error {
 	return nil
 }
 
-// ReadAhead fetches a place in the background, for a reader that will soon be there.
+// ReadAhead fetches a place in the background, for a reader that will soon be there. Where chunks
+// are of the usual size it goes further, so that a quick reader does not wait for a goroutine to start.
 func (r *Reader) ReadAhead(tx *commit.Tx, p Place) {
-	if _, inMemory := r.Find(tx, p); inMemory || tx.Closed() {
+	p = r.skipLoaded(tx, p)
+	if !r.lacks(tx, p) || tx.Closed() {
 		return
 	}
 	tx.Go(func() {
 		tx := r.db.Lock()
 		defer tx.Unlock()
-		if _, inMemory := r.Find(tx, p); !inMemory {
-			_ = r.Fetch(tx, p) // the reader meets any error in its turn
+		for range 2 {
+			if r.lacks(tx, p) {
+				_ = r.Fetch(tx, p) // the reader meets any error in its turn
+			}
+			p = r.skipLoaded(tx, p)
 		}
 	})
+}
+
+// skipLoaded returns the place after the span of p, if that is in memory and leaves room in the cache. Otherwise it returns p.
+func (r *Reader) skipLoaded(tx *commit.Tx, p Place) Place {
+	if span, inMemory := r.Find(tx, p); inMemory && span.chunk.Size() < 2*record.ChunkSize {
+		return p.at(span.End() + 1)
+	}
+	return p
+}
+
+// lacks reports whether a place is visible, and is neither in memory nor on its way there.
+func (r *Reader) lacks(tx *commit.Tx, p Place) bool {
+	if p.Seq > tx.Visible(p.Ledger) {
+		return false
+	}
+	_, inMemory := r.Find(tx, p)
+	return !inMemory && r.fetches[chunkAddress{p.locate().Stream, p.Seq}] == nil
 }
 
 // load returns the span around a visible place. It may let go of the lock.
