@@ -25,8 +25,8 @@ type Handler func(ctx context.Context, d *Delivery) error
 // Delivery is one attempt at one message. To test a [Handler], build one by hand and call it.
 // It is for one goroutine at a time, apart from [Delivery.Extend].
 //
-// It is the handler's to keep or change. A small payload shares up to 4 KiB of memory with others, and a Delivery
-// shares its own with up to 15, so to keep a few out of very many for long, copy what you need of them.
+// It is the handler's to keep or change. In Run and RunBatch, up to 16 deliveries share one allocation, and
+// their payloads another of up to 4 KiB. So to keep a few out of very many for long, copy what you need of them.
 type Delivery struct {
 	Record
 	// Attempt counts from 1.

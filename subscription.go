@@ -195,10 +195,10 @@ func (s *Subscription) ReceiveBatch(ctx context.Context, limit int) ([]*Delivery
 	if err != nil {
 		return nil, err
 	}
-	var maker deliveryMaker
+	var maker deliveryMaker // it is told of one at a time, since these may be kept and settled far apart
 	ds := make([]*Delivery, len(taken))
 	for i, d := range taken {
-		if ds[i], err = maker.make(d.Handle(), d, len(taken)-i); err != nil {
+		if ds[i], err = maker.make(d.Handle(), d, 1); err != nil {
 			return nil, err
 		}
 	}

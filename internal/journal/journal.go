@@ -117,6 +117,22 @@ func (j *Journal) Rotate() (Mark, error) {
 	return j.end, nil
 }
 
+// AfterSkip returns the Mark for a checkpoint of the frames so far and of one more, which is not to be appended.
+func (j *Journal) AfterSkip() Mark {
+	mark := j.end
+	mark.Position++
+	mark.Segment = 1 - mark.Segment
+	return mark
+}
+
+// Skip moves on to AfterSkip, once that checkpoint is stored.
+func (j *Journal) Skip() error {
+	j.end.Position++
+	j.synced = j.end.Position
+	_, err := j.Rotate()
+	return err
+}
+
 // Close closes the files without syncing them.
 func (j *Journal) Close() error {
 	return errors.Join(j.segments[0].file.Close(), j.segments[1].file.Close())

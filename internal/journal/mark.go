@@ -26,6 +26,9 @@ func Closed(position uint64) Mark { return Mark{Position: position, Format: form
 // IsClosed reports whether no frame follows the mark. If one may, the store was not closed cleanly.
 func (m Mark) IsClosed() bool { return m.Epoch == 0 }
 
+// ID names the frame before the mark among those of all epochs. It is not 0.
+func (m Mark) ID() uint64 { return max(m.Epoch+m.Position, 1) }
+
 // Fields codes m.
 func (m *Mark) Fields(c *codec.Codec) {
 	c.Uint(1, &m.Position)

@@ -15,7 +15,7 @@ const (
 	// keepSize is the most that a segment keeps of the space that a burst made it take.
 	keepSize = 20 << 20
 	// zerosPerWrite is small because that keeps the kernel's cached pages small, and with them the cost of each later sync.
-	zerosPerWrite = 16 << 10
+	zerosPerWrite = 4 << 10
 )
 
 // A segment is one of the journal's two files.

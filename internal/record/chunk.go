@@ -53,16 +53,20 @@ func (t *Totals) Fields(c *codec.Codec) {
 type Chunk struct {
 	From, Last uint64
 	Before     Totals // of the stream, before From
+	// Frame is the ID of the frame that stored the chunk, if that bypassed the journal.
+	Frame uint64
 
 	data   []byte   // the encoded records
 	starts []uint32 // where each of them begins in data
 	clock  *Clock   // for its records; not stored
 }
 
-// Next returns the empty chunk that follows the full chunk c, with room to fill.
-func (c *Chunk) Next(before Totals) Chunk { return c.NextWithRoom(before, ChunkSize) }
+// NextFor returns the empty chunk that follows the full chunk c, with room to fill, and for a body of that size.
+func (c *Chunk) NextFor(before Totals, size int) Chunk {
+	return c.NextWithRoom(before, max(ChunkSize, maxRecordHeader+size))
+}
 
-// NextWithRoom is Next for a stream whose chunks are kept to that many bytes.
+// NextWithRoom is NextFor for a stream whose chunks are kept to that many bytes.
 func (c *Chunk) NextWithRoom(before Totals, room int) Chunk {
 	return Chunk{
 		From:   c.Last + 1,
@@ -131,6 +135,7 @@ func (c *Chunk) fields(coder *codec.Codec, count *uint64) {
 	coder.Uint(3, &c.Last)
 	coder.Struct(4, c.Before.Fields)
 	coder.Bytes(5, &c.data)
+	coder.Uint(6, &c.Frame)
 }
 
 // AppendTo appends c to buf, in its envelope.

@@ -13,6 +13,13 @@ type Checkpoint struct {
 	Chunks  []StreamChunk
 	State   state.Piece // a snapshot, or the changes since the last checkpoint
 	Journal journal.Mark
+
+	// SkipsJournal says that the last frame is in no journal, so that its messages exist only if the checkpoint is stored.
+	// If a crash comes first, their sequences go to other messages, while their chunks may linger in a value log.
+	// So the chunks bear the frame's ID, by which a salvage can be told to leave them out.
+	SkipsJournal bool
+	// Voids is the ID of a frame that a crash may have caught in that way, or 0.
+	Voids uint64
 }
 
 var (
@@ -85,9 +92,17 @@ func (s *Store) Commit(cp *Checkpoint) error {
 		return err
 	}
 	next := s.nextRoot(cp)
+	var frame uint64
+	if cp.SkipsJournal {
+		frame = cp.Journal.ID()
+	}
 	err := s.writeDurably(StepData, func(w *writer) {
-		w.setChunks(cp.Chunks)
+		if cp.Voids != 0 {
+			w.setCopies(key{kind: kindVoid, major: cp.Voids}, func(b []byte) []byte { return b })
+		}
+		// The chunks go last. They mostly fill a transaction, and anything after them would need another, with its syncs.
 		w.setPages(next.chain.last, cp.State, 0, pageCount(cp.State))
+		w.setChunks(cp.Chunks, frame)
 	})
 	if err != nil {
 		return err

@@ -17,9 +17,10 @@ type StreamChunk struct {
 	record.Chunk
 }
 
-func (w *writer) setChunks(chunks []StreamChunk) {
-	for i := range chunks {
-		c := &chunks[i]
+// setChunks gives each chunk the ID of a frame, which may be 0.
+func (w *writer) setChunks(chunks []StreamChunk, frame uint64) {
+	for _, c := range chunks {
+		c.Frame = frame
 		w.set(key{kindChunk, c.Stream, c.Last}, c.AppendTo)
 	}
 }
@@ -33,7 +34,7 @@ func (s *Store) Put(chunks []StreamChunk) error {
 	if err := s.dir.Space.CheckLimitsForUpkeep(chunkBytes(chunks)); err != nil {
 		return err
 	}
-	return s.writeDurably(StepPut, func(w *writer) { w.setChunks(chunks) })
+	return s.writeDurably(StepPut, func(w *writer) { w.setChunks(chunks, 0) })
 }
 
 func chunkBytes(chunks []StreamChunk) (bytes int64) {

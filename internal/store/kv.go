@@ -22,6 +22,7 @@ const (
 	kindChanges  = 'd' // checkpoint, page
 	kindRoot     = 'r' // 0, 0
 	kindSnapshot = 's' // checkpoint, page
+	kindVoid     = 'v' // the ID of a frame that was never committed, 0
 	kindScratch  = 'x' // see reclaim.go
 )
 
@@ -55,7 +56,7 @@ func (k key) bytes() []byte {
 
 func (k key) known() bool {
 	switch k.kind {
-	case kindChunk, kindChanges, kindRoot, kindSnapshot, kindScratch:
+	case kindChunk, kindChanges, kindRoot, kindSnapshot, kindVoid, kindScratch:
 		return true
 	}
 	return false

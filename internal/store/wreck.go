@@ -25,6 +25,7 @@ type Wreck struct {
 	roots   map[uint64]root         // by checkpoint
 	pages   map[key]foundValue      // the newest of either copy, under the key of copy 0
 	streams map[uint64][]foundChunk // in order, and not overlapping
+	voids   map[uint64]bool         // the IDs of frames that were never committed
 }
 
 // A foundValue is where a value lies in the logs.
@@ -37,10 +38,11 @@ type foundValue struct {
 type foundChunk struct {
 	foundValue
 	from, last uint64
+	frame      uint64
 }
 
 func newWreck(path string) *Wreck {
-	return &Wreck{path: path, roots: map[uint64]root{}, pages: map[key]foundValue{}, streams: map[uint64][]foundChunk{}}
+	return &Wreck{path: path, roots: map[uint64]root{}, pages: map[key]foundValue{}, streams: map[uint64][]foundChunk{}, voids: map[uint64]bool{}}
 }
 
 // Scavenge reads every value log under path. After each, it calls progress with the number of bytes read.
@@ -66,7 +68,11 @@ func Scavenge(ctx context.Context, path string, progress func(int64)) (*Wreck, e
 		progress(int64(len(data)))
 	}
 	for stream, chunks := range w.streams {
+		chunks = slices.DeleteFunc(chunks, func(c foundChunk) bool { return w.voids[c.frame] })
 		w.streams[stream] = withoutOverlaps(chunks)
+		if len(chunks) == 0 {
+			delete(w.streams, stream)
+		}
 	}
 	return w, nil
 }
@@ -81,6 +87,8 @@ func (w *Wreck) add(log uint64, entry logEntry) error {
 		err = w.addRoot(entry.value)
 	case kindChunk:
 		err = w.addChunk(entry.key.major, entry.value, found)
+	case kindVoid:
+		w.voids[entry.key.major] = true
 	case kindSnapshot, kindChanges:
 		k := entry.key.ofCopy(0)
 		if found.version >= w.pages[k].version {
@@ -107,7 +115,7 @@ func (w *Wreck) addChunk(stream uint64, value []byte, found foundValue) error {
 	if err != nil {
 		return err
 	}
-	w.streams[stream] = append(w.streams[stream], foundChunk{found, chunk.From, chunk.Last})
+	w.streams[stream] = append(w.streams[stream], foundChunk{found, chunk.From, chunk.Last, chunk.Frame})
 	return nil
 }
 

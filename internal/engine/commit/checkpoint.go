@@ -34,6 +34,7 @@ type checkpoint struct {
 // The checkpointer decides when to make a checkpoint, and cuts it. One is under way at a time.
 type checkpointer struct {
 	threshold int
+	bypassAt  int
 	pending   int // bytes written since the last cut
 	inboxes   inboxTally
 	wanted    bool // one is due whatever is pending
@@ -60,6 +61,7 @@ type cutPiece struct {
 func newCheckpointer(db *DB, hooks inject.Hooks) checkpointer {
 	return checkpointer{
 		threshold: cmp.Or(hooks.CheckpointAt, defaultCheckpointAt),
+		bypassAt:  cmp.Or(hooks.BypassAt, defaultBypassAt),
 		admission: admission{watch: db.NewAlarm(func(tx *Tx) { tx.checkpoints.admission.warnOfLongWait(tx) })},
 		changes:   changeTracker{alwaysFold: hooks.AlwaysFold},
 		quiet:     db.NewAlarm(func(tx *Tx) { tx.checkpoints.checkQuiet(tx) }),
@@ -135,9 +137,11 @@ func (c *checkpointer) checkQuiet(tx *Tx) {
 	c.pendingAtRing = c.pending
 	switch {
 	case c.pending == 0:
+		tx.pipeline.dropBuffers()
 	case grew:
 		c.watchForQuiet(tx)
 	default:
+		tx.pipeline.dropBuffers()
 		c.request(tx)
 		tx.observer.Quiet(tx)
 	}
@@ -188,17 +192,21 @@ func (cp *checkpoint) rotate(j *journal.Journal) error {
 	return err
 }
 
-// save puts a checkpoint in the store. It runs on the store's goroutine.
-func (cp *checkpoint) save(db *DB) {
+// gatherChunks finds the chunks that the cut took. It reports false if writing has stopped since then.
+func (cp *checkpoint) gatherChunks(db *DB) bool {
 	tx := db.Lock()
 	taken := tx.tails.taken(tx)
-	failed := tx.Err() != nil // a job may have failed in the store since the cut
+	failed := tx.Err() != nil
 	tx.Unlock()
-	if failed {
+	cp.Chunks = chunksToStore(taken, cp.garbage)
+	return !failed
+}
+
+// save puts a checkpoint in the store. It runs on the store's goroutine.
+func (cp *checkpoint) save(db *DB) {
+	if !cp.gatherChunks(db) {
 		return
 	}
-
-	cp.Chunks = chunksToStore(taken, cp.garbage)
 	err := db.files.store.Commit(&cp.Checkpoint)
 	for errors.Is(err, fault.ErrDiskFull) {
 		if !awaitSpace(db, err) {
@@ -212,12 +220,17 @@ func (cp *checkpoint) save(db *DB) {
 		err = db.files.store.DeleteSoon(cp.garbage)
 	}
 
-	tx = db.Lock()
+	tx := db.Lock()
 	defer tx.Unlock()
 	if err != nil {
 		tx.fail(err)
 		return
 	}
+	cp.noteStored(tx)
+}
+
+// noteStored may let go of the lock. All the checkpoint's messages must be visible, since their tails go.
+func (cp *checkpoint) noteStored(tx *Tx) {
 	tx.checkpoints.finish(tx)
 	tx.checkpoints.folder.startIfDue(tx, cp)
 	tx.pipeline.wake() // the next one may be due already

@@ -39,6 +39,9 @@ func (f *files) open(path string, opts Options) error {
 		return err
 	}
 	openSegment := disk.Open
+	if opts.NoSync {
+		openSegment = disk.OpenMapped // a commit is then no more than a copy
+	}
 	if opts.Hooks.OpenJournal != nil {
 		openSegment = opts.Hooks.OpenJournal
 	}

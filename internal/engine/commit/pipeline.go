@@ -19,6 +19,8 @@ const (
 
 	// MaxReusedBytes is the size of the largest buffer that is kept for reuse.
 	MaxReusedBytes = 4 << 20
+	// maxReusedFrame is the same for a frame, which large writes fill to a little over its allowance.
+	maxReusedFrame = 2 * frameAllowance
 )
 
 // The pipeline moves frames to the journal, one at a time and in order.
@@ -98,6 +100,14 @@ func (p *pipeline) openIsEmpty() bool { return p.open.empty() }
 
 // add encodes an entry into the open frame, and returns its size.
 func (p *pipeline) add(entry state.Entry) int { return p.open.entries.Add(entry) }
+
+// dropBuffers gives back the memory that a burst of large writes has left.
+func (p *pipeline) dropBuffers() {
+	p.reusable = nil
+	if p.open.empty() {
+		p.open.entries = newFrame(nil).entries
+	}
+}
 
 // refuseOpen fails all who wait for the open frame, now or later. It is never written or replaced.
 func (p *pipeline) refuseOpen(tx *Tx) { p.open.finish(tx, tx.Err()) }
@@ -203,13 +213,14 @@ func (p *pipeline) flush(tx *Tx) {
 	// The open frame is empty, so the state is exactly that after f. This is the only
 	// moment at which a checkpoint can be cut so that replay may start at a frame's edge.
 	var cp *checkpoint
-	if tx.checkpoints.due() {
+	bypass := tx.checkpoints.mayBypass(f, p.noSync) && !tx.Closed()
+	if bypass || tx.checkpoints.due() {
 		cp = tx.checkpoints.begin(tx)
 	}
 
 	db := tx.db
 	tx.Unlock()
-	took, err := writeFrameInPlace(&db.files, f, sync, cp)
+	took, bypassed, err := commitFrame(db, f, sync, cp, bypass)
 	db.Lock()
 
 	p.writing = nil
@@ -224,8 +235,11 @@ func (p *pipeline) flush(tx *Tx) {
 	}
 	p.complete(tx, f)
 
-	// The store gets the checkpoint only now that the journal has synced all that is in it.
-	if cp != nil {
+	switch {
+	case bypassed:
+		cp.noteStored(tx)
+	case cp != nil:
+		// The store gets the checkpoint only now that the journal has synced all that is in it.
 		db.writer.enqueue(cp)
 	}
 }
@@ -240,19 +254,35 @@ func (p *pipeline) complete(tx *Tx, f *frame) {
 	if tx.db.files.journal.Unsynced() {
 		p.syncLater.After(tx, noSyncEvery)
 	}
-	if buf := f.entries.Bytes(); cap(buf) <= MaxReusedBytes {
+	if buf := f.entries.Bytes(); cap(buf) <= maxReusedFrame {
 		p.reusable = buf
 	}
 }
 
-// writeFrame does the I/O of a flush. Only one flush is under way, so it has the journal to itself.
-func writeFrame(files *files, f *frame, sync bool, cp *checkpoint) error {
+// commitFrame does the I/O of a flush, and returns how long it took. Only one flush is under way, so it has the journal to itself.
+func commitFrame(db *DB, f *frame, sync bool, cp *checkpoint, mayBypass bool) (took time.Duration, bypassed bool, err error) {
+	place := db.files.place
+	start := place.now()
+	usesPaths := cp != nil || db.Dir().Lacks(f.features)
+	if err := place.checkBefore(start, usesPaths); err != nil {
+		return place.now() - start, false, err
+	}
+
 	// The label comes first, so that no crash leaves a frame whose features it does not list.
 	if len(f.features) > 0 {
-		if err := files.dir.UseFeatures(f.features...); err != nil {
-			return err
-		}
+		err = db.Dir().UseFeatures(f.features...)
 	}
+	if err == nil && mayBypass {
+		bypassed, err = bypassJournal(db, cp)
+	}
+	if err == nil && !bypassed {
+		err = writeFrame(&db.files, f, sync, cp)
+	}
+	end := place.now()
+	return end - start, bypassed, place.checkAfter(end, err)
+}
+
+func writeFrame(files *files, f *frame, sync bool, cp *checkpoint) error {
 	if !f.empty() {
 		err := files.journal.Append(f.entries.Bytes())
 		if errors.Is(err, fault.ErrDiskFull) && files.dir.Space.DropBallast() {

@@ -102,24 +102,18 @@ func (db *DB) lose(cause error) error {
 	return tx.Err()
 }
 
-// writeFrameInPlace is writeFrame that confirms nothing which went to a file that nobody will find. It also returns how long it took.
-func writeFrameInPlace(files *files, f *frame, sync bool, cp *checkpoint) (took time.Duration, err error) {
-	place := files.place
-	start := place.now()
-	usesPaths := cp != nil || files.dir.Lacks(f.features)
+// checkBefore comes before a frame is written.
+func (w *placeWatch) checkBefore(now time.Duration, usesPaths bool) error {
 	if usesPaths {
-		err = place.check()
-	} else {
-		err = place.checkIfDue(start)
+		return w.check()
 	}
-	if err != nil {
-		return place.now() - start, err
-	}
+	return w.checkIfDue(now)
+}
 
-	err = writeFrame(files, f, sync, cp)
-	end := place.now()
-	if err != nil {
-		return end - start, cmp.Or(place.check(), err)
+// checkAfter is given the result of writing a frame. It keeps anything from being confirmed that went to a file which nobody will find.
+func (w *placeWatch) checkAfter(now time.Duration, result error) error {
+	if result != nil {
+		return cmp.Or(w.check(), result)
 	}
-	return end - start, place.checkIfDue(end) // a sync can take any time
+	return w.checkIfDue(now) // a sync can take any time
 }

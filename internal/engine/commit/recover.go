@@ -10,6 +10,7 @@ import (
 
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/format"
+	"github.com/brock/brock/internal/journal"
 	"github.com/brock/brock/internal/state"
 	"github.com/brock/brock/internal/store"
 )
@@ -66,6 +67,9 @@ func resumeWriting(tx *Tx, files *files, loaded store.Loaded) error {
 	cp := tx.checkpoints.cut(tx)
 	if tx.checkpoints.changes.snapshotIsDue() || loaded.CopyDamaged {
 		preferSnapshot(tx, files.store, cp)
+	}
+	if crashed := loaded.Journal; !crashed.IsClosed() {
+		cp.Voids = journal.Mark{Epoch: crashed.Epoch, Position: tx.images.position + 1}.ID()
 	}
 	var err error
 	cp.Journal, err = files.journal.Start(datadir.RandomID(), tx.images.position)

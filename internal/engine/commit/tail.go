@@ -97,7 +97,7 @@ func (ts *tails) extend(tx *Tx, l *state.Ledger, add *state.Append) error {
 	chunk := &t.chunks[len(t.chunks)-1]
 	for i, body := range add.Bodies {
 		if !chunk.Fits(len(body)) {
-			t.chunks = append(t.chunks, chunk.Next(before))
+			t.chunks = append(t.chunks, chunk.NextFor(before, len(body)))
 			chunk = &t.chunks[len(t.chunks)-1]
 		}
 		chunk.Add(record.Record{Seq: add.First + uint64(i), Time: add.Time, Body: body})

@@ -99,6 +99,16 @@ func TestFaultAtEveryCallLosesAndRepeatsNoScheduledMessage(t *testing.T) {
 	})
 }
 
+func TestFaultAtEveryStepOfBypassingTheJournalLosesNothingConfirmed(t *testing.T) {
+	atEveryCall(t, false, func(w *world, n int) bool {
+		w.Hooks.BypassAt = 500
+		w.start()
+		w.disk.arm(faultPlan{storeCall, n, outages[n%len(outages)]})
+		w.perform(fixedWorkload[:5]...)
+		return w.crashAndCheck(n)
+	})
+}
+
 // With a large state, checkpoints store only changes, and folds make the snapshots beside them.
 func TestFaultAtEveryStepOfFoldingLosesNothingConfirmed(t *testing.T) {
 	testkit.SkipIfShort(t, "must fail every step to be sure of striking a fold")

@@ -123,6 +123,9 @@ func traffic(dir string, opts brock.Options) {
 	}}
 	// Every other process makes its snapshots by folding, as one with a large state does.
 	hooks.AlwaysFold = f.delay%2 == 1
+	if f.delay%3 == 1 {
+		hooks.BypassAt = 1000
+	}
 	f.during("open", func() { log = testkit.Must(testkit.OpenWithHooks(dir, opts, hooks)) })
 	sub, topic := testkit.Must(log.Subscribe(ctx, trafficSubscription)), testkit.Must(log.Topic(ctx, "t"))
 	pages := testkit.Must(log.ConfigureTopic(ctx, pagesTopic, brock.TopicConfig{Compaction: brock.Compaction{Enabled: true}}))

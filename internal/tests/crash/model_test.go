@@ -32,6 +32,7 @@ func TestModelAgreesWithLogAcrossCrashes(t *testing.T) {
 			t.Parallel()
 			inWorld(t, seed, seed%3 == 0, func(w *world) {
 				w.Hooks.CheckpointAt = []int{1, 2000, 10_000, 1 << 20}[w.random.IntN(4)]
+				w.Hooks.BypassAt = []int{0, 1, 0, 300, 0}[seed%5]
 				w.Hooks.AlwaysFold = seed%4 == 1
 				w.Hooks.SpillKeysAt = int(seed / 3 % 3) // zero leaves them all in memory
 				w.Hooks.SortSchedulesAt = []int{0, 1, 3, 8}[w.random.IntN(4)]

@@ -1,0 +1,66 @@
+package commit
+
+// A frame usually goes to the journal, and its messages go to the store later, so they are written twice.
+// A large frame bypasses the journal instead: the checkpoint that is cut at its end is what commits it.
+
+import (
+	"errors"
+	"time"
+
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/store"
+)
+
+const (
+	// defaultBypassAt is the size from which writing a frame twice takes longer than the syncs of a checkpoint.
+	defaultBypassAt = 2 << 20
+	// bypassPatience is how long a frame waits for the store to finish another job, before it takes the journal after all.
+	bypassPatience = time.Millisecond
+)
+
+// errStoreBusy says that the store was never asked.
+var errStoreBusy = errors.New("the store is busy")
+
+// mayBypass reports whether a frame that has just closed is worth a checkpoint of its own. All in the frame wait for
+// that, so it must have little else to store. Under NoSync it would have callers wait for syncs.
+func (c *checkpointer) mayBypass(f *frame, noSync bool) bool {
+	size := f.entries.Len()
+	return !noSync && !c.underWay() && !c.inboxes.sorting && size >= c.bypassAt && size >= c.pending/3
+}
+
+// bypassJournal commits a frame by storing cp, which was cut at its end. It reports false if the store
+// cannot take that now, and then the frame is still to be written. It is called without the lock, by whoever is flushing.
+func bypassJournal(db *DB, cp *checkpoint) (stored bool, err error) {
+	files := &db.files
+	err = db.writer.runIfIdle(func(s *store.Store) error {
+		cp.gatherChunks(db)
+		committing := cp.Checkpoint
+		committing.Journal = files.journal.AfterSkip()
+		committing.SkipsJournal = true
+		if err := s.Commit(&committing); err != nil {
+			return err
+		}
+		stored = true
+		return s.DeleteSoon(cp.garbage)
+	})
+	if !stored && (errors.Is(err, errStoreBusy) || errors.Is(err, fault.ErrDiskFull)) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, files.journal.Skip()
+}
+
+// runIfIdle is InStore for a caller that does not queue.
+func (w *storeWriter) runIfIdle(f func(*store.Store) error) error {
+	j := job{f, make(chan error, 1)}
+	patience := time.NewTimer(bypassPatience)
+	defer patience.Stop()
+	select {
+	case w.jobs <- j:
+		return <-j.done
+	case <-patience.C:
+		return errStoreBusy
+	}
+}

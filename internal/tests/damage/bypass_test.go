@@ -1,0 +1,100 @@
+package damage_test
+
+// A large publish is committed by a checkpoint, and is never in the journal.
+
+import (
+	"bytes"
+	"errors"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/brock/brock"
+	storage "github.com/brock/brock/internal/store"
+	"github.com/brock/brock/internal/testkit"
+)
+
+func largeMessage(label string) brock.Message {
+	return brock.Message{Key: label, Payload: append(bytes.Repeat([]byte("."), 2<<20), label+"-ends-here"...)}
+}
+
+func keysOf(s *testkit.Store, topic string) (keys []string) {
+	for _, r := range s.RecordsOf(topic) {
+		keys = append(keys, r.Key)
+	}
+	return keys
+}
+
+func TestALargePublishIsWrittenOnceAndSurvivesACrash(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		s.Opts.NoSync = false
+		s.Reopen()
+		topic := s.MustTopic("files")
+		testkit.Must(topic.Publish(s.Ctx, brock.Message{Key: "before"}))
+		testkit.Must(topic.Publish(s.Ctx, largeMessage("large")))
+		testkit.Must(topic.Publish(s.Ctx, brock.Message{Key: "after"}))
+
+		crashed := testkit.ImageOf(t, s.Path)
+		copies := 0
+		for _, file := range crashed {
+			copies += bytes.Count(file.Data, []byte("large-ends-here"))
+		}
+		testkit.WantEqual(t, "copies on disk", copies, 1)
+		recovered := testkit.Must(testkit.OpenAt(t, crashed.Write(t)))
+		testkit.WantList(t, "keys", keysOf(recovered, "files"), "before", "large", "after")
+	})
+}
+
+func TestALargePublishTakesTheJournalWhileTheStoreHasNoRoom(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		var full atomic.Bool
+		s.Opts.NoSync = false
+		s.Hooks.StoreStep = func(step storage.Step) error {
+			if step == storage.StepData && full.Load() {
+				return brock.ErrDiskFull
+			}
+			return nil
+		}
+		s.Reopen()
+		topic := s.MustTopic("files")
+		full.Store(true)
+		defer full.Store(false)
+		testkit.Must(topic.Publish(s.Ctx, largeMessage("large")))
+
+		recovered := testkit.Must(testkit.OpenAt(t, testkit.ImageOf(t, s.Path).Write(t)))
+		testkit.WantList(t, "keys", keysOf(recovered, "files"), "large")
+	})
+}
+
+func TestSalvageNeverPutsARefusedMessageInThePlaceOfALostOne(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		errFault := errors.New("the disk has failed")
+		var failing atomic.Bool
+		s.Opts.NoSync = false
+		s.Hooks.StoreStep = func(step storage.Step) error {
+			if step == storage.StepRoot && failing.Load() {
+				return errFault
+			}
+			return nil
+		}
+		s.Reopen()
+		topic := s.MustTopic("files")
+		failing.Store(true)
+		testkit.WantError(t, testkit.ErrorOf(topic.Publish(s.Ctx, largeMessage("refused"))), errFault)
+		testkit.WantError(t, s.Close(), errFault)
+
+		failing.Store(false)
+		s.Open()
+		ids := testkit.Must(s.MustTopic("files").Publish(s.Ctx, largeMessage("confirmed")))
+		testkit.WantEqual(t, "sequence", ids[0].Seq, 1)
+		testkit.Check(t, s.Close())
+
+		image := testkit.ImageOf(t, s.Path)
+		image.InValueLog(t, "refused-ends-here") // the test would prove nothing without it
+		damaged := image.Flipped(image.InValueLog(t, "confirmed-ends-here"))
+		salvaged := filepath.Join(t.TempDir(), "salvaged")
+		report := testkit.Must(brock.Salvage(s.Ctx, damaged.Write(t), salvaged))
+		testkit.WantEqual(t, "ranges lost", len(report.Lost), 1)
+		testkit.WantList(t, "keys", keysOf(testkit.Must(testkit.OpenAt(t, salvaged)), "files"))
+	})
+}
