@@ -81,10 +81,11 @@ func (db *DB) CheckIntake(size int) error {
 	if db.ReadOnly() {
 		return errReadOnly(db.Dir())
 	}
-	if err := db.files.place.checkIfDue(db.files.place.now()); err != nil {
+	now := db.files.place.now()
+	if err := db.files.place.checkIfDue(now); err != nil {
 		return db.lose(err)
 	}
-	full := db.CheckSpace(size)
+	full := db.checkSpace(size, now)
 	if full != nil && db.Dir().HasMoved() {
 		return db.lose(cmp.Or(db.files.place.check(), full))
 	}

@@ -17,13 +17,13 @@ const (
 	SpaceRetry = time.Second
 )
 
-// CheckSpace refuses that many bytes of new messages if they would eat into the disk's reserve,
+// checkSpace refuses that many bytes of new messages if they would eat into the disk's reserve,
 // or take the store too near a limit of the process.
-func (db *DB) CheckSpace(size int) error {
+func (db *DB) checkSpace(size int, sinceOpen time.Duration) error {
 	if size == 0 {
 		return nil
 	}
-	if err := db.credit.spend(db.Dir(), int64(size), time.Since(db.opened)); err != nil {
+	if err := db.credit.spend(db.Dir(), int64(size), sinceOpen); err != nil {
 		return err
 	}
 	if total, due := db.credit.count(int64(size)); due {

@@ -8,6 +8,7 @@ import (
 	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
 )
 
 // A batch is messages for one topic, checked and encoded before the lock is taken.
@@ -25,7 +26,9 @@ type batch struct {
 	plans   []plan // of the messages that are scheduled
 	names   lookup // of those that have one
 
-	routed [][][]byte // scratch space for write: the bodies that go to each partition
+	// These are scratch space for write.
+	routed [][][]byte // the bodies that go to each partition
+	entry  state.Append
 }
 
 // staged is one message of a batch.

@@ -36,7 +36,7 @@ func (in *Intake) write(tx *commit.Tx, t *state.Topic, b *batch, now time.Time) 
 	}
 
 	for i, l := range t.Partitions {
-		Append(tx, l, b.routed[i], now)
+		appendWith(tx, &b.entry, l, b.routed[i], now)
 		clear(b.routed[i])
 		b.routed[i] = b.routed[i][:0]
 	}
@@ -60,13 +60,18 @@ func (b *batch) route(t *state.Topic, m *staged) {
 
 // Append adds encoded messages to a ledger, and checks nothing.
 func Append(tx *commit.Tx, l *state.Ledger, bodies [][]byte, now time.Time) {
+	appendWith(tx, new(state.Append), l, bodies, now)
+}
+
+// appendWith is Append that saves allocating the entry.
+func appendWith(tx *commit.Tx, add *state.Append, l *state.Ledger, bodies [][]byte, now time.Time) {
 	if len(bodies) == 0 {
 		return
 	}
 	if l.IsPartition() {
 		tx.MendLedgerClock(l, now)
 	}
-	add := &state.Append{
+	*add = state.Append{
 		Ledger: l.ID,
 		First:  l.Head + 1,
 		Count:  uint64(len(bodies)),
