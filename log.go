@@ -210,6 +210,8 @@ type Stats struct {
 	WaitingWrites int64
 	// WriteWait is the sum of all such waits that have ended since Open.
 	WriteWait time.Duration
+	// UpkeepRest is how long compacting and freeing space have rested since Open, so as not to slow commits.
+	UpkeepRest time.Duration
 	// Err is set once the log has stopped accepting writes: after Close, after a
 	// failed write or sync, or once its directory has been deleted, renamed or made read-only.
 	// Reopening is the only way on. A read-only Log has [ErrReadOnly] from the start.
@@ -243,6 +245,7 @@ func (l *Log) Stats() Stats {
 		Commits:         Histogram{stats.Commits.Count, stats.Commits.Sum, buckets},
 		WaitingWrites:   stats.Waits.Waiting,
 		WriteWait:       stats.Waits.Total,
+		UpkeepRest:      stats.UpkeepRest,
 		Err:             stats.Err,
 	}
 }

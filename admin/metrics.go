@@ -24,6 +24,7 @@ var storeMetrics = []metric[brock.Stats]{
 	{"disk_bytes", "Space that the store takes.", func(s *brock.Stats) float64 { return float64(s.DiskBytes) }},
 	{"waiting_writes", "Writes that wait for the disk to catch up.", func(s *brock.Stats) float64 { return float64(s.WaitingWrites) }},
 	{"write_wait_seconds_total", "Time that writes have waited for the disk to catch up.", func(s *brock.Stats) float64 { return s.WriteWait.Seconds() }},
+	{"upkeep_rest_seconds_total", "Time that upkeep has rested, so as not to slow commits.", func(s *brock.Stats) float64 { return s.UpkeepRest.Seconds() }},
 	{"upkeep_postponed", "1 while disk space or memory cannot be given back.", func(s *brock.Stats) float64 { return truth(s.UpkeepPostponed != nil) }},
 	{"writable", "1 while the store accepts writes.", func(s *brock.Stats) float64 { return truth(s.Err == nil) }},
 }

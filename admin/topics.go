@@ -18,7 +18,7 @@ func (s *server) stats(c *call) error {
 	out := api.Stats{
 		Time: time.Now(), Tenant: opts.Tenant, ReadOnly: s.opts.ReadOnly, MaxMessageBytes: opts.MaxMessageBytes,
 		DiskBytes: stats.DiskBytes, Topics: make([]api.Topic, 0, len(stats.Topics)),
-		WaitingWrites: stats.WaitingWrites, WriteWait: api.Duration(stats.WriteWait),
+		WaitingWrites: stats.WaitingWrites, WriteWait: api.Duration(stats.WriteWait), UpkeepRest: api.Duration(stats.UpkeepRest),
 	}
 	if stats.UpkeepPostponed != nil {
 		out.UpkeepPostponed = stats.UpkeepPostponed.Error()

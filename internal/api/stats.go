@@ -10,9 +10,10 @@ type Stats struct {
 	ReadOnly        bool      `json:"readOnly"`
 	MaxMessageBytes int       `json:"maxMessageBytes"`
 	DiskBytes       int64     `json:"diskBytes"`
-	// WaitingWrites and WriteWait are as in [brock.Stats].
+	// WaitingWrites, WriteWait and UpkeepRest are as in [brock.Stats].
 	WaitingWrites int64    `json:"waitingWrites"`
 	WriteWait     Duration `json:"writeWait"`
+	UpkeepRest    Duration `json:"upkeepRest"`
 	// UpkeepPostponed is why disk space or memory cannot be given back just now.
 	UpkeepPostponed string `json:"upkeepPostponed,omitempty"`
 	// Error is set once the log has stopped accepting writes.

@@ -14,7 +14,7 @@ const (
 	maxGrowth = 2 << 20
 	// keepSize is the most that a segment keeps of the space that a burst made it take.
 	keepSize = 20 << 20
-	// zerosPerWrite is small because that keeps the kernel's cached pages small, and with them the cost of each later sync.
+	// zerosPerWrite is one page. The kernel caches a file in pieces as large as its first writes, and later marks them dirty whole.
 	zerosPerWrite = 4 << 10
 )
 

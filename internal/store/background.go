@@ -43,6 +43,9 @@ func (s *Store) Idle() <-chan struct{} {
 	return none
 }
 
+// HasTask reports whether a task may be running, which a write may then have to wait for.
+func (s *Store) HasTask() bool { return s.upkeep.task != nil }
+
 // awaitTask waits for the task that is running, if any. It fails if any task ever has.
 func (s *Store) awaitTask() error {
 	if t := s.upkeep.task; t != nil {

@@ -114,6 +114,9 @@ func (s *Store) Commit(cp *Checkpoint) error {
 		return err
 	}
 	s.dir.Space.Restock(s.sizeEstimate)
+	if cp.SkipsJournal {
+		return nil // publishers are waiting, so a merge is left to the next checkpoint or reclaim
+	}
 	return s.mergeIfDue()
 }
 

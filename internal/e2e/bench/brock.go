@@ -2,8 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
-	"strconv"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +31,7 @@ type brockSystem struct {
 func (s brockSetup) open(ctx context.Context, dir string) (system, error) { return s.start(ctx, dir) }
 
 func (s brockSetup) start(ctx context.Context, dir string) (*brockSystem, error) {
-	log, err := brock.Open(dir, brock.Options{NoSync: s.noSync})
+	log, err := brock.Open(dir, brock.Options{NoSync: s.noSync, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return nil, err
 	}
@@ -116,51 +115,3 @@ func (b *brockSystem) subscribe(ctx context.Context, name string, how consumptio
 }
 
 func (b *brockSystem) close() error { return b.log.Close() }
-
-// busyBrock compacts, reaps and reclaims without a pause, beside the topic that is measured.
-type busyBrock struct {
-	*brockSystem
-	stop context.CancelFunc
-	done chan error
-}
-
-// openBusyBrock starts with 100 MB over 40,000 keys. The first pass frees nine
-// tenths of that, and each later one copies the survivors again and frees the last copy.
-func openBusyBrock(ctx context.Context, dir string) (system, error) {
-	b, err := brockSetup{}.start(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	pages, err := b.log.ConfigureTopic(ctx, "pages", brock.TopicConfig{Compaction: brock.Compaction{Enabled: true}})
-	payloads, batch := randomPayloads(1000, 256), make([]brock.Message, 1000)
-	for n := 0; n < 400 && err == nil; n++ {
-		for i := range batch {
-			batch[i] = brock.Message{Key: strconv.Itoa(n%40*1000 + i), Payload: payloads[i]}
-		}
-		_, err = pages.Publish(ctx, batch...)
-	}
-	if err != nil {
-		return nil, errors.Join(err, b.close())
-	}
-
-	running, stop := context.WithCancel(ctx)
-	busy := &busyBrock{b, stop, make(chan error, 1)}
-	go func() {
-		var err error
-		for err == nil && running.Err() == nil {
-			if _, err = pages.Publish(ctx, batch[0]); err == nil {
-				_, err = pages.Compact(ctx)
-			}
-			if err == nil {
-				_, err = b.log.Reap(ctx)
-			}
-		}
-		busy.done <- err
-	}()
-	return busy, nil
-}
-
-func (b *busyBrock) close() error {
-	b.stop()
-	return errors.Join(<-b.done, b.brockSystem.close())
-}

@@ -11,7 +11,7 @@ import (
 const (
 	fileSize = 64 << 20
 	// zerosPerWrite is small, as in brock's journal. The kernel then caches the file in small pages, which makes each sync cheaper.
-	zerosPerWrite = 16 << 10
+	zerosPerWrite = 4 << 10
 )
 
 // fileSystem is the limit. It overwrites a file that has all its blocks, round and

@@ -92,6 +92,7 @@ var workloads = []workload{
 	{"Allocations per message in Run", "", consumeAllocations(ordered), []contender{synced, unsynced}},
 	{"Publish to handler at 500/s, p99", " ms", deliveryLatency, []contender{synced, file}},
 	{"Publish at 500/s during upkeep, p99", " ms", publishLatency, []contender{{"", openBusyBrock}, {"brock, quiet", synced.open}}},
+	{"Passes of upkeep beside those publishes", "/s", upkeepRate, []contender{{"", openBusyBrock}, {"brock, no publishes", openUnusedBrock}}},
 	{"Bytes written per payload byte, batches of 100", "", bytesWritten(1, 100, 256), []contender{synced, syncAlways, file}},
 	{"Bytes written per payload byte, 1 MiB", "", bytesWritten(8, 1, 1<<20), []contender{synced, syncAlways, file}},
 }

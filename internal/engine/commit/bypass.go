@@ -18,9 +18,6 @@ const (
 	bypassPatience = time.Millisecond
 )
 
-// errStoreBusy says that the store was never asked.
-var errStoreBusy = errors.New("the store is busy")
-
 // mayBypass reports whether a frame that has just closed is worth a checkpoint of its own. All in the frame wait for
 // that, so it must have little else to store. Under NoSync it would have callers wait for syncs.
 func (c *checkpointer) mayBypass(f *frame, noSync bool) bool {
@@ -33,7 +30,9 @@ func (c *checkpointer) mayBypass(f *frame, noSync bool) bool {
 func bypassJournal(db *DB, cp *checkpoint) (stored bool, err error) {
 	files := &db.files
 	err = db.writer.runIfIdle(func(s *store.Store) error {
-		cp.gatherChunks(db)
+		if s.HasTask() || !cp.gatherChunks(db) {
+			return nil
+		}
 		committing := cp.Checkpoint
 		committing.Journal = files.journal.AfterSkip()
 		committing.SkipsJournal = true
@@ -43,7 +42,7 @@ func bypassJournal(db *DB, cp *checkpoint) (stored bool, err error) {
 		stored = true
 		return s.DeleteSoon(cp.garbage)
 	})
-	if !stored && (errors.Is(err, errStoreBusy) || errors.Is(err, fault.ErrDiskFull)) {
+	if !stored && (err == nil || errors.Is(err, fault.ErrDiskFull)) {
 		return false, nil
 	}
 	if err != nil {
@@ -52,7 +51,7 @@ func bypassJournal(db *DB, cp *checkpoint) (stored bool, err error) {
 	return true, files.journal.Skip()
 }
 
-// runIfIdle is InStore for a caller that does not queue.
+// runIfIdle is InStore for a caller that does not queue. If the store is busy, it does not call f.
 func (w *storeWriter) runIfIdle(f func(*store.Store) error) error {
 	j := job{f, make(chan error, 1)}
 	patience := time.NewTimer(bypassPatience)
@@ -61,6 +60,6 @@ func (w *storeWriter) runIfIdle(f func(*store.Store) error) error {
 	case w.jobs <- j:
 		return <-j.done
 	case <-patience.C:
-		return errStoreBusy
+		return nil
 	}
 }

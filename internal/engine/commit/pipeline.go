@@ -131,6 +131,7 @@ func (p *pipeline) syncSoon() {
 // that holds the last of them, or nil if all are durable. It may let go of the lock.
 func (p *pipeline) submit(ctx context.Context, tx *Tx) *frame {
 	f := p.open
+	f.awaited = !f.empty()
 	switch {
 	case tx.Err() != nil:
 		// The open frame has been refused, and carries the error.
@@ -227,6 +228,9 @@ func (p *pipeline) flush(tx *Tx) {
 	p.loneAndQuick = took < quickSync && f.callers <= 1 && p.open.callers == 0
 	if !f.empty() {
 		p.latency.add(took)
+	}
+	if f.awaited {
+		tx.courtesy.noteCommit(tx, took, f.entries.Len())
 	}
 	if err != nil {
 		tx.fail(err)

@@ -39,6 +39,7 @@ func (p *pipeline) receipt() *Receipt {
 	if last == nil {
 		return nil
 	}
+	last.awaited = true
 	if last.receipt == nil {
 		last.receipt = &Receipt{done: make(chan struct{})}
 	}

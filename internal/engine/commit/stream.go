@@ -7,15 +7,12 @@ import (
 	"github.com/brock/brock/internal/store"
 )
 
-// About this much goes to the store at once: the larger amount while nobody else is committing.
-const (
-	smallPut = record.ChunkSize / 2
-	largePut = 7 * record.ChunkSize
-)
+// putBytes is about how much goes to the store at once.
+const putBytes = 7 * record.ChunkSize
 
 // A StreamWriter packs records into the chunks of a reserved stream, and puts them in the store. It is used without the lock.
 type StreamWriter struct {
-	// Urgent keeps its writes large even while others commit. It is for work that publishers may be waiting for.
+	// Urgent keeps it from resting for the sake of commits. It is for work that publishers may be waiting for.
 	Urgent bool
 	// ChunkBytes may be lowered before the first Add.
 	ChunkBytes int
@@ -25,13 +22,12 @@ type StreamWriter struct {
 	totals  record.Totals
 	chunks  []store.StreamChunk // not yet stored; the last is being filled
 	waiting int                 // the size of those that are full
-	commits int64               // how many the store had made when last asked
 }
 
 // NewStreamWriter returns a writer for a stream. Its reservation must be durable before the first Add.
 func (tx *Tx) NewStreamWriter(stream uint64) *StreamWriter {
 	first := store.StreamChunk{Stream: stream, Chunk: record.Chunk{From: 1}}
-	return &StreamWriter{ChunkBytes: record.ChunkSize, db: tx.db, stream: stream, chunks: []store.StreamChunk{first}, commits: tx.Latency().Count}
+	return &StreamWriter{ChunkBytes: record.ChunkSize, db: tx.db, stream: stream, chunks: []store.StreamChunk{first}}
 }
 
 // Totals measures what has been added.
@@ -44,7 +40,7 @@ func (w *StreamWriter) Add(ctx context.Context, r record.Record, head record.Hea
 	if full := w.filling(); !full.FitsIn(w.ChunkBytes, len(r.Body)) {
 		next := store.StreamChunk{Stream: w.stream, Chunk: full.NextWithRoom(w.totals, w.ChunkBytes)}
 		w.waiting += full.Size()
-		if w.waiting >= largePut || w.waiting >= smallPut && !w.Urgent && w.othersCommitted() {
+		if w.waiting >= putBytes {
 			if err := w.put(ctx); err != nil {
 				return err
 			}
@@ -62,18 +58,12 @@ func (w *StreamWriter) Finish(ctx context.Context, last uint64) error {
 	return w.put(ctx)
 }
 
-// othersCommitted reports whether there has been a commit since the last call. A
-// publisher's sync waits for whatever the disk is writing, so the writes here should then be small.
-func (w *StreamWriter) othersCommitted() bool {
-	tx := w.db.Lock()
-	defer tx.Unlock()
-	before := w.commits
-	w.commits = tx.Latency().Count
-	return w.commits != before
-}
-
 func (w *StreamWriter) put(ctx context.Context) error {
 	chunks := w.chunks
 	w.chunks, w.waiting = nil, 0
-	return w.db.InStore(ctx, func(s *store.Store) error { return s.Put(chunks) })
+	step := func() error { return w.db.InStore(ctx, func(s *store.Store) error { return s.Put(chunks) }) }
+	if w.Urgent {
+		return step()
+	}
+	return w.db.politely(ctx, step)
 }

@@ -25,6 +25,7 @@ type Tx struct {
 	tails       tails
 	pipeline    pipeline
 	checkpoints checkpointer
+	courtesy    courtesy
 	images      imager
 	notes       notes
 	reads       Yielder // of all who read chunks

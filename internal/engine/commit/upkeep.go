@@ -10,27 +10,37 @@ import (
 // Reclaim gives back the space of all that has been freed. Each step is a job of its own, which
 // rewrites at most one value log, so that checkpoints, and with them publishers, keep going.
 func (db *DB) Reclaim(ctx context.Context) error {
-	if err := db.View(ctx, func(tx *Tx) error { return tx.DeleteGarbage(ctx) }); err != nil {
-		return err
-	}
-	for step := (*store.Store).BeginReclaim; ; step = (*store.Store).Reclaim {
-		var more bool
-		var idle <-chan struct{}
-		err := db.InStore(ctx, func(s *store.Store) (err error) {
-			more, err = step(s)
-			idle = s.Idle()
+	err := db.politely(ctx, func() error {
+		return db.View(ctx, func(tx *Tx) error { return tx.DeleteGarbage(ctx) })
+	})
+	step := (*store.Store).BeginReclaim
+	for more := true; more && err == nil; step = (*store.Store).Reclaim {
+		err = db.politely(ctx, func() (err error) {
+			more, err = db.reclaimStep(ctx, step)
 			return err
 		})
-		if err != nil || !more {
-			return err
-		}
-		select {
-		case <-idle:
-		case <-db.Closing():
-			return ErrClosed
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	}
+	return err
+}
+
+// reclaimStep also waits for any task that the step starts.
+func (db *DB) reclaimStep(ctx context.Context, step func(*store.Store) (bool, error)) (more bool, err error) {
+	var idle <-chan struct{}
+	err = db.InStore(ctx, func(s *store.Store) (err error) {
+		more, err = step(s)
+		idle = s.Idle()
+		return err
+	})
+	if err != nil || !more {
+		return false, err
+	}
+	select {
+	case <-idle:
+		return true, nil
+	case <-db.Closing():
+		return false, ErrClosed
+	case <-ctx.Done():
+		return false, ctx.Err()
 	}
 }
 

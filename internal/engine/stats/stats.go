@@ -25,6 +25,7 @@ import (
 
 // Store describes a whole store.
 type Store struct {
+	UpkeepRest      time.Duration
 	UpkeepPostponed error
 
 	Topics    []Topic
@@ -89,7 +90,7 @@ func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.In
 // Store describes the store, with its topics sorted by name.
 func (c *Collector) Store() Store {
 	tx := c.db.Lock()
-	stats := Store{Err: tx.Err(), LastReap: c.reaper.LastReap(tx), Commits: tx.Latency(), Waits: tx.Waits()}
+	stats := Store{Err: tx.Err(), LastReap: c.reaper.LastReap(tx), Commits: tx.Latency(), Waits: tx.Waits(), UpkeepRest: tx.UpkeepRest()}
 	if stats.Err == nil && tx.Closed() {
 		stats.Err = commit.ErrClosed
 	}
