@@ -27,7 +27,7 @@ type settings struct {
 }
 
 func main() {
-	s := settings{chunk: 200_000}
+	s := settings{chunk: 1_000_000}
 	flag.IntVar(&s.rounds, "rounds", 3, "rounds per system")
 	flag.DurationVar(&s.round, "round", 3*time.Second, "the least that a round measures for")
 	flag.StringVar(&s.only, "only", "", "run the workloads that match this regular expression")
