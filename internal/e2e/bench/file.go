@@ -10,8 +10,8 @@ import (
 
 const (
 	fileSize = 64 << 20
-	// zerosPerWrite is small, as in brock's journal. The kernel then caches the file in small pages, which makes each sync cheaper.
-	zerosPerWrite = 4 << 10
+	// zerosPerWrite sets the size of the pieces in which the kernel caches the file. Larger ones slow small syncs, and smaller ones large writes.
+	zerosPerWrite = 16 << 10
 )
 
 // fileSystem is the limit. It overwrites a file that has all its blocks, round and
