@@ -42,7 +42,8 @@ func bypassJournal(db *DB, cp *checkpoint) (stored bool, err error) {
 		stored = true
 		return s.DeleteSoon(cp.garbage)
 	})
-	if !stored && (err == nil || errors.Is(err, fault.ErrDiskFull)) {
+	// The store takes no job once Close has begun, but Close waits for this frame and expects it to be written.
+	if !stored && (err == nil || errors.Is(err, fault.ErrDiskFull) || errors.Is(err, ErrClosed)) {
 		return false, nil
 	}
 	if err != nil {

@@ -98,3 +98,32 @@ func TestSalvageNeverPutsARefusedMessageInThePlaceOfALostOne(t *testing.T) {
 		testkit.WantList(t, "keys", keysOf(testkit.Must(testkit.OpenAt(t, salvaged)), "files"))
 	})
 }
+
+func TestALargePublishThatCloseOvertakesIsStoredAllTheSame(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		release := make(chan struct{})
+		s.Opts.NoSync = false
+		s.Hooks.StoreStep = func(step storage.Step) error {
+			if step == storage.StepPut {
+				<-release
+			}
+			return nil
+		}
+		s.Reopen()
+		pages := s.MustConfigure("pages", brock.TopicConfig{Compaction: testkit.CompactionOn})
+		testkit.Must(pages.Publish(s.Ctx, brock.Message{Key: "home", Payload: []byte("welcome")}))
+		files := s.MustTopic("files")
+
+		// The compaction keeps the store busy, so that the frame gets there only after Close has begun.
+		compacted := testkit.InBackground(func() error { return testkit.ErrorOf(pages.Compact(s.Ctx)) })
+		published := testkit.InBackground(func() error { return testkit.ErrorOf(files.Publish(s.Ctx, largeMessage("large"))) })
+		closed := testkit.InBackground(s.Close)
+		close(release)
+		<-compacted
+		testkit.Check(t, <-closed)
+		testkit.Check(t, <-published)
+
+		s.Open()
+		testkit.WantList(t, "keys", keysOf(s, "files"), "large")
+	})
+}
