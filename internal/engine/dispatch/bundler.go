@@ -90,6 +90,7 @@ func (h *hub) tryBundle(tx *commit.Tx, r *Request, lane int, now time.Time) feed
 		return missing
 	}
 
+	h.feed.EndTurn(tx, &reserved)
 	b := &Bundle{hub: h, taker: r.taker, reserved: reserved, seeks: h.leases.session.Seeks(tx), taken: now, quick: r.Quick}
 	b.started.Store(1)
 	b.expires = now.Add(bundleLife)

@@ -50,7 +50,6 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 	l := &f.lanes[lane]
 	r.Lane = lane
 	l.held = f.cursor.KeepsOrder()
-	f.lastLane = lane
 
 	offered := false
 	var freshThrough uint64
@@ -84,6 +83,10 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 	}
 	return missing
 }
+
+// EndTurn has the next partition be read next. It is only for a reservation that is handed
+// out, since a partition whose messages can never be reserved would otherwise lose every turn.
+func (f *Feed) EndTurn(_ *commit.Tx, r *Reservation) { f.lastLane = r.Lane }
 
 // passWaiting moves a lane past acked messages and retries that wait, and reports whether the cursor took in any of those.
 func (f *Feed) passWaiting(lane int) (shelved bool) {

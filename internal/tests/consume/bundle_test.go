@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -397,4 +398,30 @@ func chainOf(mode brock.Mode, d *brock.Delivery) string {
 		return d.Key
 	}
 	return strconv.Itoa(d.ID.Partition)
+}
+
+// Messages of this size are never bundled, so each attempt at a bundle comes to nothing.
+func TestPartitionsOfLargeMessagesTakeTurns(t *testing.T) {
+	const count, batchSize = 200, 10
+	testkit.InEveryMode(t, func(t testkit.Bubble, s *testkit.Store, cfg brock.SubscriptionConfig) {
+		large := brock.Message{Payload: make([]byte, 8<<10)}
+		testkit.Must(s.Partitioned(cfg.Topic, 2).Publish(s.Ctx, slices.Repeat([]brock.Message{large}, count)...))
+		var lead, greatestLead int // of one partition over the other
+		handler := func(_ context.Context, d *brock.Delivery) error {
+			lead += 2*d.ID.Partition - 1
+			greatestLead = max(greatestLead, lead, -lead)
+			return nil
+		}
+
+		single := s.MustSubscribe(cfg)
+		runInBackground(s, func(ctx context.Context) error { return single.Run(ctx, handler) })()
+		testkit.WantEqual(t, "the greatest lead in Run", greatestLead, 1)
+
+		cfg.Name = "in-batches"
+		batched := s.MustSubscribe(cfg)
+		runInBackground(s, func(ctx context.Context) error {
+			return batched.RunBatch(ctx, brock.Batch{Size: batchSize}, forEach(handler))
+		})()
+		testkit.WantEqual(t, "the greatest lead in RunBatch", greatestLead, batchSize)
+	})
 }
