@@ -111,6 +111,10 @@ func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
 		if err := c.checkAttached(tx); err != nil {
 			return err
 		}
+		// The message of a delivery from an earlier hub may lie in a bundle now, where the cursor could not take it back.
+		if slices.ContainsFunc(handled, func(h Handled) bool { return h.Delivery.grantor != c.leases }) {
+			c.hub.dissolveAll(tx)
+		}
 		ackedMeanwhile := func(h Handled) bool { return !h.Delivery.AwaitsAck(tx) }
 		if !outs.Empty() && slices.ContainsFunc(handled, ackedMeanwhile) {
 			return ingest.ErrStale

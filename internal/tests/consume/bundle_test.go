@@ -425,3 +425,28 @@ func TestPartitionsOfLargeMessagesTakeTurns(t *testing.T) {
 		testkit.WantEqual(t, "the greatest lead in RunBatch", greatestLead, batchSize)
 	})
 }
+
+func TestAnAckOfAnEarlierConsumersDeliveryKeepsItFromTheHandler(t *testing.T) {
+	testkit.InEveryMode(t, func(t testkit.Bubble, s *testkit.Store, cfg brock.SubscriptionConfig) {
+		publishBacklog(s, cfg.Topic, backlogSize)
+		earlier := s.MustSubscribe(cfg)
+		late := s.TakeReady(earlier, backlogSize)[troubledSeq+1]
+		testkit.Check(t, earlier.Close())
+
+		sub := s.MustSubscribe(cfg)
+		handled := 0
+		runInBackground(s, func(ctx context.Context) error {
+			return sub.Run(ctx, func(ctx context.Context, d *brock.Delivery) error {
+				handled++
+				switch d.ID.Seq {
+				case troubledSeq:
+					return sub.Ack(ctx, late)
+				case late.ID.Seq:
+					t.Errorf("message %d came after its ack", d.ID.Seq)
+				}
+				return nil
+			})
+		})()
+		testkit.WantEqual(t, "handled", handled, backlogSize-1)
+	})
+}
