@@ -97,6 +97,7 @@ func (b *Bundle) end(tx *commit.Tx, done, started int) {
 	h.leases.session.NoteDeliveries(tx, started)
 	h.leases.setAlarm(tx)
 	h.bundles.remove(b)
+	h.search.wakeGatherer() // the bundle's worker can take nothing while another gathers
 }
 
 // ack writes one entry for each stretch of consecutive messages.

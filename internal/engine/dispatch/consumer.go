@@ -109,7 +109,7 @@ func (c *Consumer) Take(ctx context.Context, tx *commit.Tx, r *Request, now time
 	return err
 }
 
-// WakeOthers is for a worker that stops without another Take. What it has released may be ready for someone who waits.
+// WakeOthers is for a worker that stops, or may have to wait, before another Take. What it has released may be ready for someone who waits.
 func (c *Consumer) WakeOthers(tx *commit.Tx) { c.hub.wake(tx) }
 
 // CountBlocked adds to the number of messages whose emits wait to be stored. Their subscription is not stalled.

@@ -75,7 +75,7 @@ func (w *batchWorker) Handle(ctx context.Context) error {
 	}
 	if w.bundle != nil {
 		tx := b.db.Lock()
-		w.unbundleBatch(tx)
+		w.unbundleBatch(tx, false)
 		tx.Unlock()
 	}
 
@@ -110,8 +110,8 @@ func (w *batchWorker) listBundle() {
 }
 
 // unbundleBatch makes the current batch one that could have been gathered.
-func (w *batchWorker) unbundleBatch(tx *commit.Tx) {
-	w.unbundle(tx)
+func (w *batchWorker) unbundleBatch(tx *commit.Tx, onlyAcks bool) {
+	w.unbundle(tx, onlyAcks)
 	b := w.current
 	b.gathered = slices.Clone(w.handling)
 	for _, d := range b.gathered {
@@ -192,7 +192,7 @@ func (w *batchWorker) finishBundle(tx *commit.Tx, whole runner.Result) {
 	if succeeded {
 		w.bundle.AckAll(tx)
 	}
-	w.unbundleBatch(tx)
+	w.unbundleBatch(tx, succeeded)
 	if succeeded {
 		// There are members only if the bundle was dissolved before it could be acked.
 		for _, m := range w.current.members {

@@ -48,10 +48,14 @@ func (s *seat) running(tx *commit.Tx) []*dispatch.Delivery {
 }
 
 // unbundle has the worker go on as if it had leased the messages that are with its handler.
-func (s *seat) unbundle(tx *commit.Tx) {
+// With only acks to write, it takes the rest itself. Anything more may have to wait, so it wakes others for the rest.
+func (s *seat) unbundle(tx *commit.Tx, onlyAcks bool) {
 	s.handling = append(s.handling, s.bundle.Dissolve(tx)...)
 	s.records = s.bundle.Free(tx)
 	s.bundle = nil
+	if !onlyAcks {
+		s.run.consumer.WakeOthers(tx)
+	}
 }
 
 // mayStart reports whether a handler may be called with messages that have been taken.

@@ -62,7 +62,7 @@ func (w *singleWorker) Handle(ctx context.Context) error {
 // Next goes on with the bundle if it can. Otherwise it settles the last task
 // and takes the next, in one hold of the lock unless it has to wait or yield.
 func (w *singleWorker) Next(last runner.Result) *attempt.Context {
-	onlyAck := last.Outcome == runner.Succeeded && w.successes.none()
+	onlyAck := w.needsOnlyAck(last)
 	if w.bundle != nil && onlyAck && !w.run.Stopping() {
 		if delay, ok := w.bundle.Start(w.started); ok {
 			return w.beginInBundle(delay)
@@ -84,6 +84,11 @@ func (w *singleWorker) Next(last runner.Result) *attempt.Context {
 		now = w.finish(tx, last)
 	}
 	return w.take(tx, next, now)
+}
+
+// needsOnlyAck reports whether the last task has succeeded and emitted nothing.
+func (w *singleWorker) needsOnlyAck(last runner.Result) bool {
+	return last.Outcome == runner.Succeeded && w.successes.none()
 }
 
 // take lets go of the lock until it has begun a task, or the run stops. now may be zero.
@@ -139,7 +144,7 @@ func (w *singleWorker) begin(t *task, handle dispatch.Handle, delay time.Duratio
 // read the clock since it last did, it returns the time, and otherwise zero.
 func (w *singleWorker) finish(tx *commit.Tx, result runner.Result) (now time.Time) {
 	if w.bundle != nil {
-		w.unbundle(tx)
+		w.unbundle(tx, w.needsOnlyAck(result))
 		w.unused = nil
 	}
 	d := w.handling[0]

@@ -450,3 +450,72 @@ func TestAnAckOfAnEarlierConsumersDeliveryKeepsItFromTheHandler(t *testing.T) {
 		testkit.WantEqual(t, "handled", handled, backlogSize-1)
 	})
 }
+
+// quickly is a handler's time for each message, at which one worker of KeyShared keeps a partition from the others.
+const quickly = time.Microsecond
+
+func TestAnEmitThatWaitsHoldsNothingBackFromAnIdleWorker(t *testing.T) {
+	t.Parallel()
+	for _, batched := range []bool{false, true} {
+		t.Run(fmt.Sprintf("batched %v", batched), func(t *testing.T) {
+			testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
+				s.FillInvoices()
+				cfg := testkit.BillingConfig(brock.KeyShared)
+				cfg.Workers = 2
+				publishBacklog(s, cfg.Topic, backlogSize)
+				var handled atomic.Int64
+				handler := func(ctx context.Context, d *brock.Delivery) error {
+					time.Sleep(quickly)
+					handled.Add(1)
+					if d.ID.Seq == troubledSeq {
+						return testkit.EmitLabel(ctx, d)
+					}
+					return nil
+				}
+				sub := s.MustSubscribe(cfg)
+				defer runInBackground(s, func(ctx context.Context) error {
+					if batched {
+						return sub.RunBatch(ctx, brock.Batch{Size: 20}, forEach(handler))
+					}
+					return sub.Run(ctx, handler)
+				})()
+				time.Sleep(time.Second)
+				testkit.WantEqual(t, "handled", handled.Load(), backlogSize)
+			})
+		})
+	}
+}
+
+func TestABatchDoesNotWaitForMoreWhileAnotherPartitionHasABacklog(t *testing.T) {
+	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
+		const batchSize = 20
+		var byPartition [2][]brock.Message
+		publishBacklog(s, s.Partitioned("probe", 2).Name(), backlogSize)
+		for _, r := range s.RecordsOf("probe") {
+			byPartition[r.ID.Partition] = append(byPartition[r.ID.Partition], r.Message)
+		}
+		backlog, straggler := byPartition[0], byPartition[1][0]
+
+		cfg := testkit.BillingConfig(brock.KeyShared)
+		cfg.Workers = 2
+		topic := s.Partitioned(cfg.Topic, 2)
+		testkit.Must(topic.Publish(s.Ctx, backlog...))
+		var handled atomic.Int64
+		handler := func(ctx context.Context, d *brock.Delivery) error {
+			if d.ID.Seq == troubledSeq {
+				testkit.Must(topic.Publish(ctx, straggler))
+			}
+			time.Sleep(quickly)
+			handled.Add(1)
+			return nil
+		}
+		sub := s.MustSubscribe(cfg)
+		defer runInBackground(s, func(ctx context.Context) error {
+			return sub.RunBatch(ctx, brock.Batch{Size: batchSize, Wait: time.Minute}, forEach(handler))
+		})()
+		time.Sleep(time.Second)
+		if left := len(backlog) + 1 - int(handled.Load()); left >= batchSize {
+			t.Errorf("%d messages are left", left)
+		}
+	})
+}
