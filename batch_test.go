@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -321,5 +322,31 @@ func TestBatchesKeepOrderAndStoreEachEmitOnceThroughRandomFailures(t *testing.T)
 			slices.Sort(got)
 		}
 		testkit.WantList(t, "emitted", got, slices.Sorted(slices.Values(want))...)
+	})
+}
+
+func TestABatchThatIsBeingGatheredTakesWhatAnotherWorkerHasFreed(t *testing.T) {
+	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
+		cfg := testkit.BillingConfig(brock.KeyShared)
+		cfg.Workers = 2
+		sub := s.MustSubscribe(cfg)
+		ctx, stop := context.WithCancel(s.Ctx)
+		release := make(chan struct{})
+		var handled atomic.Int64
+		s.PublishByInitial("a1", "a2", "a3")
+		done := testkit.InBackground(func() error {
+			return sub.RunBatch(ctx, brock.Batch{Size: 2, Wait: time.Hour}, func(_ context.Context, ds []*brock.Delivery) error {
+				<-release
+				handled.Add(int64(len(ds)))
+				return nil
+			})
+		})
+		s.PublishByInitial("b1")
+		synctest.Wait()
+		close(release)
+		synctest.Wait()
+		testkit.WantEqual(t, "handled with no time passing", handled.Load(), 4)
+		stop()
+		testkit.Check(t, <-done)
 	})
 }

@@ -14,8 +14,8 @@ const (
 	maxGrowth = 2 << 20
 	// keepSize is the most that a segment keeps of the space that a burst made it take.
 	keepSize = 20 << 20
-	// zerosPerWrite is one page. The kernel caches a file in pieces as large as its first writes, and later marks them dirty whole.
-	zerosPerWrite = 4 << 10
+	// zerosPerWrite sets the size of the pieces in which the kernel caches a segment. Larger ones slow small syncs, and smaller ones large writes.
+	zerosPerWrite = 16 << 10
 )
 
 // A segment is one of the journal's two files.

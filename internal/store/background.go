@@ -43,8 +43,8 @@ func (s *Store) Idle() <-chan struct{} {
 	return none
 }
 
-// HasTask reports whether a task may be running, which a write may then have to wait for.
-func (s *Store) HasTask() bool { return s.upkeep.task != nil }
+// MayStall reports whether a Commit may have to wait for a merge, or make one.
+func (s *Store) MayStall() bool { return s.upkeep.task != nil || s.tablesSlowReads() }
 
 // awaitTask waits for the task that is running, if any. It fails if any task ever has.
 func (s *Store) awaitTask() error {

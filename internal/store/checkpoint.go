@@ -115,7 +115,7 @@ func (s *Store) Commit(cp *Checkpoint) error {
 	}
 	s.dir.Space.Restock(s.sizeEstimate)
 	if cp.SkipsJournal {
-		return nil // publishers are waiting, so a merge is left to the next checkpoint or reclaim
+		return nil // publishers are waiting, so a merge that has just become due is left to the next checkpoint
 	}
 	return s.mergeIfDue()
 }

@@ -30,7 +30,7 @@ func (c *checkpointer) mayBypass(f *frame, noSync bool) bool {
 func bypassJournal(db *DB, cp *checkpoint) (stored bool, err error) {
 	files := &db.files
 	err = db.writer.runIfIdle(func(s *store.Store) error {
-		if s.HasTask() || !cp.gatherChunks(db) {
+		if s.MayStall() || !cp.gatherChunks(db) {
 			return nil
 		}
 		committing := cp.Checkpoint

@@ -48,8 +48,8 @@ type checkpointer struct {
 	progress      Signal // one began, starved or ended, or writing stopped
 	pins          int    // open Images, which read chunks that may have been freed since
 
-	quiet         *Alarm
-	pendingAtRing int // as it was when quiet last rang
+	quiet   *Alarm
+	written bool // something has been, since quiet last rang
 }
 
 // A cutPiece is a checkpoint's piece of the state. The piece is kept only until the store has it, for an Image that is taken meanwhile.
@@ -96,6 +96,7 @@ func (tx *Tx) DeleteGarbage(ctx context.Context) error {
 
 func (c *checkpointer) count(bytes int) {
 	c.pending += bytes
+	c.written = true
 	c.admission.count(bytes)
 }
 
@@ -131,20 +132,18 @@ func (c *checkpointer) unpin() { c.pins-- }
 
 func (c *checkpointer) watchForQuiet(tx *Tx) { c.quiet.After(tx, quietAfter) }
 
-// checkQuiet asks for a checkpoint if nothing has been written since it last looked.
+// checkQuiet gives back memory, and asks for a checkpoint of what is pending, if nothing has been written since it last looked.
 func (c *checkpointer) checkQuiet(tx *Tx) {
-	grew := c.pending != c.pendingAtRing
-	c.pendingAtRing = c.pending
-	switch {
-	case c.pending == 0:
-		tx.pipeline.dropBuffers()
-	case grew:
+	if c.written {
+		c.written = false
 		c.watchForQuiet(tx)
-	default:
-		tx.pipeline.dropBuffers()
-		c.request(tx)
-		tx.observer.Quiet(tx)
+		return
 	}
+	if c.pending > 0 {
+		c.request(tx)
+	}
+	tx.pipeline.dropBuffers()
+	tx.observer.Quiet(tx)
 }
 
 // frameClosed follows the closing of a frame, and comes before any cut.
@@ -173,7 +172,6 @@ func (c *checkpointer) begin(tx *Tx) *checkpoint {
 
 	c.pending = 0
 	c.inboxes.pending = 0
-	c.pendingAtRing = 0
 	c.admission.renew()
 	c.wanted = false
 	c.begun++

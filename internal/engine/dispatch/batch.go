@@ -8,7 +8,7 @@ import (
 
 // A BatchAttempt is one call of a batch handler.
 type BatchAttempt struct {
-	consumer *Consumer
+	hub      *hub
 	isNew    bool // it has several messages, and none has been in a batch that failed
 	failures int  // of the brake, when it began
 
@@ -17,13 +17,13 @@ type BatchAttempt struct {
 	extended time.Time
 }
 
-func (c *Consumer) newBatchAttempt(size int, now time.Time) *BatchAttempt {
-	return &BatchAttempt{consumer: c, isNew: size > 1, failures: c.hub.brake.failures, extended: now}
+func (h *hub) newBatchAttempt(size int, now time.Time) *BatchAttempt {
+	return &BatchAttempt{hub: h, isNew: size > 1, failures: h.brake.failures, extended: now}
 }
 
 // BeginBatch starts the attempts of a batch whose leases are all live.
 func (c *Consumer) BeginBatch(tx *commit.Tx, members []*Delivery, now time.Time) *BatchAttempt {
-	b := c.newBatchAttempt(len(members), now)
+	b := c.hub.newBatchAttempt(len(members), now)
 	for _, d := range members {
 		b.enrol(d, len(members))
 		d.RestartTimeout(tx, now)

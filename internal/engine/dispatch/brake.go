@@ -26,7 +26,7 @@ type brake struct {
 
 // Succeeded releases the brake.
 func (b *BatchAttempt) Succeeded(tx *commit.Tx) {
-	if h := b.consumer.hub; h.brake.failures > 0 {
+	if h := b.hub; h.brake.failures > 0 {
 		h.brake = brake{}
 		h.wake(tx)
 	}
@@ -34,7 +34,7 @@ func (b *BatchAttempt) Succeeded(tx *commit.Tx) {
 
 // Failed is for a batch that has failed whole. Those that ran side by side count as one failure.
 func (b *BatchAttempt) Failed(tx *commit.Tx) {
-	h := b.consumer.hub
+	h := b.hub
 	if !b.isNew || h.brake.failures != b.failures {
 		return
 	}
@@ -43,7 +43,7 @@ func (b *BatchAttempt) Failed(tx *commit.Tx) {
 		return
 	}
 	growth := cursor.Retry{MaxAttempts: fault.Unlimited, Backoff: shortestBrake, MaxBackoff: longestBrake}
-	if configured := b.consumer.config.Retry.MaxBackoff; configured > 0 {
+	if configured := h.sub.Config.On(h.sub.Topic).Retry.MaxBackoff; configured > 0 {
 		growth.MaxBackoff = min(longestBrake, configured)
 	}
 	delay, _ := growth.Next(h.brake.failures-1, cursor.Advice{})

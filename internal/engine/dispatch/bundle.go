@@ -10,14 +10,20 @@ import (
 	"github.com/brock/brock/internal/record"
 )
 
-// dissolved takes the place of the number of started messages, so that no more can be started.
-const dissolved = -1
+const (
+	// dissolved takes the place of the number of started messages, so that no more can be started.
+	dissolved = -1
+	// neverCurrent is a count of seeks that no session has, so nothing that is done with such a Delivery has an effect.
+	neverCurrent = -1
+)
 
 // A Bundle is messages of one partition that a worker has taken in one trip through the lock. It bets that all
 // will succeed soon, so the cursor is told of none, and the worker goes from one to the next without the lock.
 //
 // Whoever needs more than that dissolves it, from any goroutine. All is then as if the messages had been taken
 // one by one: those that are done are acked, those with the handler are leased, and the rest can be taken again.
+//
+// The end of a bundle wakes nobody by itself. Its worker goes on to take the rest, or calls WakeOthers. Anyone else uses hub.dissolve.
 type Bundle struct {
 	hub      *hub
 	taker    cursor.Taker
@@ -97,7 +103,6 @@ func (b *Bundle) end(tx *commit.Tx, done, started int) {
 	h.leases.session.NoteDeliveries(tx, started)
 	h.leases.setAlarm(tx)
 	h.bundles.remove(b)
-	h.search.wakeGatherer() // the bundle's worker can take nothing while another gathers
 }
 
 // ack writes one entry for each stretch of consecutive messages.
@@ -132,8 +137,7 @@ func (b *Bundle) deliveryAt(tx *commit.Tx, i int) *Delivery {
 	if i >= b.done {
 		return b.running[i-b.done]
 	}
-	// The message has been acked. No count of seeks is negative, so nothing that is done with this delivery has an effect.
-	return &Delivery{grantor: b.hub.leases, seeks: -1}
+	return &Delivery{grantor: b.hub.leases, seeks: neverCurrent} // the message has been acked
 }
 
 // Free is the worker's last call, after the bundle has ended. A user may keep a Handle, which must not keep chunks in memory.

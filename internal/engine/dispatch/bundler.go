@@ -32,8 +32,9 @@ type Request struct {
 	// Bundle is the answer, unless that is in Delivery.
 	Bundle *Bundle
 
+	// These are the hub's, while it looks for the answer.
 	taker   cursor.Taker
-	fetches int
+	fetches int // of chunks for a bundle
 }
 
 // bundles are those of a hub that have not ended. There is at most one for each worker.
@@ -95,6 +96,7 @@ func (h *hub) tryBundle(tx *commit.Tx, r *Request, lane int, now time.Time) feed
 	b.started.Store(1)
 	b.expires = now.Add(bundleLife)
 	if isBatch {
+		b.batch = h.newBatchAttempt(count, now)
 		b.started.Store(int64(count))
 		// A batch has no acks to delay and nothing unstarted, so only its timeout needs it dissolved, or its hold on other keys.
 		if h.sub.Config.Mode != cursor.KeyShared || !r.Quick {

@@ -121,6 +121,7 @@ func (c *Consumer) Paused(*commit.Tx) bool { return c.hub.sub.Paused }
 // EndWork follows the release of all that a Take or a Gather has returned.
 func (c *Consumer) EndWork(tx *commit.Tx) {
 	c.working--
+	c.hub.search.wakeGatherer() // what this worker has released is for that one, since only one batch is open at a time
 	c.detachIfIdle(tx)
 }
 

@@ -61,7 +61,7 @@ type Load struct {
 	HeldBack          int64
 }
 
-// CatchUp writes the acks that the bundles of a topic's consumers have kept, for a caller who is about to report on them.
+// CatchUp writes the acks that the bundles of a topic's consumers have kept, for a caller who is about to count them.
 func (d *Dispatcher) CatchUp(tx *commit.Tx, t *state.Topic) {
 	for _, sub := range t.Subscriptions {
 		if h := d.hubs[sub]; h != nil {

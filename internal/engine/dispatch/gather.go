@@ -81,8 +81,7 @@ func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, r *Request, rules 
 		return nil, err
 	}
 	c.working++
-	if b := r.Bundle; b != nil {
-		b.batch = c.newBatchAttempt(b.Len(), b.taken)
+	if r.Bundle != nil {
 		return nil, nil
 	}
 	g := &gathering{rules: rules, limit: rules.Size, keys: map[string]bool{}, wakeup: make(chan struct{}, 1)}

@@ -22,8 +22,8 @@ type Reservation struct {
 	Lane    int
 	Records []Reserved
 
-	// next is where it left its lane. It is 0 if the cursor was given messages meanwhile, so that the lane cannot go back.
-	next uint64
+	next    uint64 // where it left its lane
+	offered bool   // the cursor was given messages from among these, so the lane cannot go back
 }
 
 // Reserved is where a reserved message lies. It is not read until it is needed, which is without the lock.
@@ -51,12 +51,11 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 	r.Lane = lane
 	l.held = f.cursor.KeepsOrder()
 
-	offered := false
 	var freshThrough uint64
 	var span *reader.Span
 	for steps := 0; len(r.Records) < count && steps < count*passedPerReserved; steps++ {
 		if l.next > freshThrough {
-			offered = f.passWaiting(lane) || offered
+			r.offered = f.passWaiting(lane) || r.offered
 			freshThrough, missing = f.freshThrough(tx, lane)
 			if l.next > freshThrough {
 				break
@@ -67,7 +66,7 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 		}
 		next := Reserved{l.next, span}
 		if f.cursor.HasBusyKeys() && f.holdBackIfBusy(lane, next) {
-			offered = true
+			r.offered = true
 		} else {
 			r.Records = append(r.Records, next)
 		}
@@ -75,9 +74,6 @@ func (f *Feed) Reserve(tx *commit.Tx, r *Reservation, lane, count int) (missing 
 	}
 
 	r.next = l.next
-	if offered {
-		r.next = 0
-	}
 	if l.next > l.visible {
 		l.span = reader.Span{}
 	}
@@ -139,7 +135,7 @@ func (r *Reservation) Message(i int) Message { return r.Records[i].message(r.Lan
 func (f *Feed) EndReservation(_ *commit.Tx, r *Reservation, used int) {
 	l := &f.lanes[r.Lane]
 	l.held = false
-	if used < len(r.Records) && l.next == r.next {
+	if used < len(r.Records) && l.next == r.next && !r.offered {
 		l.next = r.Records[used].Seq
 		return
 	}

@@ -204,6 +204,7 @@ func (p *trimPass) write(ctx context.Context, tx *commit.Tx, trims []state.Trim)
 	if p.topic.Deleted || tx.State().Rules(p.topic) != p.rules {
 		return nil
 	}
+	p.dispatcher.CatchUp(tx, p.topic) // or what a subscription that is not durable has just handled would count as its gap
 	releases := p.release(tx)
 
 	gapsBefore := map[*state.Subscription]int64{}

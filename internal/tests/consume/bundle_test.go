@@ -59,13 +59,13 @@ func TestASlowHandlerHoldsNothingBackFromAnIdleWorker(t *testing.T) {
 		publishBacklog(s, cfg.Topic, backlogSize)
 		var handled atomic.Int64
 		release := make(chan struct{})
-		handler := func(_ context.Context, d *brock.Delivery) error {
+		handler := brock.Handler(func(_ context.Context, d *brock.Delivery) error {
 			if d.ID.Seq == troubledSeq {
 				<-release
 			}
 			handled.Add(1)
 			return nil
-		}
+		})
 		slow := s.MustSubscribe(cfg)
 		defer runInBackground(s, func(ctx context.Context) error { return slow.Run(ctx, handler) })()
 		defer close(release)
@@ -159,7 +159,7 @@ func TestAKeptDeliveryNeverChanges(t *testing.T) {
 		cfg := testkit.BillingConfig(brock.Exclusive)
 		publishBacklog(s, cfg.Topic, 7)
 		var kept []*brock.Delivery
-		keepOrSpoil := func(_ context.Context, d *brock.Delivery) error {
+		keepOrSpoil := brock.Handler(func(_ context.Context, d *brock.Delivery) error {
 			if d.ID.Seq%2 == 0 {
 				kept = append(kept, d)
 				return nil
@@ -168,7 +168,7 @@ func TestAKeptDeliveryNeverChanges(t *testing.T) {
 			d.Payload = append(d.Payload, bytes.Repeat([]byte("x"), 20)...)
 			clear(d.Properties)
 			return nil
-		}
+		})
 		single := s.MustSubscribe(cfg)
 		runInBackground(s, func(ctx context.Context) error { return single.Run(ctx, keepOrSpoil) })()
 		cfg.Name = "in-batches"
@@ -314,7 +314,7 @@ func testify(t *testing.T, cfg brock.SubscriptionConfig, batched bool, seed uint
 		stats := w.sub.Stats()
 		testkit.WantEqual(t, "backlog", stats.Backlog, 0)
 		w.note("delivered %d, retries %d, dead letters %d", stats.Delivered, stats.Retries, stats.DeadLettered)
-		seen = append(w.seen, testkit.PayloadsOf(s.RecordsOf("receipts"))...)
+		seen = slices.Concat(w.seen, testkit.PayloadsOf(s.RecordsOf("receipts")))
 	})
 	return seen
 }
