@@ -16,7 +16,7 @@ type Hooks struct {
 	FreeSpace func(dir string) (int64, error)
 	// CheckpointAt is how many bytes in the journal start a checkpoint.
 	CheckpointAt int
-	// BypassAt is the size from which a frame may bypass the journal.
+	// BypassAt is the size from which a frame may bypass the journal, even beside small publishers.
 	BypassAt int
 	// AlwaysFold treats the state as too large to take a snapshot of under the lock, however small it is.
 	AlwaysFold bool

@@ -112,6 +112,9 @@ func (tx *Tx) AdmitBytes(ctx context.Context, size int) error {
 		}
 	}
 	a.admitted = class
+	if class == smallWrites && size > 0 {
+		tx.pipeline.open.hasSmall = true
+	}
 	return nil
 }
 

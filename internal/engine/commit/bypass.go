@@ -14,15 +14,24 @@ import (
 const (
 	// defaultBypassAt is the size from which writing a frame twice takes longer than the syncs of a checkpoint.
 	defaultBypassAt = 2 << 20
+	// smallWritersLinger is how long after a small publish another is expected.
+	smallWritersLinger = time.Second
 	// bypassPatience is how long a frame waits for the store to finish another job, before it takes the journal after all.
 	bypassPatience = time.Millisecond
 )
 
-// mayBypass reports whether a frame that has just closed is worth a checkpoint of its own. All in the frame wait for
-// that, so it must have little else to store. Under NoSync it would have callers wait for syncs.
-func (c *checkpointer) mayBypass(f *frame, noSync bool) bool {
-	size := f.entries.Len()
-	return !noSync && !c.underWay() && !c.inboxes.sorting && size >= c.bypassAt && size >= c.pending/3
+// mayBypass reports whether a frame that has just closed is worth a checkpoint of its own, which must have little else to store.
+// That takes longer than the journal does, so small publishers would wait longer behind it. Under NoSync nobody is to wait for a sync.
+func (p *pipeline) mayBypass(tx *Tx, f *frame) bool {
+	if p.noSync || tx.Closed() {
+		return false
+	}
+	c, size := &tx.checkpoints, f.entries.Len()
+	if f.hasSmall && c.sparesSmall {
+		p.lastSmall = time.Now()
+	}
+	isWorthIt := size >= c.bypassAt && size >= c.pending/3
+	return isWorthIt && !c.underWay() && !c.inboxes.sorting && time.Since(p.lastSmall) >= smallWritersLinger
 }
 
 // bypassJournal commits a frame by storing cp, which was cut at its end. It reports false if the store

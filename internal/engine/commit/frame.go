@@ -13,6 +13,7 @@ type frame struct {
 	entries  state.Encoder    // begins with room for the journal's header
 	features []format.Feature // those that its entries need
 	awaited  bool             // someone wants to know when it is durable
+	hasSmall bool             // a small publish is in it
 	urgent   bool             // it is to be written as soon as the journal is free
 
 	finished bool

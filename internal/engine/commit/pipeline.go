@@ -38,6 +38,7 @@ type pipeline struct {
 
 	// loneAndQuick says that the last sync was short and served one caller.
 	loneAndQuick bool
+	lastSmall    time.Time // when a frame with a small publish last closed
 	latency      Latency
 	yielder      Yielder // of callers under NoSync, who may never have to wait
 }
@@ -214,7 +215,7 @@ func (p *pipeline) flush(tx *Tx) {
 	// The open frame is empty, so the state is exactly that after f. This is the only
 	// moment at which a checkpoint can be cut so that replay may start at a frame's edge.
 	var cp *checkpoint
-	bypass := tx.checkpoints.mayBypass(f, p.noSync) && !tx.Closed()
+	bypass := p.mayBypass(tx, f)
 	if bypass || tx.checkpoints.due() {
 		cp = tx.checkpoints.begin(tx)
 	}

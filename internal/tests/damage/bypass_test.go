@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/brock/brock"
 	storage "github.com/brock/brock/internal/store"
@@ -31,17 +33,24 @@ func TestALargePublishIsWrittenOnceAndSurvivesACrash(t *testing.T) {
 		s.Reopen()
 		topic := s.MustTopic("files")
 		testkit.Must(topic.Publish(s.Ctx, brock.Message{Key: "before"}))
+		time.Sleep(2 * time.Second)
 		testkit.Must(topic.Publish(s.Ctx, largeMessage("large")))
 		testkit.Must(topic.Publish(s.Ctx, brock.Message{Key: "after"}))
+		testkit.Must(topic.Publish(s.Ctx, largeMessage("beside-small")))
 
 		crashed := testkit.ImageOf(t, s.Path)
-		copies := 0
-		for _, file := range crashed {
-			copies += bytes.Count(file.Data, []byte("large-ends-here"))
+		filesWith := func(text string) (kinds []string) {
+			for name, file := range crashed {
+				if bytes.Contains(file.Data, []byte(text)) {
+					kinds = append(kinds, strings.Trim(filepath.Base(name), "-.0123456789"))
+				}
+			}
+			return kinds
 		}
-		testkit.WantEqual(t, "copies on disk", copies, 1)
+		testkit.WantList(t, "copies of the large one", filesWith("large-ends-here"), "vlog")
+		testkit.WantList(t, "copies of the one beside a small publisher", filesWith("beside-small-ends-here"), "journal")
 		recovered := testkit.Must(testkit.OpenAt(t, crashed.Write(t)))
-		testkit.WantList(t, "keys", keysOf(recovered, "files"), "before", "large", "after")
+		testkit.WantList(t, "keys", keysOf(recovered, "files"), "before", "large", "after", "beside-small")
 	})
 }
 

@@ -98,7 +98,7 @@ func (tr trouble) measure(b *testing.B) {
 		publishMany(s, s.MustTopic(cfg.Topic), count, healthyMessage)
 		return runUntil(s, sub, count, tr.handler)
 	}
-	const sample, few = 500_000, 500
+	const sample, few = 2_000_000, 500
 	normal := healthyFlow(sample)
 
 	peak := testkit.WatchMemory(b)
