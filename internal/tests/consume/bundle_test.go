@@ -407,11 +407,11 @@ func TestPartitionsOfLargeMessagesTakeTurns(t *testing.T) {
 		large := brock.Message{Payload: make([]byte, 8<<10)}
 		testkit.Must(s.Partitioned(cfg.Topic, 2).Publish(s.Ctx, slices.Repeat([]brock.Message{large}, count)...))
 		var lead, greatestLead int // of one partition over the other
-		handler := func(_ context.Context, d *brock.Delivery) error {
+		handler := brock.Handler(func(_ context.Context, d *brock.Delivery) error {
 			lead += 2*d.ID.Partition - 1
 			greatestLead = max(greatestLead, lead, -lead)
 			return nil
-		}
+		})
 
 		single := s.MustSubscribe(cfg)
 		runInBackground(s, func(ctx context.Context) error { return single.Run(ctx, handler) })()
@@ -503,7 +503,9 @@ func TestABatchDoesNotWaitForMoreWhileAnotherPartitionHasABacklog(t *testing.T) 
 		var handled atomic.Int64
 		handler := func(ctx context.Context, d *brock.Delivery) error {
 			if d.ID.Seq == troubledSeq {
-				testkit.Must(topic.Publish(ctx, straggler))
+				if _, err := topic.Publish(ctx, straggler); err != nil {
+					return err
+				}
 			}
 			time.Sleep(quickly)
 			handled.Add(1)

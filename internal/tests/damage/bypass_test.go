@@ -20,8 +20,8 @@ func largeMessage(label string) brock.Message {
 	return brock.Message{Key: label, Payload: append(bytes.Repeat([]byte("."), 2<<20), label+"-ends-here"...)}
 }
 
-func keysOf(s *testkit.Store, topic string) (keys []string) {
-	for _, r := range s.RecordsOf(topic) {
+func keysOfFiles(s *testkit.Store) (keys []string) {
+	for _, r := range s.RecordsOf("files") {
 		keys = append(keys, r.Key)
 	}
 	return keys
@@ -50,7 +50,7 @@ func TestALargePublishIsWrittenOnceAndSurvivesACrash(t *testing.T) {
 		testkit.WantList(t, "copies of the large one", filesWith("large-ends-here"), "vlog")
 		testkit.WantList(t, "copies of the one beside a small publisher", filesWith("beside-small-ends-here"), "journal")
 		recovered := testkit.Must(testkit.OpenAt(t, crashed.Write(t)))
-		testkit.WantList(t, "keys", keysOf(recovered, "files"), "before", "large", "after", "beside-small")
+		testkit.WantList(t, "keys", keysOfFiles(recovered), "before", "large", "after", "beside-small")
 	})
 }
 
@@ -71,7 +71,7 @@ func TestALargePublishTakesTheJournalWhileTheStoreHasNoRoom(t *testing.T) {
 		testkit.Must(topic.Publish(s.Ctx, largeMessage("large")))
 
 		recovered := testkit.Must(testkit.OpenAt(t, testkit.ImageOf(t, s.Path).Write(t)))
-		testkit.WantList(t, "keys", keysOf(recovered, "files"), "large")
+		testkit.WantList(t, "keys", keysOfFiles(recovered), "large")
 	})
 }
 
@@ -104,7 +104,7 @@ func TestSalvageNeverPutsARefusedMessageInThePlaceOfALostOne(t *testing.T) {
 		salvaged := filepath.Join(t.TempDir(), "salvaged")
 		report := testkit.Must(brock.Salvage(s.Ctx, damaged.Write(t), salvaged))
 		testkit.WantEqual(t, "ranges lost", len(report.Lost), 1)
-		testkit.WantList(t, "keys", keysOf(testkit.Must(testkit.OpenAt(t, salvaged)), "files"))
+		testkit.WantList(t, "keys", keysOfFiles(testkit.Must(testkit.OpenAt(t, salvaged))))
 	})
 }
 
@@ -128,11 +128,13 @@ func TestALargePublishThatCloseOvertakesIsStoredAllTheSame(t *testing.T) {
 		published := testkit.InBackground(func() error { return testkit.ErrorOf(files.Publish(s.Ctx, largeMessage("large"))) })
 		closed := testkit.InBackground(s.Close)
 		close(release)
-		<-compacted
+		if err := <-compacted; err != nil && !errors.Is(err, brock.ErrClosed) {
+			t.Errorf("Compact: %v", err)
+		}
 		testkit.Check(t, <-closed)
 		testkit.Check(t, <-published)
 
 		s.Open()
-		testkit.WantList(t, "keys", keysOf(s, "files"), "large")
+		testkit.WantList(t, "keys", keysOfFiles(s), "large")
 	})
 }
