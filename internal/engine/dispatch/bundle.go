@@ -142,7 +142,7 @@ func (b *Bundle) deliveryAt(tx *commit.Tx, i int) *Delivery {
 
 // Free is the worker's last call, after the bundle has ended. A user may keep a Handle, which must not keep chunks in memory.
 // It returns the emptied list of records, for the next Request.
-func (b *Bundle) Free(*commit.Tx) []feed.Reserved {
+func (b *Bundle) Free(*commit.Tx) SpareList {
 	records := b.reserved.Records
 	b.reserved.Records = nil
 	clear(records)

@@ -27,8 +27,8 @@ type Request struct {
 	Most int
 	// Quick says that the handler takes less time than it would to share the messages among workers.
 	Quick bool
-	// Records is an empty list for a bundle to fill.
-	Records []feed.Reserved
+	// Spare is for a bundle to fill. It may be nil.
+	Spare SpareList
 	// Bundle is the answer, unless that is in Delivery.
 	Bundle *Bundle
 
@@ -36,6 +36,9 @@ type Request struct {
 	taker   cursor.Taker
 	fetches int // of chunks for a bundle
 }
+
+// A SpareList is the emptied list of an earlier bundle. A worker keeps it, so that its next bundle need not allocate one.
+type SpareList []feed.Reserved
 
 // bundles are those of a hub that have not ended. There is at most one for each worker.
 type bundles []*Bundle
@@ -77,7 +80,7 @@ func (h *hub) tryBundle(tx *commit.Tx, r *Request, lane int, now time.Time) feed
 	if size < 2 {
 		return nil
 	}
-	reserved := feed.Reservation{Records: r.Records}
+	reserved := feed.Reservation{Records: r.Spare}
 	missing := h.feed.Reserve(tx, &reserved, lane, size)
 	count := len(reserved.Records)
 	isBatch := r.taker.Role != cursor.Single

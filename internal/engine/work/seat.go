@@ -7,7 +7,6 @@ import (
 	"github.com/brock/brock/internal/engine/blame"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
-	"github.com/brock/brock/internal/engine/feed"
 	"github.com/brock/brock/internal/runner"
 )
 
@@ -22,7 +21,7 @@ type seat struct {
 
 	successes successes // of the last call
 	pace      pace
-	records   []feed.Reserved // for the next bundle
+	spare     dispatch.SpareList
 }
 
 // request returns a request for a message, or for a bundle of up to that many.
@@ -30,7 +29,7 @@ func (s *seat) request(tx *commit.Tx, d *dispatch.Delivery, most int) dispatch.R
 	if !s.pass.IsFree(tx) {
 		most = 0
 	}
-	return dispatch.Request{Delivery: d, Most: most, Quick: s.pace.isQuick(), Records: s.records}
+	return dispatch.Request{Delivery: d, Most: most, Quick: s.pace.isQuick(), Spare: s.spare}
 }
 
 // enterBundle is enter for a bundle, which never has to wait.
@@ -51,7 +50,7 @@ func (s *seat) running(tx *commit.Tx) []*dispatch.Delivery {
 // With only acks to write, it takes the rest itself. Anything more may have to wait, so it wakes others for the rest.
 func (s *seat) unbundle(tx *commit.Tx, onlyAcks bool) {
 	s.handling = append(s.handling, s.bundle.Dissolve(tx)...)
-	s.records = s.bundle.Free(tx)
+	s.spare = s.bundle.Free(tx)
 	s.bundle = nil
 	if !onlyAcks {
 		s.run.consumer.WakeOthers(tx)
