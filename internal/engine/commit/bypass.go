@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/inject"
 	"github.com/brock/brock/internal/store"
 )
 
@@ -20,18 +21,33 @@ const (
 	bypassPatience = time.Millisecond
 )
 
-// mayBypass reports whether a frame that has just closed is worth a checkpoint of its own, which must have little else to store.
+// A bypassRule decides which frames bypass the journal.
+type bypassRule struct {
+	least     int           // the size of the smallest frame that may
+	linger    time.Duration // how long after a small publish none may
+	lastSmall time.Time     // when a frame with a small publish last closed
+}
+
+func newBypassRule(hooks inject.Hooks) bypassRule {
+	if hooks.BypassAt != 0 {
+		return bypassRule{least: hooks.BypassAt} // the frames of a test are small themselves, so they must not make it linger
+	}
+	return bypassRule{least: defaultBypassAt, linger: smallWritersLinger}
+}
+
+// decide reports whether a frame that has just closed is worth a checkpoint of its own, which must have little else to store.
 // That takes longer than the journal does, so small publishers would wait longer behind it. Under NoSync nobody is to wait for a sync.
-func (p *pipeline) mayBypass(tx *Tx, f *frame) bool {
-	if p.noSync || tx.Closed() {
+func (r *bypassRule) decide(tx *Tx, f *frame) bool {
+	if tx.pipeline.noSync || tx.Closed() {
 		return false
 	}
-	c, size := &tx.checkpoints, f.entries.Len()
-	if f.hasSmall && c.sparesSmall {
-		p.lastSmall = time.Now()
+	if f.hasSmall {
+		r.lastSmall = time.Now()
 	}
-	isWorthIt := size >= c.bypassAt && size >= c.pending/3
-	return isWorthIt && !c.underWay() && !c.inboxes.sorting && time.Since(p.lastSmall) >= smallWritersLinger
+	c := &tx.checkpoints
+	size := f.entries.Len()
+	isWorthIt := size >= r.least && size >= c.pending/3
+	return isWorthIt && !c.underWay() && !c.inboxes.sorting && time.Since(r.lastSmall) >= r.linger
 }
 
 // bypassJournal commits a frame by storing cp, which was cut at its end. It reports false if the store

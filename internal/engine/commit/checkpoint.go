@@ -33,16 +33,14 @@ type checkpoint struct {
 
 // The checkpointer decides when to make a checkpoint, and cuts it. One is under way at a time.
 type checkpointer struct {
-	threshold   int
-	sparesSmall bool // it is false only in tests, which have small frames bypass the journal
-	bypassAt    int
-	pending     int // bytes written since the last cut
-	inboxes     inboxTally
-	wanted      bool // one is due whatever is pending
-	admission   admission
-	changes     changeTracker
-	folder      folder
-	lastCut     cutPiece
+	threshold int
+	pending   int // bytes written since the last cut
+	inboxes   inboxTally
+	wanted    bool // one is due whatever is pending
+	admission admission
+	changes   changeTracker
+	folder    folder
+	lastCut   cutPiece
 
 	begun, stored uint64 // checkpoints since Open
 	starved       error  // why the one under way is waiting for disk space
@@ -61,12 +59,10 @@ type cutPiece struct {
 
 func newCheckpointer(db *DB, hooks inject.Hooks) checkpointer {
 	return checkpointer{
-		threshold:   cmp.Or(hooks.CheckpointAt, defaultCheckpointAt),
-		bypassAt:    cmp.Or(hooks.BypassAt, defaultBypassAt),
-		sparesSmall: hooks.BypassAt == 0,
-		admission:   admission{watch: db.NewAlarm(func(tx *Tx) { tx.checkpoints.admission.warnOfLongWait(tx) })},
-		changes:     changeTracker{alwaysFold: hooks.AlwaysFold},
-		quiet:       db.NewAlarm(func(tx *Tx) { tx.checkpoints.checkQuiet(tx) }),
+		threshold: cmp.Or(hooks.CheckpointAt, defaultCheckpointAt),
+		admission: admission{watch: db.NewAlarm(func(tx *Tx) { tx.checkpoints.admission.warnOfLongWait(tx) })},
+		changes:   changeTracker{alwaysFold: hooks.AlwaysFold},
+		quiet:     db.NewAlarm(func(tx *Tx) { tx.checkpoints.checkQuiet(tx) }),
 	}
 }
 

@@ -62,7 +62,7 @@ func (db *DB) load(path string, opts Options) error {
 		db:          db,
 		state:       state.New(),
 		tails:       newTails(),
-		pipeline:    newPipeline(db, opts.NoSync),
+		pipeline:    newPipeline(db, opts),
 		checkpoints: newCheckpointer(db, opts.Hooks),
 	}
 

@@ -17,15 +17,14 @@ const (
 	// quickSync is the longest sync that a lone caller is left to do itself.
 	quickSync = 2 * time.Millisecond
 
-	// MaxReusedBytes is the size of the largest buffer that is kept for reuse.
-	MaxReusedBytes = 4 << 20
-	// maxReusedFrame is the same for a frame, which large writes fill to a little over its allowance.
+	// maxReusedFrame is the size of the largest buffer that is kept for reuse. Large writes fill a frame to a little over its allowance.
 	maxReusedFrame = 2 * frameAllowance
 )
 
 // The pipeline moves frames to the journal, one at a time and in order.
 type pipeline struct {
 	noSync bool
+	bypass bypassRule
 
 	open     *frame // takes new entries
 	writing  *frame // is on its way to the journal, or nil if the journal is free
@@ -38,14 +37,14 @@ type pipeline struct {
 
 	// loneAndQuick says that the last sync was short and served one caller.
 	loneAndQuick bool
-	lastSmall    time.Time // when a frame with a small publish last closed
 	latency      Latency
 	yielder      Yielder // of callers under NoSync, who may never have to wait
 }
 
-func newPipeline(db *DB, noSync bool) pipeline {
+func newPipeline(db *DB, opts Options) pipeline {
 	return pipeline{
-		noSync:    noSync,
+		noSync:    opts.NoSync,
+		bypass:    newBypassRule(opts.Hooks),
 		open:      newFrame(nil),
 		kick:      make(chan struct{}, 1),
 		linger:    db.NewAlarm((*Tx).Hurry),
@@ -215,7 +214,7 @@ func (p *pipeline) flush(tx *Tx) {
 	// The open frame is empty, so the state is exactly that after f. This is the only
 	// moment at which a checkpoint can be cut so that replay may start at a frame's edge.
 	var cp *checkpoint
-	bypass := p.mayBypass(tx, f)
+	bypass := p.bypass.decide(tx, f)
 	if bypass || tx.checkpoints.due() {
 		cp = tx.checkpoints.begin(tx)
 	}

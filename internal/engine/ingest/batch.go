@@ -3,7 +3,6 @@ package ingest
 import (
 	"sync"
 
-	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/limit"
@@ -41,6 +40,9 @@ type staged struct {
 	Placement   // set by write
 }
 
+// maxReusedBytes is the size of the largest buffer that a batchPool keeps.
+const maxReusedBytes = 4 << 20
+
 // A batchPool keeps batches for their buffers. It needs no lock.
 type batchPool struct {
 	maxMessageBytes int
@@ -59,7 +61,7 @@ func (p *batchPool) get(v versions) *batch {
 }
 
 func (p *batchPool) put(b *batch) {
-	if cap(b.bodies) <= commit.MaxReusedBytes {
+	if cap(b.bodies) <= maxReusedBytes {
 		*b = batch{bodies: b.bodies[:0], messages: b.messages[:0], dedup: b.dedup.emptied(), plans: b.plans[:0], names: b.names.emptied(), routed: b.routed}
 		p.free.Put(b)
 	}
