@@ -42,16 +42,22 @@ type DeadRecord struct {
 // A letter leaves the list when it is redriven or discarded, or when the
 // dead-letter topic has durable subscriptions and all have acked it.
 func (t *Topic) DeadLetters(ctx context.Context, subscription string) iter.Seq2[DeadRecord, error] {
-	return convertSeq(t.engine.Letters.List(ctx, t.state, subscription), func(d letters.Record) DeadRecord {
-		return DeadRecord{
-			Record:       newRecord(d.Record),
-			OriginTopic:  d.Letter.Topic,
-			OriginID:     ID{d.Letter.Partition, d.Letter.Seq},
-			Subscription: d.Letter.Subscription,
-			Attempts:     d.Letter.Attempts,
-			Cause:        d.Letter.Cause,
-		}
-	})
+	return convertSeq(t.engine.Letters.List(ctx, t.lettersOf(subscription), record.ID{}), newDeadRecord)
+}
+
+func (t *Topic) lettersOf(subscription string) letters.Source {
+	return letters.Source{Origin: t.state, Subscription: subscription}
+}
+
+func newDeadRecord(d letters.Record) DeadRecord {
+	return DeadRecord{
+		Record:       newRecord(d.Record),
+		OriginTopic:  d.Letter.Topic,
+		OriginID:     ID{d.Letter.Partition, d.Letter.Seq},
+		Subscription: d.Letter.Subscription,
+		Attempts:     d.Letter.Attempts,
+		Cause:        d.Letter.Cause,
+	}
 }
 
 // Redrive gives dead letters back to the subscription that failed them, and to
@@ -62,18 +68,65 @@ func (t *Topic) DeadLetters(ctx context.Context, subscription string) iter.Seq2[
 // commit, so after an error it is safe to call again. A NonDurable subscription
 // is [ErrInvalid], as it could lose them.
 func (t *Topic) Redrive(ctx context.Context, subscription string, ids ...ID) (int, error) {
-	return t.engine.Letters.Redrive(ctx, t.state, subscription, convert(ids, ID.internal))
+	return t.engine.Letters.Redrive(ctx, t.lettersOf(subscription), convert(ids, ID.internal))
 }
 
 // RedriveAll is [Topic.Redrive] for every letter that is listed at the time of the call.
 func (t *Topic) RedriveAll(ctx context.Context, subscription string) (int, error) {
-	return t.engine.Letters.RedriveAll(ctx, t.state, subscription)
+	return t.engine.Letters.RedriveAll(ctx, t.lettersOf(subscription))
 }
 
 // Discard takes dead letters off the list without delivering them, and returns
 // how many were on it. Subscriptions on the dead-letter topic still get them.
 func (t *Topic) Discard(ctx context.Context, subscription string, ids ...ID) (int, error) {
-	return t.engine.Letters.Discard(ctx, t.state, subscription, convert(ids, ID.internal))
+	return t.engine.Letters.Discard(ctx, t.lettersOf(subscription), convert(ids, ID.internal))
+}
+
+// DeadLetterList is the dead letters that one subscription has on one dead-letter topic.
+// It reaches those that [Topic.DeadLetters] cannot, such as the ones of a deleted topic.
+type DeadLetterList struct {
+	// OriginTopic is where they failed. It is empty if that topic has been deleted.
+	OriginTopic  string
+	Subscription string
+	// Topic is the dead-letter topic. No two letters on it have the same ID.
+	Topic string
+	Count int64
+	// Redrivable says that the subscription exists, and is durable.
+	Redrivable bool
+
+	office *letters.Office
+	source letters.Source
+}
+
+// DeadLetterLists returns every list that has a letter, sorted by OriginTopic, Subscription and Topic. It reads no message.
+func (l *Log) DeadLetterLists() []*DeadLetterList {
+	return convert(l.engine.Letters.Census(), func(t letters.Tally) *DeadLetterList {
+		return &DeadLetterList{
+			OriginTopic:  t.OriginName(),
+			Subscription: t.Subscription,
+			Topic:        t.Holder.Name,
+			Count:        t.Count,
+			Redrivable:   t.Redrivable,
+			office:       l.engine.Letters,
+			source:       t.Source,
+		}
+	})
+}
+
+// Read yields the letters that are on the list when the loop starts, by partition and then by
+// sequence. It starts behind the ID after, so the zero ID gives all. An error is the last thing yielded.
+func (list *DeadLetterList) Read(ctx context.Context, after ID) iter.Seq2[DeadRecord, error] {
+	return convertSeq(list.office.List(ctx, list.source, after.internal()), newDeadRecord)
+}
+
+// Redrive is [Topic.Redrive] for letters of this list.
+func (list *DeadLetterList) Redrive(ctx context.Context, ids ...ID) (int, error) {
+	return list.office.Redrive(ctx, list.source, convert(ids, ID.internal))
+}
+
+// Discard is [Topic.Discard] for letters of this list.
+func (list *DeadLetterList) Discard(ctx context.Context, ids ...ID) (int, error) {
+	return list.office.Discard(ctx, list.source, convert(ids, ID.internal))
 }
 
 func (id ID) internal() record.ID { return record.ID(id) }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/brock/brock/internal/engine"
-	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/state"
 )
@@ -191,63 +190,6 @@ func (l *Log) Namespaces() map[string]TopicConfig {
 // name starts empty, at sequence 1.
 func (l *Log) DeleteTopic(ctx context.Context, name string) error {
 	return l.engine.DeleteTopic(ctx, name)
-}
-
-// Stats describes a [Log].
-type Stats struct {
-	// Topics is sorted by name, and includes dead-letter topics.
-	Topics []TopicStats
-	// DiskBytes is the space that the directory really takes, or 0 after Close.
-	DiskBytes int64
-	// LastReap is when a pass last finished, or zero if none has since Open.
-	LastReap time.Time
-	// UpkeepPostponed is why disk space cannot be given back just now, dedup keys and marks cannot leave memory,
-	// or scheduled messages cannot be sorted. The cause is mostly a lack of space or of file descriptors. It is nil while nothing waits.
-	UpkeepPostponed error
-	// Commits is how long the journal took to write and sync each group of commits since Open.
-	Commits Histogram
-	// WaitingWrites is how many writes are held up now, because they come faster than the disk stores them.
-	WaitingWrites int64
-	// WriteWait is the sum of all such waits that have ended since Open.
-	WriteWait time.Duration
-	// UpkeepRest is how long compacting and freeing space have rested since Open, so as not to slow commits.
-	UpkeepRest time.Duration
-	// Err is set once the log has stopped accepting writes: after Close, after a
-	// failed write or sync, or once its directory has been deleted, renamed or made read-only.
-	// Reopening is the only way on. A read-only Log has [ErrReadOnly] from the start.
-	Err error
-}
-
-// Histogram summarizes durations.
-type Histogram struct {
-	Count int64
-	Sum   time.Duration
-	// Buckets is in rising order. Count less the last bucket's is how many were longer still.
-	Buckets []Bucket
-}
-
-// Bucket counts all the durations of a [Histogram] up to a bound.
-type Bucket struct {
-	AtMost time.Duration
-	Count  int64
-}
-
-// Stats describes each topic as it is at some moment during the call.
-func (l *Log) Stats() Stats {
-	l.engine.DB.CheckDir()
-	stats := l.engine.Stats.Store()
-	buckets := convert(stats.Commits.Buckets(), func(b commit.Bucket) Bucket { return Bucket(b) })
-	return Stats{
-		Topics:          convert(stats.Topics, newTopicStats),
-		DiskBytes:       stats.DiskBytes,
-		LastReap:        stats.LastReap,
-		UpkeepPostponed: stats.UpkeepPostponed,
-		Commits:         Histogram{stats.Commits.Count, stats.Commits.Sum, buckets},
-		WaitingWrites:   stats.Waits.Waiting,
-		WriteWait:       stats.Waits.Total,
-		UpkeepRest:      stats.UpkeepRest,
-		Err:             stats.Err,
-	}
 }
 
 // Close drains every [Subscription.Run], accepting writes meanwhile, then stores

@@ -173,7 +173,7 @@ func TestCallWithAnEndedOrNilContextChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := testkit.OpenStore(t, brock.Options{})
 	calls := everyCall(s)
-	before := s.Stats()
+	before := s.OwnStats()
 	ended, cancel := context.WithCancel(s.Ctx)
 	cancel()
 
@@ -183,7 +183,7 @@ func TestCallWithAnEndedOrNilContextChangesNothing(t *testing.T) {
 			testkit.WantError(t, call(nil), brock.ErrInvalid, "context")
 		})
 	}
-	testkit.WantEqual(t, "stats", s.Stats(), before)
+	testkit.WantEqual(t, "stats", s.OwnStats(), before)
 }
 
 func TestCloseWakesBlockedReceivers(t *testing.T) {
@@ -450,7 +450,9 @@ func TestStatsDescribeEveryTopicAndSubscription(t *testing.T) {
 
 		want := brock.SubscriptionStats{
 			Name: "billing", Consumers: 1, Backlog: 3, InFlight: 1, DeadLettered: 1,
-			OldestUnacked: time.Now().UTC(), Failing: 1, DeadLetters: 1, Delivered: 4, Retries: 1, LastFailure: "card declined",
+			OldestUnacked: time.Now().UTC(), Failing: 1, DeadLetters: 1, Delivered: 4, Retries: 1,
+			LastFailure: "card declined", LastFailureAt: time.Now().UTC(), LastFailureID: brock.ID{Seq: 3},
+			HandlerTime: sub.Stats().HandlerTime,
 			Config: brock.SubscriptionConfig{
 				Topic: "public/default/orders", Name: "billing", Mode: brock.Shared, Start: brock.Earliest,
 				Workers: 1, AckTimeout: time.Minute, DrainTimeout: 30 * time.Second,
@@ -459,9 +461,10 @@ func TestStatsDescribeEveryTopicAndSubscription(t *testing.T) {
 			},
 		}
 		testkit.WantEqual(t, "subscription", sub.Stats(), want)
+		testkit.WantEqual(t, "timed attempts", want.HandlerTime.Histogram().Count, 3)
 
 		s.Reopen()
-		want.Consumers, want.InFlight, want.Delivered, want.Retries, want.LastFailure = 0, 0, 0, 0, ""
+		want.Consumers, want.InFlight, want.Delivered, want.Retries, want.HandlerTime = 0, 0, 0, 0, brock.Durations{}
 		testkit.WantList(t, "topics", s.TopicNames(), "public/default/archive", "public/default/orders", "public/default/orders-billing-DLQ")
 		orders := s.Stats().Topics[1]
 		testkit.WantList(t, "heads", orders.Heads, 5)

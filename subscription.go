@@ -9,7 +9,6 @@ import (
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/engine/reader"
-	"github.com/brock/brock/internal/engine/stats"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/state"
 )
@@ -220,81 +219,6 @@ func (s *Subscription) Ack(ctx context.Context, ds ...*Delivery) error {
 // It does nothing if the attempt has already been acked, nacked or timed out.
 func (s *Subscription) Nack(ctx context.Context, d *Delivery, cause error) error {
 	return s.consumer.Nack(ctx, d.internal().Handle, cause)
-}
-
-// SubscriptionStats describes a subscription, across all of its consumers.
-type SubscriptionStats struct {
-	Name string
-	// Config is the stored one, with full names and with defaults filled in.
-	Config    SubscriptionConfig
-	Consumers int
-	// Backlog counts unacked messages, with those in flight or waiting for a retry.
-	Backlog int64
-	// InFlight counts the messages that consumers hold now.
-	InFlight int64
-	// DeadLettered counts the messages ever dead-lettered or dropped.
-	DeadLettered int64
-	// Gap counts the messages that were trimmed before it had acked them.
-	Gap int64
-
-	// OldestUnacked is the publish time of the backlog's oldest message, or zero if there
-	// is none. A redriven message counts from when it was redriven.
-	OldestUnacked time.Time
-	// Failing counts the messages of the backlog that have failed an attempt, apart from those that are Snoozed.
-	Failing int64
-	// Snoozed counts the messages of the backlog whose last delivery ended in a [Snooze].
-	Snoozed int64
-	// HeldBack counts the messages that wait behind an earlier one with their key, as far as its consumers have read.
-	HeldBack int64
-	// Blocked counts the messages whose emits are waiting for room in their target.
-	Blocked int64
-	// Suspects counts the messages of the backlog that were being handled when the process
-	// died, and have had no handler return since. One that keeps killing it is dead-lettered.
-	Suspects int64
-	// Stalled says that the backstops of [Retention] now apply to it.
-	Stalled bool
-	// Paused says that it is between [Topic.Pause] and [Topic.Resume].
-	Paused bool
-	// Throttled says that a message is waiting for Rate or KeyRate, or because batches keep failing.
-	Throttled bool
-	// DeadLetters counts those on its dead-letter topic that [Topic.DeadLetters] would list.
-	DeadLetters int64
-
-	// Delivered counts the attempts handed out since Open, and Retries those that failed and got another.
-	Delivered, Retries int64
-	// LastFailure is the cause of the last failed attempt since Open.
-	LastFailure string
-}
-
-// Stats describes the subscription.
-func (s *Subscription) Stats() SubscriptionStats {
-	return newSubscriptionStats(s.engine.Stats.Subscription(s.consumer))
-}
-
-func newSubscriptionStats(s stats.Subscription) SubscriptionStats {
-	return SubscriptionStats{
-		Name:         s.Name,
-		Config:       newSubscriptionConfig(s.Topic, s.Name, s.Config),
-		Consumers:    s.Consumers,
-		Backlog:      s.Backlog,
-		InFlight:     s.InFlight,
-		DeadLettered: s.DeadLettered,
-		Gap:          s.Gap,
-
-		OldestUnacked: s.OldestUnacked,
-		Failing:       s.Failing,
-		HeldBack:      s.HeldBack,
-		Blocked:       s.Blocked,
-		Suspects:      s.Suspects,
-		Stalled:       s.Stalled,
-		Paused:        s.Paused,
-		Throttled:     s.Throttled,
-		Snoozed:       s.Snoozed,
-		DeadLetters:   s.DeadLetters,
-		Delivered:     s.Delivered,
-		Retries:       s.Retries,
-		LastFailure:   s.LastFailure,
-	}
 }
 
 // Close detaches the consumer and leaves the cursor. Messages that it received

@@ -74,7 +74,7 @@ func TestAttachedConsumersMustAgreeOnTheConfig(t *testing.T) {
 	t.Parallel()
 	s := testkit.OpenStore(t, brock.Options{})
 	s.MustSubscribe(testkit.BillingConfig(brock.Shared))
-	before := s.Stats()
+	before := s.OwnStats()
 	for field, change := range map[string]func(*brock.SubscriptionConfig){
 		"Mode":                           func(c *brock.SubscriptionConfig) { c.Mode = brock.Exclusive },
 		"NonDurable":                     func(c *brock.SubscriptionConfig) { c.NonDurable = true },
@@ -90,7 +90,7 @@ func TestAttachedConsumersMustAgreeOnTheConfig(t *testing.T) {
 		change(&cfg)
 		testkit.WantError(t, testkit.ErrorOf(s.Subscribe(s.Ctx, cfg)), brock.ErrInvalid, field, "billing")
 	}
-	testkit.WantEqual(t, "stats", s.Stats(), before)
+	testkit.WantEqual(t, "stats", s.OwnStats(), before)
 
 	cfg := before.Topics[0].Subscriptions[0].Config // the same, with the defaults spelled out
 	cfg.Start, cfg.Workers, cfg.DrainTimeout = brock.Latest, 7, time.Second

@@ -9,7 +9,6 @@ import (
 	"github.com/brock/brock/internal/engine"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/reader"
-	"github.com/brock/brock/internal/engine/stats"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/retain"
 	"github.com/brock/brock/internal/state"
@@ -182,62 +181,5 @@ func (t *Topic) Read(ctx context.Context, opts ReadOptions) iter.Seq2[Record, er
 func convertSeq[From, To any](from iter.Seq2[From, error], f func(From) To) iter.Seq2[To, error] {
 	return func(yield func(To, error) bool) {
 		from(func(v From, err error) bool { return yield(f(v), err) })
-	}
-}
-
-// TopicStats describes a [Topic].
-type TopicStats struct {
-	Name string
-	// Heads is the last sequence given out in each partition.
-	Heads []uint64
-	// Retained counts the messages that a Read from the oldest would return. Until
-	// the next compaction it also counts late writes that lose to a hidden tombstone.
-	Retained int64
-	// RetainedBytes is the size of the messages held, survivors included.
-	RetainedBytes int64
-	Trimmed       Trimmed
-	// Scheduled counts the messages that wait for their time. A recurring one counts once.
-	Scheduled int64
-	// SchedulesWaiting says why messages that are due cannot enter the log, such as that it is full. It is empty while none waits.
-	SchedulesWaiting string
-	// Room is how many more messages fit before [ErrBacklogFull], or [Unlimited].
-	Room           int64
-	SchemaVersions int
-	// HoldsDeadLetters says that some subscription has named this as its dead-letter topic.
-	HoldsDeadLetters bool
-
-	// Horizons is how far the last compaction went in each partition.
-	Horizons []uint64
-	// UncompactedBytes is what counts towards [Compaction.Threshold].
-	UncompactedBytes int64
-	// LastCompaction is when a run last finished, or zero.
-	LastCompaction time.Time
-
-	// Subscriptions is sorted by name.
-	Subscriptions []SubscriptionStats
-}
-
-// Stats describes the topic. For a deleted topic it gives only the name.
-func (t *Topic) Stats() TopicStats {
-	described, _ := t.engine.Stats.Topic(t.state)
-	return newTopicStats(described)
-}
-
-func newTopicStats(s stats.Topic) TopicStats {
-	return TopicStats{
-		Name:             s.Name,
-		Heads:            s.Heads,
-		Retained:         s.Retained,
-		RetainedBytes:    s.RetainedBytes,
-		Trimmed:          newTrimmed(s.Trimmed),
-		Scheduled:        s.Scheduled,
-		SchedulesWaiting: s.SchedulesWaiting,
-		Room:             s.Room,
-		SchemaVersions:   s.SchemaVersions,
-		HoldsDeadLetters: s.HoldsDeadLetters,
-		Horizons:         s.Horizons,
-		UncompactedBytes: s.UncompactedBytes,
-		LastCompaction:   s.LastCompaction,
-		Subscriptions:    convert(s.Subscriptions, newSubscriptionStats),
 	}
 }

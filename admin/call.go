@@ -98,6 +98,14 @@ func send[T any](c *call, frame api.Frame[T]) error {
 	return api.NewEncoder(c.w).Encode(frame)
 }
 
+func sendItem[T any](c *call, item T) error { return send(c, api.Frame[T]{Item: &item}) }
+
+// report sends a frame of progress, and all that is buffered before it.
+func (c *call) report(p api.Progress) {
+	_ = send(c, api.Frame[struct{}]{Progress: &p}) // if the client has gone, the context ends
+	c.flush()
+}
+
 func (c *call) beginStream() {
 	if !c.streaming {
 		c.streaming = true
@@ -117,8 +125,7 @@ func (c *call) withProgress() context.Context {
 	return brock.WithProgress(c.ctx, func(p brock.Progress) {
 		if time.Since(last) >= progressEvery || p.Done == p.Total {
 			last = time.Now()
-			_ = send(c, api.Frame[struct{}]{Progress: new(api.Progress(p))}) // if the client has gone, the context ends
-			c.flush()
+			c.report(api.Progress(p))
 		}
 	})
 }

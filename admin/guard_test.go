@@ -118,7 +118,10 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 	must(0, s.fail("declined").Close())
 	before := s.log.Stats()
 	const topic = "?topic=orders"
-	queries := map[api.Route]string{api.GetTopic: topic, api.Read: topic, api.Peek: topic, api.Schemas: topic, api.Schedules: topic, api.DeadLetters: topic + "&subscription=billing"}
+	queries := map[api.Route]string{
+		api.GetTopic: topic, api.Read: topic, api.Peek: topic, api.Schemas: topic, api.Schedules: topic,
+		api.DeadLetters: topic + "&subscription=billing", api.Holdups: topic + "&subscription=billing", api.GetNamespace: "?namespace=default",
+	}
 	for _, route := range admin.Routes(s.handler) {
 		r := signed(route.Method, route.Path+queries[route], `{"all":true}`)
 		if route.Method != http.MethodGet {

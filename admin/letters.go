@@ -1,105 +1,155 @@
 package admin
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
-func deadLetters(c *call, t *brock.Topic) error {
-	v, limit := viewOf(c), param(c, "limit", -1, parseCount)
-	if c.bad != nil {
-		return c.bad
+func (s *server) letterLists() []api.LetterList {
+	return mapped(s.log.DeadLetterLists(), func(l *brock.DeadLetterList) api.LetterList {
+		return api.LetterList{Topic: l.OriginTopic, Subscription: l.Subscription, KeptOn: l.Topic, Count: l.Count, Redrivable: l.Redrivable}
+	})
+}
+
+// A letterSearch finds the dead letters that match a filter. It holds one of them at a time.
+type letterSearch struct {
+	lists   []*brock.DeadLetterList
+	message *matcher
+	cause   needle
+	group   string
+	meter   *meter
+}
+
+// searchLetters refuses a filter that names something which does not exist, since that is more likely a mistake than an empty list.
+func (s *server) searchLetters(c *call, filter api.LetterFilter) (*letterSearch, error) {
+	origin, originErr := s.fullName(c.ctx, filter.Topic)
+	keptOn, keptOnErr := s.fullName(c.ctx, filter.KeptOn)
+	if err := cmp.Or(originErr, keptOnErr); err != nil {
+		return nil, err
 	}
-	for d, err := range t.DeadLetters(c.ctx, c.query.Get("subscription")) {
-		if err != nil || limit == 0 {
-			return err
+	differs := func(wanted, got string) bool { return wanted != "" && wanted != got }
+	lists := slices.DeleteFunc(s.log.DeadLetterLists(), func(l *brock.DeadLetterList) bool {
+		return differs(origin, l.OriginTopic) || differs(filter.Subscription, l.Subscription) || differs(keptOn, l.Topic)
+	})
+	if len(lists) == 0 && origin != "" && filter.Subscription != "" {
+		_, exists, err := lookupSubscription(c.ctx, s.log, origin, filter.Subscription)
+		if !exists {
+			return nil, cmp.Or(err, fmt.Errorf("%w: topic %s has no subscription %.80q", brock.ErrNotFound, origin, filter.Subscription))
 		}
-		limit--
-		letter := api.DeadRecord{
-			Record: v.show(d.Record), Topic: d.Topic,
-			OriginTopic: d.OriginTopic, OriginID: api.ID(d.OriginID), Attempts: d.Attempts, Cause: api.Text(d.Cause),
+	}
+
+	search := &letterSearch{lists: lists, message: newMatcher(filter.Search), cause: needleOf(filter.Cause), group: filter.Group, meter: newMeter(c)}
+	for _, list := range lists {
+		search.meter.progress.Total += list.Count
+	}
+	return search, c.bad
+}
+
+// fullName completes the name of a topic that exists. It leaves an empty one as it is.
+func (s *server) fullName(ctx context.Context, topic string) (string, error) {
+	if topic == "" {
+		return "", nil
+	}
+	t, err := s.log.LookupTopic(ctx, topic)
+	if err != nil {
+		return "", err
+	}
+	return t.Name(), nil
+}
+
+// in yields the matches of one list that come behind an ID. An error is the last thing yielded.
+func (search *letterSearch) in(ctx context.Context, list *brock.DeadLetterList, after brock.ID) iter.Seq2[brock.DeadRecord, error] {
+	return func(yield func(brock.DeadRecord, error) bool) {
+		for d, err := range list.Read(ctx, after) {
+			search.meter.step()
+			if (err != nil || search.matches(&d)) && !yield(d, err) {
+				return
+			}
 		}
-		if err := send(c, api.Frame[api.DeadRecord]{Item: &letter}); err != nil {
-			return err
+	}
+}
+
+func (search *letterSearch) matches(d *brock.DeadRecord) bool {
+	if search.group != "" && patternOf(d.Cause) != search.group {
+		return false
+	}
+	return search.cause.isIn([]byte(d.Cause)) && search.message.matches(&d.Message)
+}
+
+// A letterCursor is a place among all the store's letters. It stays good when its letter or its list has gone.
+type letterCursor struct {
+	list []string // the names that lists are sorted by
+	id   brock.ID
+}
+
+func sortKeyOf(list *brock.DeadLetterList) []string {
+	return []string{list.OriginTopic, list.Subscription, list.Topic}
+}
+
+// String joins the parts with a character that no name can hold.
+func (at letterCursor) String() string {
+	return fmt.Sprintf("%s:%d:%d", strings.Join(at.list, ":"), at.id.Partition, at.id.Seq)
+}
+
+func parseLetterCursor(text string) (at letterCursor, err error) {
+	parts := strings.Split(text, ":")
+	if len(parts) != 5 {
+		return at, strconv.ErrSyntax
+	}
+	at.list = parts[:3]
+	at.id, err = parseID(strings.Join(parts[3:], ":"))
+	return at, err
+}
+
+func (s *server) deadLetters(c *call) error {
+	v := viewOf(c)
+	limit := param(c, "limit", -1, parseCount)
+	after := param(c, "after", letterCursor{}, parseLetterCursor)
+	first := param(c, "from", brock.ID{}, parseID)
+	search, err := s.searchLetters(c, api.LetterFilterIn(c.query))
+	if err != nil || limit == 0 {
+		return err
+	}
+	for _, list := range search.lists {
+		start := brock.ID{Partition: first.Partition, Seq: max(first.Seq, 1) - 1}
+		switch order := slices.Compare(sortKeyOf(list), after.list); {
+		case order < 0:
+			continue
+		case order == 0:
+			start = after.id
+		}
+		for d, err := range search.in(c.ctx, list, start) {
+			if err == nil {
+				err = sendItem(c, letterOf(v, list, d))
+			}
+			limit--
+			if err != nil || limit == 0 {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// chosenLetters returns the dead letters that a request selects. To get them all, the request
-// must say "all", so that an empty list never means everything.
-func chosenLetters(c *call) (ids []brock.ID, all bool, err error) {
-	which, err := decode[api.Letters](c)
-	if err == nil && which.All == (len(which.IDs) > 0) {
-		err = invalid(`give either "ids" or "all"`)
+func letterOf(v *view, list *brock.DeadLetterList, d brock.DeadRecord) api.DeadRecord {
+	return api.DeadRecord{
+		Record:        v.show(d.Record),
+		Topic:         d.Topic,
+		OriginTopic:   d.OriginTopic,
+		OriginID:      api.ID(d.OriginID),
+		Subscription:  d.Subscription,
+		Attempts:      d.Attempts,
+		Cause:         api.Text(d.Cause),
+		OriginDeleted: list.OriginTopic == "",
+		Redrivable:    list.Redrivable,
+		Cursor:        letterCursor{sortKeyOf(list), d.ID}.String(),
 	}
-	return mapped(which.IDs, func(id api.ID) brock.ID { return brock.ID(id) }), which.All, err
-}
-
-func redrive(c *call, t *brock.Topic) error {
-	var moved int
-	ids, all, err := chosenLetters(c)
-	switch subscription := c.query.Get("subscription"); {
-	case err != nil:
-	case all:
-		moved, err = t.RedriveAll(c.ctx, subscription)
-	default:
-		moved, err = t.Redrive(c.ctx, subscription, ids...)
-	}
-	return reply(c, api.Count{Count: moved}, err)
-}
-
-// discardsPerCommit bounds the IDs that a discard holds in memory, and the time for which it holds up other writes.
-const discardsPerCommit = 10_000
-
-func discard(c *call, t *brock.Topic) error {
-	ids, all, err := chosenLetters(c)
-	if err != nil {
-		return err
-	}
-	subscription := c.query.Get("subscription")
-	total := 0
-	discardSome := func(some []brock.ID) error {
-		n, err := t.Discard(c.ctx, subscription, some...)
-		total += n
-		return err
-	}
-	if all {
-		err = inBatches(t.DeadLetters(c.ctx, subscription), discardSome)
-	}
-	for some := range slices.Chunk(ids, discardsPerCommit) {
-		if err == nil {
-			err = discardSome(some)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("after discarding %d: %w", total, err)
-	}
-	return reply(c, api.Count{Count: total}, nil)
-}
-
-// inBatches calls f with the IDs of the letters, up to discardsPerCommit at a time.
-func inBatches(letters iter.Seq2[brock.DeadRecord, error], f func([]brock.ID) error) error {
-	var ids []brock.ID
-	for d, err := range letters {
-		if err != nil {
-			return err
-		}
-		ids = append(ids, d.ID)
-		if len(ids) < discardsPerCommit {
-			continue
-		}
-		if err := f(ids); err != nil {
-			return err
-		}
-		ids = ids[:0]
-	}
-	if len(ids) == 0 {
-		return nil
-	}
-	return f(ids)
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"strconv"
-	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
@@ -49,32 +47,6 @@ func (s *server) destination(c *call, mqType string) (*brock.Topic, error) {
 		return nil, errNoTriggers()
 	}
 	return s.opts.Triggers.Queue(c.ctx, mqType, topic)
-}
-
-func read(c *call, t *brock.Topic) error {
-	v, opts := viewOf(c), brock.ReadOptions{Compacted: param(c, "compacted", false, strconv.ParseBool)}
-	opts.From.Seq = param(c, "seq", 0, func(text string) (uint64, error) { return strconv.ParseUint(text, 10, 64) })
-	opts.From.Time = param(c, "time", time.Time{}, func(text string) (time.Time, error) { return time.Parse(time.RFC3339, text) })
-	for _, text := range c.query["partition"] {
-		partition, err := parseCount(text)
-		if err != nil {
-			return invalid("the parameter partition cannot be %.40q", text)
-		}
-		opts.From.Partitions = append(opts.From.Partitions, partition)
-	}
-	if c.bad != nil {
-		return c.bad
-	}
-	key := c.query.Get("key")
-	for r, err := range t.Read(c.ctx, opts) {
-		if err == nil && (key == "" || r.Key == key) {
-			err = v.send(c, r)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // peekLimit returns how many of a topic's last messages a request asks for.

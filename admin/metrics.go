@@ -1,13 +1,10 @@
 package admin
 
 import (
-	"context"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
@@ -26,13 +23,17 @@ var storeMetrics = []metric[brock.Stats]{
 	{"write_wait_seconds_total", "Time that writes have waited for the disk to catch up.", func(s *brock.Stats) float64 { return s.WriteWait.Seconds() }},
 	{"upkeep_rest_seconds_total", "Time that upkeep has rested, so as not to slow commits.", func(s *brock.Stats) float64 { return s.UpkeepRest.Seconds() }},
 	{"upkeep_postponed", "1 while disk space or memory cannot be given back.", func(s *brock.Stats) float64 { return truth(s.UpkeepPostponed != nil) }},
-	{"writable", "1 while the store accepts writes.", func(s *brock.Stats) float64 { return truth(s.Err == nil) }},
+	{"writable", "1 while the store accepts publishes: it has not stopped, and its disk is not full.", func(s *brock.Stats) float64 {
+		return truth(s.Err == nil && s.DiskFull == nil)
+	}},
+	{"disk_full", "1 while publishes are refused for want of space.", func(s *brock.Stats) float64 { return truth(s.DiskFull != nil) }},
 }
 
 var topicMetrics = []metric[brock.TopicStats]{
-	{"published_total", "Messages stored.", func(t *brock.TopicStats) float64 { return float64(published(*t)) }},
+	{"published_total", "Messages stored.", func(t *brock.TopicStats) float64 { return float64(published(t)) }},
 	{"retained_messages", "Messages held.", func(t *brock.TopicStats) float64 { return float64(t.Retained) }},
 	{"retained_bytes", "Size of the messages held.", func(t *brock.TopicStats) float64 { return float64(t.RetainedBytes) }},
+	{"topic_full", "1 while the topic is at its cap, and refuses publishes.", func(t *brock.TopicStats) float64 { return truth(t.Room == 0) }},
 	{"scheduled_messages", "Messages that wait for their time.", func(t *brock.TopicStats) float64 { return float64(t.Scheduled) }},
 	{"schedules_waiting", "1 while messages that are due cannot enter the topic.", func(t *brock.TopicStats) float64 { return truth(t.SchedulesWaiting != "") }},
 }
@@ -46,6 +47,8 @@ var subscriptionMetrics = []metric[subscription]{
 	{"gap_events_total", "Messages trimmed before they were acked.", func(s *subscription) float64 { return float64(s.Gap) }},
 	{"lag_messages", "Unacked messages.", func(s *subscription) float64 { return float64(s.Backlog) }},
 	{"in_flight_messages", "Messages that consumers hold.", func(s *subscription) float64 { return float64(s.InFlight) }},
+	{"failing_messages", "Unacked messages that have failed an attempt.", func(s *subscription) float64 { return float64(s.Failing) }},
+	{"blocked_messages", "Messages whose emits wait for room.", func(s *subscription) float64 { return float64(s.Blocked) }},
 	{"held_back_messages", "Messages that wait behind an earlier one with their key.", func(s *subscription) float64 { return float64(s.HeldBack) }},
 	{"suspect_messages", "Messages suspected of killing the process.", func(s *subscription) float64 { return float64(s.Suspects) }},
 	{"snoozed_messages", "Messages that a handler has put off.", func(s *subscription) float64 { return float64(s.Snoozed) }},
@@ -59,6 +62,12 @@ var subscriptionMetrics = []metric[subscription]{
 			return 0
 		}
 		return max(time.Since(s.OldestUnacked).Seconds(), 0)
+	}},
+	{"last_failure_timestamp_seconds", "When the last attempt failed, or 0.", func(s *subscription) float64 {
+		if s.LastFailureAt.IsZero() {
+			return 0
+		}
+		return float64(s.LastFailureAt.Unix())
 	}},
 }
 
@@ -113,95 +122,4 @@ func sample(desc *prometheus.Desc, kind prometheus.ValueType, value float64, lab
 		return prometheus.NewInvalidMetric(desc, err)
 	}
 	return m
-}
-
-type collector struct {
-	log     *brock.Log
-	manager *trigger.Manager
-
-	store            family[brock.Stats]
-	topics           family[brock.TopicStats]
-	subscriptions    family[subscription]
-	triggers         family[api.TriggerStatus]
-	egress           family[trigger.EgressStatus]
-	trimmed, commits *prometheus.Desc
-}
-
-// NewCollector returns the metrics of /metrics, for a service's own registry. It
-// reads them at each scrape, and registers nothing itself. triggers may be nil.
-// Subscriptions that are not durable are left out, as their names come and go.
-func NewCollector(log *brock.Log, triggers *trigger.Manager) prometheus.Collector {
-	return &collector{
-		log: log, manager: triggers,
-		store:         newFamily(storeMetrics),
-		topics:        newFamily(topicMetrics, "topic"),
-		subscriptions: newFamily(subscriptionMetrics, "topic", "subscription"),
-		triggers:      newFamily(triggerMetrics, "namespace", "trigger", "mqtype"),
-		egress:        newFamily(egressMetrics, "topic", "mqtype"),
-		trimmed:       prometheus.NewDesc("brock_trimmed_total", "Messages let go.", []string{"topic", "reason"}, nil),
-		commits:       prometheus.NewDesc("brock_commit_seconds", "Time to write and sync each group of commits.", nil, nil),
-	}
-}
-
-func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	out <- c.trimmed
-	out <- c.commits
-	for _, desc := range slices.Concat(c.store.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, c.egress.descs) {
-		out <- desc
-	}
-}
-
-func (c *collector) Collect(out chan<- prometheus.Metric) {
-	if c.log == nil {
-		out <- prometheus.NewInvalidMetric(c.commits, invalid("the Log is nil"))
-		return
-	}
-	stats := c.log.Stats()
-	c.store.collect(out, &stats)
-	out <- c.histogram(stats.Commits)
-	for _, t := range stats.Topics {
-		c.topics.collect(out, &t, t.Name)
-		for reason, n := range map[string]int64{
-			"acked": t.Trimmed.Acked, "compacted": t.Trimmed.Compacted,
-			"max_age": t.Trimmed.MaxAge, "max_backlog": t.Trimmed.MaxBacklog, "orphan_max_age": t.Trimmed.OrphanMaxAge,
-		} {
-			out <- sample(c.trimmed, prometheus.CounterValue, float64(n), t.Name, reason)
-		}
-		for _, s := range t.Subscriptions {
-			if !s.Config.NonDurable {
-				c.subscriptions.collect(out, &s, t.Name, s.Name)
-			}
-		}
-	}
-	if c.manager != nil {
-		for _, t := range c.manager.List() {
-			status := api.TriggerStatus{Status: t, Paused: isPaused(context.Background(), c.log, t.Trigger)}
-			c.triggers.collect(out, &status, t.Namespace, t.Name, t.MQType)
-		}
-		for _, e := range c.manager.Egress() {
-			c.egress.collect(out, &e, e.Topic, e.MQType)
-		}
-	}
-}
-
-func (c *collector) histogram(h brock.Histogram) prometheus.Metric {
-	buckets := map[float64]uint64{}
-	for _, b := range h.Buckets {
-		buckets[b.AtMost.Seconds()] = uint64(b.Count)
-	}
-	m, err := prometheus.NewConstHistogram(c.commits, uint64(h.Count), h.Sum.Seconds(), buckets)
-	if err != nil {
-		return prometheus.NewInvalidMetric(c.commits, err)
-	}
-	return m
-}
-
-func metricsHandler(metrics prometheus.Collector) (func(*call) error, error) {
-	registry := prometheus.NewRegistry()
-	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-	return func(c *call) error {
-		c.replied = true
-		handler.ServeHTTP(c.w, c.r)
-		return nil
-	}, registry.Register(metrics)
 }

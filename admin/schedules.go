@@ -22,8 +22,8 @@ func schedules(c *call, t *brock.Topic) error {
 		}
 		limit--
 		shown := v.show(brock.Record{Message: m.Message})
-		item := api.ScheduledMessage{Message: shown.Message, Next: m.Next, Size: shown.Size, JSON: shown.JSON, Cut: shown.Cut}
-		if err := send(c, api.Frame[api.ScheduledMessage]{Item: &item}); err != nil {
+		item := api.ScheduledMessage{Message: shown.Message, Next: m.Next, Size: shown.Size, JSON: shown.JSON, Cut: shown.Cut, CutJSON: shown.CutJSON}
+		if err := sendItem(c, item); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,10 @@ type server struct {
 	guard  *guard // It is nil on the socket, where the file's mode limits access.
 	routes map[api.Route]func(*call) error
 
-	updatingTrigger      sync.Mutex // keeps two changes from starting with the same settings
+	digests digestCache
+
+	updatingNamespace    sync.Mutex // keeps two changes from starting with the same settings
+	updatingTrigger      sync.Mutex // does the same
 	creatingSubscription sync.Mutex // keeps two requests from both finding that it is missing
 }
 
@@ -30,13 +33,17 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 	}
 	s.routes = map[api.Route]func(*call) error{
 		api.GetStats:           takes(s.stats),
+		api.GetOverview:        takes(s.overview, "filter", "topic"),
+		api.Namespaces:         takes(s.namespaces),
+		api.GetNamespace:       takes(s.namespace, "namespace"),
+		api.UpdateNamespace:    takes(s.updateNamespace, "namespace"),
 		api.GetTopic:           takes(s.topic, "topic", "prospect"),
 		api.ConfigureTopic:     takes(s.configureTopic, "topic"),
 		api.UpdateTopic:        takes(s.updateTopic, "topic"),
 		api.DeleteTopic:        takes(s.deleteTopic, "topic"),
 		api.Compact:            takes(s.onTopic(compact), "topic"),
 		api.Publish:            takes(s.publish, "topic"),
-		api.Read:               takes(s.onTopic(read), "topic", "seq", "time", "partition", "compacted", "key", "json", "cut"),
+		api.Read:               takes(s.onTopic(read), "topic", "seq", "time", "partition", "after", "compacted", "key", "keyContains", "payload", "limit", "progress", "json", "cut"),
 		api.Peek:               takes(s.onTopic(peek), "topic", "limit", "json", "cut"),
 		api.Tail:               takes(s.onTopic(s.tail), "topic", "limit", "json", "cut"),
 		api.Seek:               takes(s.onTopic(seek), "topic", "subscription", "preview"),
@@ -46,9 +53,11 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 		api.Pause:              takes(s.onTopic(pause), "topic", "subscription"),
 		api.Resume:             takes(s.onTopic(resume), "topic", "subscription"),
 		api.DeleteSubscription: takes(s.onTopic(deleteSubscription), "topic", "subscription"),
-		api.DeadLetters:        takes(s.onTopic(deadLetters), "topic", "subscription", "limit", "json", "cut"),
-		api.Redrive:            takes(s.onTopic(redrive), "topic", "subscription"),
-		api.Discard:            takes(s.onTopic(discard), "topic", "subscription"),
+		api.Holdups:            takes(s.onTopic(holdups), "topic", "subscription", "limit", "json", "cut"),
+		api.DeadLetters:        takes(s.deadLetters, append(api.LetterFilterParams(), "from", "after", "limit", "progress", "json", "cut")...),
+		api.Causes:             takes(s.causes, append(api.LetterFilterParams(), "progress")...),
+		api.Redrive:            takes(s.settle(redrive), "topic", "subscription"),
+		api.Discard:            takes(s.settle(discard), "topic", "subscription"),
 		api.Schemas:            takes(s.onTopic(schemas), "topic"),
 		api.RegisterSchema:     takes(s.registerSchema, "topic"),
 		api.Reap:               takes(s.reap),
@@ -97,11 +106,14 @@ func (s *server) serve(c *call, route api.Route) error {
 	if err := c.readQuery(); err != nil {
 		return err
 	}
-	// A publish reads its own body, which may be large, as it arrives.
-	if route != api.Publish {
-		if err := c.bufferBody(); err != nil {
-			return err
-		}
+	if route == api.Publish {
+		return handle(c) // It reads its own body, which may be large, as it arrives.
+	}
+	if err := c.bufferBody(); err != nil {
+		return err
+	}
+	if route.Method != http.MethodGet {
+		defer s.digests.forget()
 	}
 	return handle(c)
 }

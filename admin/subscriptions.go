@@ -1,94 +1,39 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
-func subscriptionOf(s brock.SubscriptionStats) api.Subscription {
+func subscriptionOf(t *brock.TopicStats, s *brock.SubscriptionStats, now time.Time) api.Subscription {
 	modes := [...]string{brock.Exclusive: "exclusive", brock.Shared: "shared", brock.Failover: "failover", brock.KeyShared: "key-shared"}
 	state, why := diagnose(s)
+	harm, _ := harmOf(t, s, now)
 	return api.Subscription{
 		Name: s.Name, Mode: modes[s.Config.Mode], Durable: !s.Config.NonDurable, DeadLetterTopic: s.Config.DeadLetter.Topic,
-		Config: api.SubscriptionConfigOf(s.Config), State: state, Why: why,
+		Config: api.SubscriptionConfigOf(s.Config), State: state, Why: why, Harm: harm, Remedy: remedyFor(s, state, harm),
 		Paused: s.Paused, Throttled: s.Throttled, Snoozed: s.Snoozed,
 		Consumers: s.Consumers, Backlog: s.Backlog, InFlight: s.InFlight, Failing: s.Failing, HeldBack: s.HeldBack, Suspects: s.Suspects,
 		OldestUnacked: s.OldestUnacked, Gap: s.Gap,
-		DeadLetters: s.DeadLetters, DeadLettered: s.DeadLettered, Delivered: s.Delivered, Retries: s.Retries, LastFailure: api.Text(s.LastFailure),
+		DeadLetters: s.DeadLetters, DeadLettered: s.DeadLettered, Delivered: s.Delivered, Retries: s.Retries,
+		LastFailure: api.Text(s.LastFailure), LastFailureAt: s.LastFailureAt, LastFailureID: api.ID(s.LastFailureID),
+		HandlerTime: api.HistogramOf(s.HandlerTime.Histogram()),
 	}
-}
-
-// diagnose names what most holds a subscription up.
-func diagnose(s brock.SubscriptionStats) (state, why string) {
-	switch {
-	case s.Paused:
-		return "paused", whyPaused(s)
-	case s.Stalled && s.Consumers == 0:
-		return "stalled", "No consumer has been attached for so long that the backstops may trim its backlog."
-	case s.Stalled:
-		return "stalled", "Its consumers have settled nothing for so long that the backstops may trim its backlog."
-	case s.Consumers == 0 && s.Suspects > 0:
-		return "detached", fmt.Sprintf("No consumer is attached. %d of its messages were being handled when the process died.", s.Suspects)
-	case s.Consumers == 0:
-		return "detached", "No consumer is attached."
-	case s.Backlog == 0:
-		return "idle", "It has caught up."
-	case s.Blocked > 0:
-		return "blocked", "What a handler emitted is waiting for a topic that is full or has an exclusive producer, or for disk space."
-	case s.Suspects > 0:
-		return "suspect", fmt.Sprintf("%d of its messages were being handled when the process died; one that keeps killing it will be dead-lettered.", s.Suspects)
-	case s.Failing > 0 && s.Config.Mode == brock.Shared:
-		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried.", s.Failing)
-	case s.Failing > 0 && s.HeldBack > 0:
-		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried; %d wait behind their keys.", s.Failing, s.HeldBack)
-	case s.Failing > 0:
-		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried; those that must follow them wait.", s.Failing)
-	case s.Throttled:
-		return "throttled", whyThrottled(api.SubscriptionConfigOf(s.Config))
-	case s.Snoozed > 0 && s.InFlight == 0:
-		return "snoozed", fmt.Sprintf("Its handler has put %d of its messages off until later.", s.Snoozed)
-	case s.HeldBack > 0:
-		return "working", fmt.Sprintf("Its consumers are handling %d at a time; %d wait behind their keys.", s.InFlight, s.HeldBack)
-	case s.InFlight == 0:
-		return "working", "A consumer is attached, but holds no message just now."
-	}
-	return "working", fmt.Sprintf("Its consumers are handling %d at a time.", s.InFlight)
-}
-
-func whyPaused(s brock.SubscriptionStats) string {
-	const why = "It gets no messages until it is resumed, and loses none meanwhile."
-	switch {
-	case s.Consumers == 0:
-		return why + " No consumer is attached."
-	case s.InFlight > 0:
-		return fmt.Sprintf("%s Its consumers still hold %d.", why, s.InFlight)
-	}
-	return why
-}
-
-func whyThrottled(cfg api.SubscriptionConfig) string {
-	switch {
-	case cfg.Rate.N == 0 && cfg.KeyRate.N == 0:
-		return "Its batches keep failing, so it waits between them until one succeeds."
-	case cfg.KeyRate.N == 0:
-		return fmt.Sprintf("Messages wait for its rate of %v.", cfg.Rate)
-	case cfg.Rate.N == 0:
-		return fmt.Sprintf("Messages wait for its rate of %v for each key.", cfg.KeyRate)
-	}
-	return fmt.Sprintf("Messages wait for its rate of %v, or of %v for each key.", cfg.Rate, cfg.KeyRate)
 }
 
 func findSubscription(t brock.TopicStats, name string) (_ brock.SubscriptionStats, found bool) {
-	for _, sub := range t.Subscriptions {
-		if sub.Name == name {
-			return sub, true
-		}
+	i, found := slices.BinarySearchFunc(t.Subscriptions, name, func(sub brock.SubscriptionStats, name string) int { return cmp.Compare(sub.Name, name) })
+	if !found {
+		return brock.SubscriptionStats{}, false
 	}
-	return brock.SubscriptionStats{}, false
+	return t.Subscriptions[i], true
 }
 
 func startOf(c *call) (brock.Start, error) {

@@ -1,8 +1,9 @@
 package admin
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,14 +20,8 @@ func (s *server) stats(c *call) error {
 		Time: time.Now(), Tenant: opts.Tenant, ReadOnly: s.opts.ReadOnly, MaxMessageBytes: opts.MaxMessageBytes,
 		DiskBytes: stats.DiskBytes, Topics: make([]api.Topic, 0, len(stats.Topics)),
 		WaitingWrites: stats.WaitingWrites, WriteWait: api.Duration(stats.WriteWait), UpkeepRest: api.Duration(stats.UpkeepRest),
-	}
-	if stats.UpkeepPostponed != nil {
-		out.UpkeepPostponed = stats.UpkeepPostponed.Error()
-	}
-	// A read-only Log has not stopped, so it has an error to show only once a writer has come.
-	isOnlyReadOnly := errors.Is(stats.Err, brock.ErrReadOnly) && !errors.Is(stats.Err, brock.ErrLocked)
-	if stats.Err != nil && !isOnlyReadOnly {
-		out.Error = stats.Err.Error()
+		FreeBytes: stats.FreeBytes, DiskFull: errorText(stats.DiskFull),
+		UpkeepPostponed: errorText(stats.UpkeepPostponed), Error: errorText(stopCause(&stats)),
 	}
 	for _, t := range stats.Topics {
 		// A topic that has been deleted since the stats were taken is left out.
@@ -38,16 +33,21 @@ func (s *server) stats(c *call) error {
 }
 
 func topicOf(t brock.TopicStats, cfg brock.TopicConfig) api.Topic {
+	now := time.Now()
 	return api.Topic{
-		Name: t.Name, Config: api.TopicConfigOf(cfg), Heads: t.Heads, Published: published(t),
+		Name: t.Name, Config: api.TopicConfigOf(cfg), Heads: t.Heads, Published: published(&t),
 		Retained: t.Retained, RetainedBytes: t.RetainedBytes, Room: t.Room,
 		Scheduled: t.Scheduled, SchedulesWaiting: t.SchedulesWaiting,
 		SchemaVersions: t.SchemaVersions, HoldsDeadLetters: t.HoldsDeadLetters,
-		Subscriptions: mapped(t.Subscriptions, subscriptionOf),
+		Subscriptions: mapped(t.Subscriptions, func(s brock.SubscriptionStats) api.Subscription { return subscriptionOf(&t, &s, now) }),
 	}
 }
 
-func published(t brock.TopicStats) (sum uint64) {
+func findTopic(topics []brock.TopicStats, name string) (index int, exists bool) {
+	return slices.BinarySearchFunc(topics, name, func(t brock.TopicStats, name string) int { return cmp.Compare(t.Name, name) })
+}
+
+func published(t *brock.TopicStats) (sum uint64) {
 	for _, head := range t.Heads {
 		sum += head
 	}
@@ -59,15 +59,12 @@ func (s *server) topic(c *call) error {
 	if c.bad != nil {
 		return c.bad
 	}
-	err := s.onTopic(describeTopic)(c)
+	err := s.onTopic(s.replyWithTopic)(c)
 	if !prospect || !errors.Is(err, brock.ErrNotFound) {
 		return err
 	}
 	full, err := name.Topic(c.query.Get("topic"), s.log.Options().Tenant, "")
-	cfg, hasNamespace := s.log.Namespaces()[name.NamespaceOf(full)]
-	if !hasNamespace {
-		cfg = s.log.Options().DefaultTopic
-	}
+	cfg, _ := s.inheritedConfig(s.log.Namespaces(), name.NamespaceOf(full))
 	kind := retain.Plain
 	if cfg.Compaction.Enabled {
 		kind = retain.Compacted
@@ -80,8 +77,19 @@ func (s *server) topic(c *call) error {
 	return reply(c, topicOf(stats, cfg), err)
 }
 
-func describeTopic(c *call, t *brock.Topic) error {
-	return reply(c, topicOf(t.Stats(), t.Config()), nil)
+// describeTopic picks the topic's own from the store's lists of dead letters.
+func describeTopic(t *brock.Topic, lists []api.LetterList) api.Topic {
+	topic := topicOf(t.Stats(), t.Config())
+	for _, list := range lists {
+		if list.Topic == topic.Name || list.KeptOn == topic.Name {
+			topic.DeadLetterLists = append(topic.DeadLetterLists, list)
+		}
+	}
+	return topic
+}
+
+func (s *server) replyWithTopic(c *call, t *brock.Topic) error {
+	return reply(c, describeTopic(t, s.letterLists()), nil)
 }
 
 func (s *server) configureTopic(c *call) error {
@@ -93,7 +101,7 @@ func (s *server) configureTopic(c *call) error {
 	if err != nil {
 		return err
 	}
-	return describeTopic(c, topic)
+	return s.replyWithTopic(c, topic)
 }
 
 // updateTopic changes the settings that the body names, even to zero, and keeps the others.
@@ -102,14 +110,12 @@ func (s *server) updateTopic(c *call) error {
 		return err
 	}
 	topic, err := s.log.UpdateTopic(c.ctx, c.query.Get("topic"), func(cfg *brock.TopicConfig) {
-		changed := api.TopicConfigOf(*cfg)
-		_ = json.Unmarshal(c.body, &changed) // The body has just been decoded into this type.
-		*cfg = changed.Brock()
+		*cfg = patched(*cfg, c.body)
 	})
 	if err != nil {
 		return err
 	}
-	return describeTopic(c, topic)
+	return s.replyWithTopic(c, topic)
 }
 
 func (s *server) deleteTopic(c *call) error { return s.log.DeleteTopic(c.ctx, c.query.Get("topic")) }
@@ -119,7 +125,7 @@ func compact(c *call, t *brock.Topic) error {
 	if err != nil {
 		return err
 	}
-	return send(c, api.Frame[api.Compacted]{Item: new(api.Compacted(result))})
+	return sendItem(c, api.Compacted(result))
 }
 
 func schemas(c *call, t *brock.Topic) error {

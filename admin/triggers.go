@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net/url"
 	"time"
@@ -18,23 +17,28 @@ func errNoTriggers() error {
 }
 
 func (s *server) triggers(c *call) error {
-	var list []trigger.Status
-	if s.opts.Triggers != nil {
-		list = s.opts.Triggers.List()
+	if s.opts.Triggers == nil {
+		return reply(c, []api.TriggerStatus{}, nil)
 	}
-	return reply(c, mapped(list, func(t trigger.Status) api.TriggerStatus {
-		t.Function = redacted(t.Function)
-		return api.TriggerStatus{Status: t, Timeout: api.Duration(t.Timeout), Paused: isPaused(c.ctx, s.log, t.Trigger)}
-	}), nil)
+	return reply(c, triggerStatuses(s.opts.Triggers, s.log.Options().Tenant, s.log.Stats().Topics), nil)
 }
 
-// isPaused reports whether a trigger's subscription is. Only one on the Log can be.
-func isPaused(ctx context.Context, log *brock.Log, t trigger.Trigger) bool {
-	if !isStatestore(t.MQType) {
-		return false
+// triggerStatuses takes from the topics which triggers are paused. manager may be nil.
+func triggerStatuses(manager *trigger.Manager, tenant string, topics []brock.TopicStats) []api.TriggerStatus {
+	var list []trigger.Status
+	if manager != nil {
+		list = manager.List()
 	}
-	sub, _, _ := lookupSubscription(ctx, log, t.Namespace+"/"+t.Topic, t.Name) // One that cannot be found is not paused.
-	return sub.Paused
+	return mapped(list, func(t trigger.Status) api.TriggerStatus {
+		t.Function = redacted(t.Function)
+		status := api.TriggerStatus{Status: t, Timeout: api.Duration(t.Timeout)}
+		// Only a subscription on the Log can be paused.
+		if i, exists := findTopic(topics, tenant+"/"+t.Namespace+"/"+t.Topic); exists && isStatestore(t.MQType) {
+			sub, _ := findSubscription(topics[i], t.Name)
+			status.Paused = sub.Paused
+		}
+		return status
+	})
 }
 
 // redacted hides the parts of a URL that may hold a credential.

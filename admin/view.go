@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"strconv"
 	"unicode/utf8"
 
@@ -15,22 +16,21 @@ type view struct {
 	schemas map[string]*avro.Schema
 }
 
+func newView(how api.View) *view { return &view{View: how, schemas: map[string]*avro.Schema{}} }
+
 func viewOf(c *call) *view {
-	return &view{
-		View:    api.View{JSON: param(c, "json", false, strconv.ParseBool), Cut: param(c, "cut", 0, parseCount)},
-		schemas: map[string]*avro.Schema{},
-	}
+	return newView(api.View{JSON: param(c, "json", false, strconv.ParseBool), Cut: param(c, "cut", 0, parseCount)})
 }
 
-func (v *view) send(c *call, r brock.Record) error {
-	return send(c, api.Frame[api.Record]{Item: new(v.show(r))})
-}
+func (v *view) send(c *call, r brock.Record) error { return sendItem(c, v.show(r)) }
 
 func (v *view) show(r brock.Record) api.Record {
 	out := api.Record{ID: api.ID(r.ID), PublishTime: r.PublishTime, Producer: r.Producer, SchemaVersion: r.SchemaVersion, Size: len(r.Payload)}
-	json := v.json(r.Message)
-	out.Cut = v.Cut > 0 && max(len(json), len(r.Payload)) > v.Cut
-	out.JSON, r.Payload = string(v.cut(json)), v.cut(r.Payload)
+	decoded := v.json(r.Message)
+	out.Cut = v.Cut > 0 && max(len(decoded), len(r.Payload)) > v.Cut
+	out.CutJSON = out.Cut && v.JSON && decoded == nil && json.Valid(r.Payload)
+	out.JSON = string(v.cut(decoded))
+	r.Payload = v.cut(r.Payload)
 	out.Message = api.MessageOf(r.Message)
 	return out
 }
@@ -46,8 +46,8 @@ func (v *view) json(m brock.Message) []byte {
 		schema, _ = avro.ParseSchema(m.Schema)
 		v.schemas[m.Schema] = schema
 	}
-	json, _ := schema.ToJSON(m)
-	return json
+	decoded, _ := schema.ToJSON(m)
+	return decoded
 }
 
 // cut shortens text without splitting a character, so that valid UTF-8 stays valid.

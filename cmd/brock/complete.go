@@ -68,7 +68,7 @@ func (a *app) subscriptionNames(ctx context.Context, s *session) ([]string, erro
 		return nil, err
 	}
 	t, err := s.Topic(ctx, topic)
-	return durableNames(t), err
+	return letterOwners(t), err
 }
 
 // completedSchedules is how many of a topic's soonest schedules are offered. A topic may have millions.

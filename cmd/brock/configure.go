@@ -95,23 +95,43 @@ func parseCompatibility(text string) (c api.Compatibility, err error) {
 	return c, err
 }
 
+// settingChanges has the values of the settings that are given as flags, by their names in a config's JSON.
+type settingChanges map[string]any
+
+func (changes settingChanges) flags(cmd *cobra.Command) {
+	for _, s := range settingsOf(new(api.TopicConfig)) {
+		record := func(text string) error {
+			err := s.set(text)
+			changes[s.member()] = s.value()
+			return err
+		}
+		if s.isSwitch {
+			cmd.Flags().BoolFunc(s.name, s.usage, record)
+		} else {
+			cmd.Flags().Func(s.name, s.usage, record)
+		}
+	}
+	completeWith(cmd, "compatibility", api.CompatibilityNames()...)
+}
+
+func (a *app) printConfig(cfg api.TopicConfig) error {
+	if a.json {
+		return printJSON(cfg)
+	}
+	out := newTable("SETTING", "VALUE")
+	for _, s := range settingsOf(&cfg) {
+		out.row(s.name, s.show())
+	}
+	return out.print()
+}
+
 func (a *app) topicConfigure() *cobra.Command {
-	var cfg api.TopicConfig
-	changes := map[string]any{}
-	settings := settingsOf(&cfg)
+	changes := settingChanges{}
 	show := func(t api.Topic, err error) error {
 		if err != nil {
 			return err
 		}
-		cfg = t.Config
-		if a.json {
-			return printJSON(cfg)
-		}
-		out := newTable("SETTING", "VALUE")
-		for _, s := range settings {
-			out.row(s.name, s.show())
-		}
-		return out.print()
+		return a.printConfig(t.Config)
 	}
 	look := a.onTopic(existing, func(ctx context.Context, s *session, topic string) error { return show(s.Topic(ctx, topic)) })
 	change := a.onTopic(creating, func(ctx context.Context, s *session, topic string) error {
@@ -130,19 +150,7 @@ Changing a setting creates the topic if need be, and gives it a config of its ow
 starting from its namespace's. A limit may be "unlimited", and "default" or 0 resets
 it. Turn a switch off with =false.`
 	cmd.Example = "  brock topic configure --topic pages --compaction --compaction-threshold 256MiB"
-	for _, s := range settings {
-		record := func(text string) error {
-			err := s.set(text)
-			changes[s.member()] = s.value()
-			return err
-		}
-		if s.isSwitch {
-			cmd.Flags().BoolFunc(s.name, s.usage, record)
-		} else {
-			cmd.Flags().Func(s.name, s.usage, record)
-		}
-	}
-	completeWith(cmd, "compatibility", api.CompatibilityNames()...)
+	changes.flags(cmd)
 	return a.topicFlags(cmd)
 }
 

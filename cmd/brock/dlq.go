@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,104 +10,117 @@ import (
 	"github.com/brock/brock/internal/api"
 )
 
-func (a *app) dlqCommand(use, short string, how access, act subscriptionAction) *cobra.Command {
-	cmd := a.topicFlags(command(use, short, a.onSubscription(how, act)))
-	cmd.Flag("topic").Usage = "the `topic` that the messages failed on, not the dead-letter topic"
-	a.subscriptionFlag(cmd, "the `name` of the subscription that failed them (default: the topic's only one)")
-	return cmd
-}
-
 func (a *app) dlqList() *cobra.Command {
-	var v viewing
-	cmd := a.dlqCommand("list", "List a subscription's dead letters with their causes, oldest first", existing,
-		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
-			letters := s.DeadLetters(ctx, topic, sub.Name, v.limit, v.view(a.json))
-			show := v.lettersAsTable
-			if a.json {
-				show = printJSONList[api.DeadRecord]
+	var (
+		v     viewing
+		after string
+	)
+	scope := &letterScope{app: a}
+	cmd := scope.command("list", "List dead letters with their causes, oldest first; with no --topic, those of all topics", existing,
+		func(ctx context.Context, s *session) error {
+			var last api.DeadRecord
+			var hasMore bool
+			// One more than is shown tells whether there are more.
+			found := s.FindLetters(ctx, scope.LetterFilter, after, min(v.limit, maxLimit)+1, v.view(a.json))
+			letters := func(yield func(api.DeadRecord, error) bool) {
+				left := v.limit
+				for d, err := range found {
+					hasMore = err == nil && left == 0
+					if hasMore || !yield(d, err) {
+						return
+					}
+					left--
+					last = d
+				}
 			}
-			shown, err := show(letters)
-			if err == nil && shown == v.limit && sub.DeadLetters > int64(v.limit) {
-				note("these are the oldest %d of %d; raise --limit for more", v.limit, sub.DeadLetters)
+			var err error
+			if a.json {
+				_, err = printJSONList(letters)
+			} else {
+				err = v.lettersAsTable(letters, scope)
+			}
+			if err == nil && hasMore {
+				noteMoreLetters(scope, v.limit, last.Cursor, after == "")
 			}
 			return err
 		})
 	v.flags(cmd, 100, "how many to show")
+	cmd.Flags().StringVar(&after, "after", "", "go on behind the letter that has this `cursor`")
+	cmd.Example = `  brock dlq list
+  brock dlq list --topic orders --cause timeout`
 	return cmd
 }
 
-func (v *viewing) lettersAsTable(letters iter.Seq2[api.DeadRecord, error]) (shown int, err error) {
-	out := newTable(v.header("ID", "ORIGIN", "AGE", "ATTEMPTS", "CAUSE")...)
+// maxLimit leaves room for one more in the 31 bits that the server takes.
+const maxLimit = 1<<31 - 2
+
+func noteMoreLetters(scope *letterScope, shown int, cursor string, fromStart bool) {
+	advice := "raise --limit for more"
+	if cursor != "" {
+		advice += ", or go on with --after " + cursor
+	}
+	if fromStart && scope.isOneSubscription() {
+		note("these are the oldest %d of %d; %s", shown, scope.listed, advice)
+	} else {
+		note("there are more than these %d; %s", shown, advice)
+	}
+}
+
+// lettersAsTable adds the columns that say whose a letter is, unless all are of one subscription.
+func (v *viewing) lettersAsTable(letters iter.Seq2[api.DeadRecord, error], scope *letterScope) error {
+	isMixed := scope.Topic == "" || scope.Subscription == ""
+	header := []string{"ID", "ORIGIN"}
+	if isMixed {
+		header = []string{"ID", "TOPIC", "SUBSCRIPTION"}
+	}
+	out := newTable(v.header(append(header, "AGE", "ATTEMPTS", "CAUSE")...)...)
 	now := time.Now()
 	for d, err := range letters {
 		if err != nil {
-			return shown, err
+			return err
 		}
-		out.row(v.cells(d.Record, idText(d.ID, false), idText(d.OriginID, false), age(d.PublishTime, now), number(d.Attempts), v.cell(d.Cause))...)
+		cells := []string{idText(d.ID, false), idText(d.OriginID, false)}
+		if isMixed {
+			cells = []string{idText(d.ID, false), originText(d), d.Subscription}
+		}
+		out.row(v.cells(d.Record, append(cells, age(d.PublishTime, now), number(d.Attempts), v.cell(d.Cause))...)...)
 		if err := out.printIfLong(); err != nil {
-			return shown, err
+			return err
 		}
-		shown++
 	}
-	return shown, out.print()
+	return out.print()
 }
 
-func (a *app) dlqRedrive() *cobra.Command {
-	var which letters
-	return which.flags(a.dlqCommand("redrive", "Give dead letters back to the subscription that failed them", changing,
-		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
-			moved, err := s.Redrive(ctx, topic, sub.Name, which.Letters)
+// originText names the dead-letter topic where only --kept-on can reach the letter.
+func originText(d api.DeadRecord) string {
+	if d.OriginDeleted {
+		return d.OriginTopic + " (deleted; kept on " + d.Topic + ")"
+	}
+	return d.OriginTopic
+}
+
+func (a *app) dlqCauses() *cobra.Command {
+	scope := &letterScope{app: a}
+	cmd := scope.command("causes", "Count dead letters by their cause, the most common first", existing,
+		func(ctx context.Context, s *session) error {
+			survey, err := scope.survey(ctx, s)
 			if err != nil {
 				return err
 			}
-			return which.report(a, "redrove", moved)
-		}))
-}
+			if a.json {
+				return printJSON(survey)
+			}
+			out := newTable("COUNT", "CAUSE")
+			for _, group := range survey.Groups {
+				out.row(number(group.Count), group.Label)
+			}
+			if survey.Others > 0 {
+				out.row(number(survey.Others), "(other causes)")
+			}
+			return out.print()
+		})
+	cmd.Long = cmd.Short + `.
 
-func (a *app) dlqDiscard() *cobra.Command {
-	var which letters
-	return a.yesFlag(which.flags(a.dlqCommand("discard", "Take dead letters off the list without delivering them", changing,
-		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
-			what := plural(len(which.IDs), "dead letter")
-			if which.All {
-				what = fmt.Sprintf("every dead letter (now %d)", sub.DeadLetters)
-			}
-			if err := a.confirm(ctx, "discard %s of subscription %s of %s", what, sub.Name, topic); err != nil {
-				return err
-			}
-			discarded, err := s.Discard(ctx, topic, sub.Name, which.Letters)
-			if err != nil {
-				return err
-			}
-			return which.report(a, "discarded", discarded)
-		})))
-}
-
-// letters is the choice that --id and --all make.
-type letters struct{ api.Letters }
-
-func (l *letters) flags(cmd *cobra.Command) *cobra.Command {
-	seen := map[api.ID]bool{}
-	listFlag(cmd, "id", "`IDs` from \"dlq list\", with commas between; may be repeated", func(list string) error {
-		for text := range strings.SplitSeq(list, ",") {
-			id, err := parseID(strings.TrimSpace(text))
-			if err != nil {
-				return err
-			} else if !seen[id] {
-				seen[id], l.IDs = true, append(l.IDs, id)
-			}
-		}
-		return nil
-	})
-	cmd.Flags().BoolVar(&l.All, "all", false, "every dead letter on the list")
-	exactlyOne(cmd, "id", "all")
+Causes that differ only in words with digits, such as IDs, count as one.`
 	return cmd
-}
-
-// report fails if an ID was not on the list, which the store passes over in silence.
-func (l *letters) report(a *app, verb string, done api.Count) error {
-	if done.Count < len(l.IDs) {
-		return fmt.Errorf("%s %d of %s: the rest are not on the list", verb, done.Count, plural(len(l.IDs), "dead letter"))
-	}
-	return a.report(done, "%s %s", verb, plural(done.Count, "dead letter"))
 }

@@ -72,12 +72,15 @@ func untilSignal() context.Context {
 
 func (a *app) root() *cobra.Command {
 	root := group("brock", "Durable topics, subscriptions and triggers in a directory",
+		a.status(),
+		group("namespace", "List namespaces, and configure their topics together", a.namespaceList(), a.namespaceConfigure()),
 		group("topic", "Publish to topics, read them and configure them",
 			a.topicPublish(), a.topicPeek(), a.topicTail(), a.topicList(), a.topicExport(), a.topicConfigure(), a.topicCompact(), a.topicDelete()),
 		group("subscription", "Create a subscription, see why it is behind, and pause, move or delete it",
-			a.subscriptionCreate(), a.subscriptionList(), a.subscriptionPause(), a.subscriptionResume(), a.subscriptionSeek(), a.subscriptionDelete()),
+			a.subscriptionCreate(), a.subscriptionList(), a.subscriptionShow(),
+			a.subscriptionPause(), a.subscriptionResume(), a.subscriptionSeek(), a.subscriptionDelete()),
 		group("schedule", "List and cancel the messages that wait for their time", a.scheduleList(), a.scheduleDelete()),
-		group("dlq", "List, redrive and discard dead letters", a.dlqList(), a.dlqRedrive(), a.dlqDiscard()),
+		group("dlq", "Search, redrive and discard dead letters", a.dlqList(), a.dlqCauses(), a.dlqRedrive(), a.dlqDiscard()),
 		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),
 		group("mqtrigger", "Bind topics to HTTP functions", a.triggerCreate(), a.triggerUpdate(), a.triggerList(), a.triggerDelete()),
 		a.serve(), a.reap(), a.verify(), a.backup(), a.restore(), a.salvage(),
@@ -144,14 +147,21 @@ func command(use, short string, run func(ctx context.Context) error) *cobra.Comm
 		Use: use, Short: short, Args: noArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not fall back to another store or subscription.
-			for _, name := range []string{"dir", "server", "secret-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"} {
-				if f := cmd.Flag(name); f != nil && f.Changed && hasEmptyValue(f) {
-					return fmt.Errorf("--%s is empty", name)
-				}
+			if err := refuseEmpty(cmd, []string{"dir", "server", "secret-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"}); err != nil {
+				return err
 			}
 			return run(cmd.Context())
 		},
 	}
+}
+
+func refuseEmpty(cmd *cobra.Command, flags []string) error {
+	for _, name := range flags {
+		if f := cmd.Flag(name); f != nil && f.Changed && hasEmptyValue(f) {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
 }
 
 func hasEmptyValue(f *pflag.Flag) bool {

@@ -15,16 +15,25 @@ import (
 // anyTenant stands in for the store's tenant, which is not known before connecting. No real one has a space.
 const anyTenant = " "
 
+// namespaceFlag adds --namespace. fallback describes what holds without it, and is empty if it is required.
 func (a *app) namespaceFlag(cmd *cobra.Command, fallback string) {
-	cmd.Flags().StringVarP(&a.namespace, "namespace", "n", "", "the `namespace`, or tenant/namespace (default: "+fallback+")")
+	usage := "the `namespace`, or tenant/namespace"
+	if fallback != "" {
+		usage += " (default: " + fallback + ")"
+	}
+	cmd.Flags().StringVarP(&a.namespace, "namespace", "n", "", usage)
 	a.complete(cmd, "namespace", namespaceNames)
+}
+
+func (a *app) optionalTopicFlag(cmd *cobra.Command, usage string) {
+	cmd.Flags().StringVarP(&a.topic, "topic", "t", "", usage)
+	a.complete(cmd, "topic", a.topicNames)
 }
 
 // topicFlags adds --topic, which is required, and --namespace.
 func (a *app) topicFlags(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVarP(&a.topic, "topic", "t", "", "the `topic`, or namespace/topic, or tenant/namespace/topic")
+	a.optionalTopicFlag(cmd, "the `topic`, or namespace/topic, or tenant/namespace/topic")
 	must(cmd.MarkFlagRequired("topic"))
-	a.complete(cmd, "topic", a.topicNames)
 	a.namespaceFlag(cmd, strconv.Quote(name.DefaultNamespace))
 	return cmd
 }
@@ -67,18 +76,20 @@ func completeName(flag, given, within string) (string, error) {
 }
 
 // topicName joins --tenant, --namespace and --topic. It checks them, so that a bad name creates no store.
-func (a *app) topicName() (string, error) {
+func (a *app) topicName() (string, error) { return a.completeTopic("--topic", a.topic) }
+
+func (a *app) completeTopic(flag, given string) (string, error) {
 	namespace, err := a.fullNamespace(anyTenant)
 	if err != nil {
 		return "", err
 	}
 	tenant, _, _ := strings.Cut(namespace, "/")
-	full, err := completeName("--topic", a.topic, namespace)
+	full, err := completeName(flag, given, namespace)
 	if err != nil {
 		return "", err
 	}
 	if got := name.NamespaceOf(full); a.namespace != "" && got != namespace && (tenant != anyTenant || lastPart(got) != lastPart(namespace)) {
-		return "", fmt.Errorf("topic %q is not in namespace %q; name the namespace once", a.topic, a.namespace)
+		return "", fmt.Errorf("topic %q is not in namespace %q; name the namespace once", given, a.namespace)
 	}
 	return strings.TrimPrefix(full, anyTenant+"/"), nil
 }

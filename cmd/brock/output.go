@@ -25,6 +25,15 @@ func say(format string, args ...any) error {
 	return err
 }
 
+func sayLines(lines []string) error {
+	for _, line := range lines {
+		if err := say("%s", line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // note prints a line that is no part of the result.
 func note(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "brock:", visible(fmt.Sprintf(format, args...)))

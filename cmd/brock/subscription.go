@@ -96,8 +96,7 @@ func (a *app) subscriptionList() *cobra.Command {
 			return a.printSubscriptions(topics, stats.Time)
 		})
 	})
-	cmd.Flags().StringVarP(&a.topic, "topic", "t", "", "only those of this `topic`")
-	a.complete(cmd, "topic", a.topicNames)
+	a.optionalTopicFlag(cmd, "only those of this `topic`")
 	a.namespaceFlag(cmd, "all")
 	return cmd
 }
@@ -128,11 +127,19 @@ func (a *app) printSubscriptions(topics []api.Topic, now time.Time) error {
 	out := newTable("TOPIC", "SUBSCRIPTION", "MODE", "BACKLOG", "OLDEST", "GAP", "DEAD", "STATE", "WHY")
 	for _, s := range items {
 		if s.Failing > 0 && s.LastFailure != "" {
-			s.Why += " Last failure: " + shorten(string(s.LastFailure), cutBytes)
+			s.Why += " " + lastFailureText(s.Subscription, now)
 		}
 		out.row(s.Topic, s.Name, s.Mode, number(s.Backlog), age(s.OldestUnacked, now), number(s.Gap), number(s.DeadLetters), s.State, s.Why)
 	}
 	return out.print()
+}
+
+func lastFailureText(sub api.Subscription, now time.Time) string {
+	when := ""
+	if !sub.LastFailureAt.IsZero() { // A service with an older brock does not tell.
+		when = ", " + age(sub.LastFailureAt, now) + " ago"
+	}
+	return fmt.Sprintf("Last failure%s: %s", when, shorten(string(sub.LastFailure), cutBytes))
 }
 
 func (a *app) subscriptionDelete() *cobra.Command {
@@ -176,15 +183,20 @@ func (a *app) onSubscription(how access, act subscriptionAction) func(context.Co
 		if i := slices.IndexFunc(t.Subscriptions, func(sub api.Subscription) bool { return sub.Name == wanted }); i >= 0 {
 			return act(ctx, s, t.Name, t.Subscriptions[i])
 		}
-		switch choice := shorten(strings.Join(names, ", "), 300); {
-		case len(names) == 0:
-			return fmt.Errorf("%s has no subscriptions", t.Name)
-		case wanted == "":
-			return fmt.Errorf("%s has several subscriptions; give --subscription with one of %s", t.Name, choice)
-		default:
-			return fmt.Errorf("%s has no subscription %.80q; it has %s", t.Name, wanted, choice)
-		}
+		return errNoSubscription(t.Name, wanted, names)
 	})
+}
+
+// errNoSubscription says what there is to choose from. wanted is empty if none was named.
+func errNoSubscription(topic, wanted string, names []string) error {
+	switch choice := shorten(strings.Join(names, ", "), 300); {
+	case len(names) == 0:
+		return fmt.Errorf("%s has no subscriptions", topic)
+	case wanted == "":
+		return fmt.Errorf("%s has several subscriptions; give --subscription with one of %s", topic, choice)
+	default:
+		return fmt.Errorf("%s has no subscription %.80q; it has %s", topic, wanted, choice)
+	}
 }
 
 func durableNames(t api.Topic) (names []string) {

@@ -13,18 +13,30 @@ import (
 
 // visible returns text as one line that a terminal shows and does not obey: controls,
 // bidi and other format characters, and bytes that are not UTF-8 become Go's escapes.
+// A joiner stays where it is part of a word's spelling, as in Persian, or of an emoji.
 func visible(text string) string {
 	var out strings.Builder
+	var previous rune
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		char := text[:size]
-		if !unicode.IsGraphic(r) || r == utf8.RuneError && size == 1 {
+		isShown := unicode.IsGraphic(r) || isJoiner(r) && takesJoiner(previous)
+		previous = r
+		if !isShown || r == utf8.RuneError && size == 1 {
 			char = strings.Trim(strconv.QuoteToASCII(char), `"`)
 		}
 		out.WriteString(char)
 		text = text[size:]
 	}
 	return out.String()
+}
+
+func isJoiner(r rune) bool { return r == '\u200c' || r == '\u200d' }
+
+// takesJoiner is false in the scripts where a joiner could only make two different texts look the same.
+func takesJoiner(r rune) bool {
+	isWritten := unicode.In(r, unicode.Letter, unicode.Mark, unicode.So, unicode.Sk)
+	return isWritten && r >= utf8.RuneSelf && !unicode.In(r, unicode.Latin, unicode.Greek, unicode.Cyrillic, unicode.Han)
 }
 
 // shorten cuts text to at most limit characters.

@@ -21,6 +21,9 @@ func (a *app) topicList() *cobra.Command {
 			if stats.Error != "" {
 				note("the store has stopped accepting writes: %s", stats.Error)
 			}
+			if stats.DiskFull != "" {
+				note("publishes are refused: %s", stats.DiskFull)
+			}
 			if stats.UpkeepPostponed != "" {
 				note("upkeep is postponed: %s", stats.UpkeepPostponed)
 			}

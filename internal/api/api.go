@@ -29,6 +29,10 @@ type Route struct{ Method, Path string }
 // The routes. Those that are not GET change something, except for Verify.
 var (
 	GetStats           = Route{http.MethodGet, "/api/stats"}
+	GetOverview        = Route{http.MethodGet, "/api/overview"}
+	Namespaces         = Route{http.MethodGet, "/api/namespaces"}
+	GetNamespace       = Route{http.MethodGet, "/api/namespace"}
+	UpdateNamespace    = Route{http.MethodPatch, "/api/namespace"}
 	GetTopic           = Route{http.MethodGet, "/api/topic"}
 	ConfigureTopic     = Route{http.MethodPut, "/api/topic"}
 	UpdateTopic        = Route{http.MethodPatch, "/api/topic"}
@@ -45,7 +49,9 @@ var (
 	Resume             = Route{http.MethodPost, "/api/resume"}
 	Seek               = Route{http.MethodPost, "/api/seek"}
 	DeleteSubscription = Route{http.MethodDelete, "/api/subscription"}
+	Holdups            = Route{http.MethodGet, "/api/holdups"}
 	DeadLetters        = Route{http.MethodGet, "/api/dead-letters"}
+	Causes             = Route{http.MethodGet, "/api/causes"}
 	Redrive            = Route{http.MethodPost, "/api/redrive"}
 	Discard            = Route{http.MethodPost, "/api/discard"}
 	Schemas            = Route{http.MethodGet, "/api/schemas"}

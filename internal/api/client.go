@@ -142,19 +142,24 @@ func (c *Client) DeleteSubscription(ctx context.Context, topic, subscription str
 	return do(ctx, c, request{DeleteSubscription, onSubscription(topic, subscription), nil})
 }
 
-// DeadLetters yields a subscription's oldest dead letters, or all if limit is negative.
-func (c *Client) DeadLetters(ctx context.Context, topic, subscription string, limit int, v View) iter.Seq2[DeadRecord, error] {
-	return stream[DeadRecord](ctx, c, request{DeadLetters, v.in(onSubscription(topic, subscription), limit), nil}, nil)
+// Holdups yields the messages that a subscription may be waiting for, the worst first.
+func (c *Client) Holdups(ctx context.Context, topic, subscription string, limit int, v View) iter.Seq2[Holdup, error] {
+	return stream[Holdup](ctx, c, request{Holdups, v.in(onSubscription(topic, subscription), limit), nil}, nil)
 }
 
-// Redrive gives dead letters back, and counts them.
-func (c *Client) Redrive(ctx context.Context, topic, subscription string, which Letters) (Count, error) {
-	return call[Count](ctx, c, request{Redrive, onSubscription(topic, subscription), which})
+// Namespaces lists those that have a topic or a config.
+func (c *Client) Namespaces(ctx context.Context) ([]Namespace, error) {
+	return call[[]Namespace](ctx, c, request{Route: Namespaces})
 }
 
-// Discard takes dead letters off the list, and counts them.
-func (c *Client) Discard(ctx context.Context, topic, subscription string, which Letters) (Count, error) {
-	return call[Count](ctx, c, request{Discard, onSubscription(topic, subscription), which})
+// Namespace describes a namespace, even one that is not in use.
+func (c *Client) Namespace(ctx context.Context, namespace string) (Namespace, error) {
+	return call[Namespace](ctx, c, request{GetNamespace, url.Values{"namespace": {namespace}}, nil})
+}
+
+// UpdateNamespace is UpdateTopic for the config that a namespace's topics follow.
+func (c *Client) UpdateNamespace(ctx context.Context, namespace string, changes map[string]any) (Namespace, error) {
+	return call[Namespace](ctx, c, request{UpdateNamespace, url.Values{"namespace": {namespace}}, changes})
 }
 
 // Schemas returns a topic's versions, oldest first.

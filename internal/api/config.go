@@ -104,3 +104,12 @@ func (c TopicConfig) Brock() brock.TopicConfig {
 		},
 	}
 }
+
+// Namespace is the config that the topics of a namespace follow until they have their own.
+type Namespace struct {
+	Name   string `json:"name"`
+	Topics int    `json:"topics"`
+	// Configured is false if Config is the service's default.
+	Configured bool        `json:"configured"`
+	Config     TopicConfig `json:"config"`
+}

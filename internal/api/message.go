@@ -141,6 +141,8 @@ type Record struct {
 	JSON string `json:"json,omitempty"`
 	// Cut says that Payload or JSON was shortened to [View.Cut].
 	Cut bool `json:"cut,omitempty"`
+	// CutJSON says that the payload that was shortened is valid JSON as a whole.
+	CutJSON bool `json:"cutJson,omitempty"`
 }
 
 // View says how to show records. The zero View gives them as they are stored.
@@ -149,16 +151,6 @@ type View struct {
 	JSON bool
 	// Cut, if positive, is the most bytes to give of each payload.
 	Cut int
-}
-
-// DeadRecord is [brock.DeadRecord]. Its own ID is the one to redrive or discard.
-type DeadRecord struct {
-	Record
-	Topic       string `json:"topic"`
-	OriginTopic string `json:"originTopic"`
-	OriginID    ID     `json:"originId"`
-	Attempts    int    `json:"attempts"`
-	Cause       Text   `json:"cause"`
 }
 
 // Batch is the body of Publish. It is stored whole or not at all.
@@ -183,12 +175,6 @@ type Peeked struct {
 	Topic   string   `json:"topic"`
 	Heads   []uint64 `json:"heads"`
 	Records []Record `json:"records"`
-}
-
-// Letters is the body of Redrive and Discard: some IDs, or all.
-type Letters struct {
-	IDs []ID `json:"ids,omitempty"`
-	All bool `json:"all,omitempty"`
 }
 
 // Count answers Redrive, Discard and Unschedule.

@@ -40,13 +40,14 @@ type Booking struct {
 	Next time.Time `json:"next,omitzero"`
 }
 
-// ScheduledMessage is [brock.ScheduledMessage]. Size, JSON and Cut are as in [Record].
+// ScheduledMessage is [brock.ScheduledMessage]. Size, JSON, Cut and CutJSON are as in [Record].
 type ScheduledMessage struct {
 	Message
-	Next time.Time `json:"next"`
-	Size int       `json:"size"`
-	JSON string    `json:"json,omitempty"`
-	Cut  bool      `json:"cut,omitempty"`
+	Next    time.Time `json:"next"`
+	Size    int       `json:"size"`
+	JSON    string    `json:"json,omitempty"`
+	Cut     bool      `json:"cut,omitempty"`
+	CutJSON bool      `json:"cutJson,omitempty"`
 }
 
 // ScheduleNames is the body of Unschedule.

@@ -1,6 +1,10 @@
 package api
 
-import "time"
+import (
+	"time"
+
+	"github.com/brock/brock"
+)
 
 // Stats answers GetStats.
 type Stats struct {
@@ -10,6 +14,9 @@ type Stats struct {
 	ReadOnly        bool      `json:"readOnly"`
 	MaxMessageBytes int       `json:"maxMessageBytes"`
 	DiskBytes       int64     `json:"diskBytes"`
+	// FreeBytes is -1 if it is not known. DiskFull is set while publishes are refused for want of space.
+	FreeBytes int64  `json:"freeBytes"`
+	DiskFull  string `json:"diskFull,omitempty"`
 	// WaitingWrites, WriteWait and UpkeepRest are as in [brock.Stats].
 	WaitingWrites int64    `json:"waitingWrites"`
 	WriteWait     Duration `json:"writeWait"`
@@ -36,6 +43,8 @@ type Topic struct {
 	SchemaVersions   int            `json:"schemaVersions"`
 	HoldsDeadLetters bool           `json:"holdsDeadLetters"`
 	Subscriptions    []Subscription `json:"subscriptions"`
+	// DeadLetterLists has those that failed on the topic or are kept on it. GetStats leaves it out.
+	DeadLetterLists []LetterList `json:"deadLetterLists,omitempty"`
 }
 
 // Subscription is [brock.SubscriptionStats].
@@ -50,23 +59,71 @@ type Subscription struct {
 	// "blocked", "stalled" or "detached", and Why explains it in a sentence.
 	State string `json:"state"`
 	Why   string `json:"why"`
+	// Harm is empty if it needs no attention. Otherwise Remedy says what to do.
+	Harm   Harm   `json:"harm,omitempty"`
+	Remedy string `json:"remedy,omitempty"`
 
-	Paused        bool      `json:"paused"`
-	Throttled     bool      `json:"throttled"`
-	Consumers     int       `json:"consumers"`
-	Backlog       int64     `json:"backlog"`
-	InFlight      int64     `json:"inFlight"`
-	Failing       int64     `json:"failing"`
-	Snoozed       int64     `json:"snoozed"`
-	HeldBack      int64     `json:"heldBack"`
-	Suspects      int64     `json:"suspects"`
-	OldestUnacked time.Time `json:"oldestUnacked,omitzero"`
-	Gap           int64     `json:"gap"`
-	DeadLetters   int64     `json:"deadLetters"`
-	DeadLettered  int64     `json:"deadLettered"`
-	Delivered     int64     `json:"delivered"`
-	Retries       int64     `json:"retries"`
-	LastFailure   Text      `json:"lastFailure,omitempty"`
+	Paused        bool       `json:"paused"`
+	Throttled     bool       `json:"throttled"`
+	Consumers     int        `json:"consumers"`
+	Backlog       int64      `json:"backlog"`
+	InFlight      int64      `json:"inFlight"`
+	Failing       int64      `json:"failing"`
+	Snoozed       int64      `json:"snoozed"`
+	HeldBack      int64      `json:"heldBack"`
+	Suspects      int64      `json:"suspects"`
+	OldestUnacked time.Time  `json:"oldestUnacked,omitzero"`
+	Gap           int64      `json:"gap"`
+	DeadLetters   int64      `json:"deadLetters"`
+	DeadLettered  int64      `json:"deadLettered"`
+	Delivered     int64      `json:"delivered"`
+	Retries       int64      `json:"retries"`
+	LastFailure   Text       `json:"lastFailure,omitempty"`
+	LastFailureAt time.Time  `json:"lastFailureAt,omitzero"`
+	LastFailureID ID         `json:"lastFailureId,omitzero"`
+	HandlerTime   *Histogram `json:"handlerTime,omitempty"`
+}
+
+// Histogram is [brock.Histogram], in seconds. It leaves out the buckets below the shortest duration and above the longest.
+type Histogram struct {
+	Count   int64    `json:"count"`
+	Sum     float64  `json:"sum"`
+	Buckets []Bucket `json:"buckets"`
+}
+
+// Bucket is [brock.Bucket], in seconds.
+type Bucket struct {
+	AtMost float64 `json:"atMost"`
+	Count  int64   `json:"count"`
+}
+
+// HistogramOf returns the wire form, which is nil for no durations.
+func HistogramOf(h brock.Histogram) *Histogram {
+	if h.Count == 0 {
+		return nil
+	}
+	wire := &Histogram{Count: h.Count, Sum: h.Sum.Seconds()}
+	for i, b := range h.Buckets {
+		if b.Count > 0 || i == len(h.Buckets)-1 {
+			wire.Buckets = append(wire.Buckets, Bucket{b.AtMost.Seconds(), b.Count})
+		}
+		if b.Count == h.Count {
+			break
+		}
+	}
+	return wire
+}
+
+// Holdup is [brock.Holdup].
+type Holdup struct {
+	Record
+	Redriven      bool      `json:"redriven,omitempty"`
+	Attempts      int       `json:"attempts"`
+	Snoozed       bool      `json:"snoozed,omitempty"`
+	RetryAt       time.Time `json:"retryAt,omitzero"`
+	InFlightSince time.Time `json:"inFlightSince,omitzero"`
+	Suspect       bool      `json:"suspect,omitempty"`
+	Behind        int64     `json:"behind"`
 }
 
 // Compacted is [brock.CompactionResult].

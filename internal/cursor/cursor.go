@@ -13,6 +13,7 @@
 package cursor
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,6 +25,11 @@ import (
 type Pos struct {
 	Lane int
 	Seq  uint64
+}
+
+// Compare orders positions by lane, and then by sequence.
+func (p Pos) Compare(other Pos) int {
+	return cmp.Or(cmp.Compare(p.Lane, other.Lane), cmp.Compare(p.Seq, other.Seq))
 }
 
 func (p Pos) before(other Pos) bool {

@@ -36,6 +36,9 @@ type Lease struct {
 // Live reports whether the attempt can still fail: it has not been acked, failed or released.
 func (l *Lease) Live() bool { return l.item != nil }
 
+// ByWorker reports whether a worker of Run has taken it.
+func (l *Lease) ByWorker() bool { return l.taker.Worker }
+
 // Take leases the message that Next returned, filling in l. A lease for a batch has no deadline until RestartTimeout.
 func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
 	it := c.items.get(pos)

@@ -10,6 +10,7 @@ const lineBlockBytes = 4 << 10
 type line struct {
 	blocks      [][]byte // none is empty
 	front, back Pos      // the last that was popped, and the last that was pushed
+	len         int64
 }
 
 func (l *line) isEmpty() bool { return len(l.blocks) == 0 }
@@ -28,6 +29,7 @@ func (l *line) push(pos Pos) {
 		*last = binary.AppendUvarint(*last, pos.Seq)
 	}
 	l.back = pos
+	l.len++
 }
 
 func (l *line) pop() Pos {
@@ -41,6 +43,7 @@ func (l *line) pop() Pos {
 		l.blocks[0] = nil
 		l.blocks = l.blocks[1:]
 	}
+	l.len--
 	return l.front
 }
 

@@ -75,7 +75,7 @@ func Open(path string, opts Options) (*Engine, error) {
 	e.Workers = work.New(db, e.Intake, e.Dispatcher, e.Inquiry)
 	e.Reaper = upkeep.NewReaper(db, e.Reader, e.Dispatcher, e.Scheduler)
 	e.Compactor = upkeep.NewCompactor(db, e.Reader)
-	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Scheduler, e.Dispatcher, e.Reaper)
+	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Intake, e.Scheduler, e.Dispatcher, e.Reaper)
 
 	if !opts.ReadOnly {
 		e.Inquiry.Resume()

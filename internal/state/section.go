@@ -167,6 +167,7 @@ func (sec *subscriptionSection) Fields(c *codec.Codec) {
 	codec.Int(c, 10, &sub.UnreportedGap)
 	codec.Int(c, 11, &sub.Idle)
 	c.Bool(12|codec.MustUnderstand, &sub.Paused)
+	c.Struct(13, sub.LastFailure.fields)
 }
 
 func (sec *subscriptionSection) apply(s *State) bool {

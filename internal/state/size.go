@@ -32,5 +32,5 @@ func (sub *Subscription) storedBytes() int {
 	if sub.Config.NonDurable {
 		return 0
 	}
-	return len(sub.Name) + ledgerBytes + laneBytes*len(sub.Lanes)
+	return len(sub.Name) + len(sub.LastFailure.Cause) + ledgerBytes + laneBytes*len(sub.Lanes)
 }

@@ -135,6 +135,7 @@ type Subscription struct {
 	Gap           int64         // messages that were trimmed before it had acked them
 	UnreportedGap int64         // those of them that no consumer has been told of
 	Idle          time.Duration // how long it had been without a consumer when that was last stored
+	LastFailure   Failure
 
 	Topic *Topic
 }

@@ -144,3 +144,11 @@ func ByID(records []brock.Record) map[brock.ID]brock.Record {
 	}
 	return m
 }
+
+// OwnStats is Stats without what can change while the store does not: the disk's free space, and the count of refusals.
+func (s *Store) OwnStats() brock.Stats {
+	stats := s.Stats()
+	stats.FreeBytes = 0
+	stats.Refusals = nil
+	return stats
+}

@@ -3,6 +3,7 @@ package blame
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -143,13 +144,22 @@ func (q *Inquiry) warnOfFailure(cause error) {
 		"file", q.file.path, "error", cause)
 }
 
-// Count returns how many of a subscription's messages are suspects.
-func (q *Inquiry) Count(_ *commit.Tx, sub *state.Subscription) (n int64) {
-	for pos := range q.bySub[sub] {
-		// Receive, Seek and retention settle messages without a word to this package.
-		if !sub.IsAcked(pos) {
-			n++
+// Suspects yields a subscription's, in no order.
+func (q *Inquiry) Suspects(_ *commit.Tx, sub *state.Subscription) iter.Seq[cursor.Pos] {
+	return func(yield func(cursor.Pos) bool) {
+		for pos := range q.bySub[sub] {
+			// Receive, Seek and retention settle messages without a word to this package.
+			if !sub.IsAcked(pos) && !yield(pos) {
+				return
+			}
 		}
+	}
+}
+
+// Count returns how many of a subscription's messages are suspects.
+func (q *Inquiry) Count(tx *commit.Tx, sub *state.Subscription) (n int64) {
+	for range q.Suspects(tx, sub) {
+		n++
 	}
 	return n
 }

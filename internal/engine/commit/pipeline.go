@@ -7,6 +7,7 @@ import (
 
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/state"
+	"github.com/brock/brock/internal/timing"
 )
 
 const (
@@ -37,7 +38,7 @@ type pipeline struct {
 
 	// loneAndQuick says that the last sync was short and served one caller.
 	loneAndQuick bool
-	latency      Latency
+	latency      timing.Histogram
 	yielder      Yielder // of callers under NoSync, who may never have to wait
 }
 
@@ -60,7 +61,7 @@ func (tx *Tx) Hurry() { tx.pipeline.hurry() }
 func (tx *Tx) Linger() { tx.pipeline.linger.After(tx, lingerFor) }
 
 // Latency returns how long each frame since Open took to write and sync.
-func (tx *Tx) Latency() Latency { return tx.pipeline.latency }
+func (tx *Tx) Latency() timing.Histogram { return tx.pipeline.latency }
 
 // Commit releases the lock, and waits until every entry written so far is durable.
 func (tx *Tx) Commit(ctx context.Context) error {
@@ -227,7 +228,7 @@ func (p *pipeline) flush(tx *Tx) {
 	p.writing = nil
 	p.loneAndQuick = took < quickSync && f.callers <= 1 && p.open.callers == 0
 	if !f.empty() {
-		p.latency.add(took)
+		p.latency.Add(took)
 	}
 	if f.awaited {
 		tx.courtesy.noteCommit(tx, took, f.entries.Len())

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/store"
@@ -94,12 +93,6 @@ func (tx *Tx) ReadChunk(stream, seq uint64) (chunk record.Chunk, err error) {
 		err = fmt.Errorf("%w, so %w", err, ErrUnreadable)
 	}
 	return chunk, err
-}
-
-// DiskUsage lets go of the lock to measure the directory. It returns 0 once the DB is closed.
-func (tx *Tx) DiskUsage() (bytes int64) {
-	tx.withFiles(func(files *files) { bytes = disk.Usage(files.dir.Path) })
-	return bytes
 }
 
 // withFiles lets go of the lock while f runs, and keeps Close from closing the files meanwhile.

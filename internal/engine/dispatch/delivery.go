@@ -54,6 +54,13 @@ func (d *Delivery) AwaitsAck(tx *commit.Tx) bool {
 // Ack marks the message as done, even if its attempt has timed out.
 func (d *Delivery) Ack(tx *commit.Tx, now time.Time) { d.grantor.ack(tx, &d.lease, now) }
 
+// timeIfReceived counts the time since Receive as a handler's. A worker of Run times its handler itself.
+func (d *Delivery) timeIfReceived(tx *commit.Tx, now time.Time) {
+	if !d.lease.ByWorker() && !d.lease.Began.IsZero() {
+		d.grantor.session.HandlerTime(tx).Add(now.Sub(d.lease.Began))
+	}
+}
+
 // FailureBytes returns about how much Fail would write, which the caller must first have admitted.
 func (d *Delivery) FailureBytes(tx *commit.Tx, f attempt.Failure) int {
 	return d.grantor.failureBytes(tx, &d.lease, f.Advice)

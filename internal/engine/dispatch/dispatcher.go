@@ -126,7 +126,7 @@ func (d *Dispatcher) BeginClose(tx *commit.Tx) {
 	}
 }
 
-// FinishClose comes just before the last commit. It stores the idle times, and stops the timers.
+// FinishClose comes just before the last commit. It stores the idle times and the last failures, and stops the timers.
 // It may let go of the lock, but not once it has stopped one.
 func (d *Dispatcher) FinishClose(tx *commit.Tx) {
 	for t := range tx.Topics() {
@@ -137,6 +137,7 @@ func (d *Dispatcher) FinishClose(tx *commit.Tx) {
 		}
 	}
 	for _, h := range d.hubs {
+		h.leases.session.StoreFailure(tx)
 		h.stop(tx)
 	}
 }

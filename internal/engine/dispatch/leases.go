@@ -69,7 +69,7 @@ func (ls *leases) ackPosition(tx *commit.Tx, pos cursor.Pos, now time.Time) {
 // fail ends a live attempt with a retry or a dead letter.
 func (ls *leases) fail(tx *commit.Tx, l *cursor.Lease, f attempt.Failure, now time.Time) {
 	defer tx.Hurry()
-	ls.session.NoteFailure(tx, f, now)
+	ls.session.NoteFailure(tx, record.ID{Partition: l.Partition, Seq: l.Record.Seq}, f, now)
 	next, again := ls.nextAttempt(tx, l, f.Advice, now)
 	if !again {
 		err := ls.deadLetter(tx, l, f.Cause, now)

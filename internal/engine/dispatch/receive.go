@@ -128,6 +128,7 @@ func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
 		for _, h := range handled {
 			// A delivery may be from an earlier hub, and it is this one's cursor that has the message now.
 			if h.Delivery.AwaitsAck(tx) {
+				h.Delivery.timeIfReceived(tx, now)
 				c.leases.ack(tx, &h.Delivery.lease, now)
 			}
 		}
@@ -160,6 +161,7 @@ func (c *Consumer) Nack(ctx context.Context, handle Handle, cause error) error {
 			return err
 		}
 		if d.grantor == c.leases && d.lease.Live() {
+			d.timeIfReceived(tx, time.Now())
 			d.Fail(tx, failure)
 			c.hub.wake(tx)
 		}

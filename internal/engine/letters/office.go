@@ -32,29 +32,21 @@ type Record struct {
 	originalProperties map[string]string
 }
 
-// List yields the letters that are on a subscription's list when the iteration starts. An error ends it.
-func (o *Office) List(ctx context.Context, t *state.Topic, subscription string) iter.Seq2[Record, error] {
+// List yields the letters that are on a list when the iteration starts, less those with an ID up to after. An error ends it.
+func (o *Office) List(ctx context.Context, from Source, after record.ID) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		var all list
-		err := o.db.ViewTopic(ctx, t, func(tx *commit.Tx) (err error) {
-			all, err = listOf(tx, t, subscription)
-			return err
-		})
+		all, err := o.listOf(ctx, from)
 		if err != nil {
 			yield(Record{}, err)
 			return
 		}
-		o.read(ctx, all)(yield)
+		o.read(ctx, all, after)(yield)
 	}
 }
 
-// Discard takes letters off a subscription's list, and returns how many were on it.
-func (o *Office) Discard(ctx context.Context, t *state.Topic, subscription string, ids []record.ID) (int, error) {
-	var all list
-	err := o.db.ViewTopic(ctx, t, func(tx *commit.Tx) (err error) {
-		all, err = listOf(tx, t, subscription)
-		return err
-	})
+// Discard takes letters off a list, and returns how many were on it.
+func (o *Office) Discard(ctx context.Context, from Source, ids []record.ID) (int, error) {
+	all, err := o.listOf(ctx, from)
 	if err != nil {
 		return 0, err
 	}
@@ -64,8 +56,8 @@ func (o *Office) Discard(ctx context.Context, t *state.Topic, subscription strin
 	}
 
 	count := 0
-	err = o.db.UpdateTopicBytes(ctx, t, unlistBytes*len(ids), func(tx *commit.Tx) error {
-		for _, letter := range chosen.letters() {
+	err = o.db.UpdateTopicBytes(ctx, from.anchor(), unlistBytes*len(ids), func(tx *commit.Tx) error {
+		for _, letter := range chosen.letters(record.ID{}) {
 			if isListed(tx, letter) {
 				tx.Write(&state.UnlistLetter{Letter: letter})
 				count++
@@ -80,10 +72,10 @@ func (o *Office) Discard(ctx context.Context, t *state.Topic, subscription strin
 }
 
 // read yields the letters of a list, less those that have been trimmed since it was made. An error ends it.
-func (o *Office) read(ctx context.Context, chosen list) iter.Seq2[Record, error] {
+func (o *Office) read(ctx context.Context, chosen list, after record.ID) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		var s *reader.Scanner
-		for l, listing := range chosen.letters() {
+		for l, listing := range chosen.letters(after) {
 			if s == nil || s.Ledger() != l {
 				s = o.reader.Scan(reader.Place{Ledger: l}, 0)
 			}

@@ -17,8 +17,8 @@ import (
 const redriveBytes = 1 << 20
 
 // Redrive gives the letters with those IDs back to the subscription that failed them. It returns how many it moved.
-func (o *Office) Redrive(ctx context.Context, t *state.Topic, subscription string, ids []record.ID) (int, error) {
-	all, err := o.redrivable(ctx, t, subscription)
+func (o *Office) Redrive(ctx context.Context, from Source, ids []record.ID) (int, error) {
+	all, err := o.redrivable(ctx, from)
 	if err != nil {
 		return 0, err
 	}
@@ -26,35 +26,38 @@ func (o *Office) Redrive(ctx context.Context, t *state.Topic, subscription strin
 	if err != nil {
 		return 0, err
 	}
-	return o.redrive(ctx, t, chosen)
+	return o.redrive(ctx, from, chosen)
 }
 
 // RedriveAll is Redrive for all the letters that are listed now.
-func (o *Office) RedriveAll(ctx context.Context, t *state.Topic, subscription string) (int, error) {
-	all, err := o.redrivable(ctx, t, subscription)
+func (o *Office) RedriveAll(ctx context.Context, from Source) (int, error) {
+	all, err := o.redrivable(ctx, from)
 	if err != nil {
 		return 0, err
 	}
-	return o.redrive(ctx, t, all)
+	return o.redrive(ctx, from, all)
 }
 
-// redrivable returns a subscription's list, if the subscription can take letters back.
-func (o *Office) redrivable(ctx context.Context, t *state.Topic, subscription string) (all list, err error) {
-	err = o.db.ViewTopic(ctx, t, func(tx *commit.Tx) (err error) {
+// redrivable returns a Source's list, if its subscription can take letters back.
+func (o *Office) redrivable(ctx context.Context, from Source) (list, error) {
+	err := o.db.ViewTopic(ctx, from.anchor(), func(tx *commit.Tx) error {
 		if err := tx.Err(); err != nil {
 			return err
 		}
-		if _, err := recipient(tx, t, subscription); err != nil {
-			return err
-		}
-		all, err = listOf(tx, t, subscription)
+		_, err := recipient(tx, from)
 		return err
 	})
-	return all, err
+	if err != nil {
+		return nil, err
+	}
+	return o.listOf(ctx, from)
 }
 
-func recipient(tx *commit.Tx, t *state.Topic, subscription string) (*state.Subscription, error) {
-	sub, err := catalog.Subscription(tx, t, subscription)
+func recipient(tx *commit.Tx, from Source) (*state.Subscription, error) {
+	if from.Origin == nil || from.Origin.Deleted {
+		return nil, fault.New(fault.ErrNotFound, "the topic of subscription %s has been deleted, so its dead letters can only be discarded", from.Subscription)
+	}
+	sub, err := catalog.Subscription(tx, from.Origin, from.Subscription)
 	if err == nil && sub.Config.NonDurable {
 		return nil, fault.New(fault.ErrInvalid, "%s is NonDurable, so it could lose what is redriven", sub)
 	}
@@ -81,19 +84,19 @@ func (p *parcel) add(origin *state.Topic, letter Record) {
 	p.size += len(body)
 }
 
-func (o *Office) redrive(ctx context.Context, t *state.Topic, chosen list) (moved int, err error) {
+func (o *Office) redrive(ctx context.Context, from Source, chosen list) (moved int, err error) {
 	var p parcel
 	send := func() error {
-		count, err := o.moveBack(ctx, t, chosen.origin.Subscription, p)
+		count, err := o.moveBack(ctx, from, p)
 		moved += count
 		p = parcel{}
 		return err
 	}
-	for letter, err := range o.read(ctx, chosen) {
+	for letter, err := range o.read(ctx, chosen, record.ID{}) {
 		if err != nil {
 			return moved, err
 		}
-		p.add(t, letter)
+		p.add(from.Origin, letter)
 		if p.size < redriveBytes {
 			continue
 		}
@@ -107,13 +110,13 @@ func (o *Office) redrive(ctx context.Context, t *state.Topic, chosen list) (move
 
 // moveBack moves the letters of a parcel that are still listed. Each leaves the list in
 // the commit that gives it to the subscription, so no crash or second redrive can lose or repeat it.
-func (o *Office) moveBack(ctx context.Context, t *state.Topic, subscription string, p parcel) (int, error) {
+func (o *Office) moveBack(ctx context.Context, from Source, p parcel) (int, error) {
 	if err := o.db.CheckIntake(p.size); err != nil {
 		return 0, err
 	}
 	var bodies [][]byte
-	err := o.db.UpdateTopicBytes(ctx, t, p.size, func(tx *commit.Tx) error {
-		sub, err := recipient(tx, t, subscription)
+	err := o.db.UpdateTopicBytes(ctx, from.Origin, p.size, func(tx *commit.Tx) error {
+		sub, err := recipient(tx, from)
 		if err != nil {
 			return err
 		}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
+	"github.com/brock/brock/internal/timing"
 )
 
 // activity is the part of a Session that retention and the statistics ask about.
@@ -29,7 +29,7 @@ type oldestUnacked struct {
 // Counters is what a subscription has done since Open. The root package documents the fields.
 type Counters struct {
 	Delivered, Retries int64
-	LastFailure        string
+	HandlerTime        timing.Histogram
 }
 
 // Counters returns them as they are now.
@@ -48,7 +48,10 @@ func (s *Session) NoteAttached(tx *commit.Tx, cfg state.SubscriptionConfig) {
 }
 
 // NoteDetached follows the leaving of the last consumer.
-func (s *Session) NoteDetached(*commit.Tx) { s.activity.idleAt = time.Now() }
+func (s *Session) NoteDetached(tx *commit.Tx) {
+	s.activity.idleAt = time.Now()
+	s.StoreFailure(tx)
+}
 
 // NoteArrival comes just before new messages become visible.
 func (s *Session) NoteArrival(tx *commit.Tx) {
@@ -64,13 +67,8 @@ func (s *Session) NoteDeliveries(tx *commit.Tx, count int) {
 	s.reportGap(tx)
 }
 
-// NoteFailure follows an attempt that has failed or snoozed.
-func (s *Session) NoteFailure(_ *commit.Tx, f attempt.Failure, now time.Time) {
-	if !f.Advice.Snooze {
-		s.activity.counters.LastFailure = f.Cause
-	}
-	s.activity.activeAt = now
-}
+// HandlerTime returns the histogram of the subscription's handlers, for the caller to add to.
+func (s *Session) HandlerTime(*commit.Tx) *timing.Histogram { return &s.activity.counters.HandlerTime }
 
 // WaitingSince returns the time since which the subscription has had messages ready, has held
 // none and has settled none. busy says whether its consumers hold any now.

@@ -1,5 +1,5 @@
 // Package session holds what is known of each subscription from Open to Close, whether or
-// not it has consumers. None of that is stored. It also writes the entries that move a subscription.
+// not it has consumers. Of that, only the last failure is stored. It also writes the entries that move a subscription.
 package session
 
 import (
@@ -19,6 +19,7 @@ type Session struct {
 	keeper *keys.Keeper
 
 	activity   activity
+	failure    lastFailure
 	retryTimes retryTimes
 	handedOut  handedOut
 	rates      rates

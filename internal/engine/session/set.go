@@ -28,6 +28,7 @@ func (set *Set) newSession(sub *state.Subscription, since time.Time) *Session {
 		intake:     set.intake,
 		keeper:     set.keeper,
 		activity:   activity{activeAt: since, idleAt: since},
+		failure:    lastFailure{Failure: sub.LastFailure},
 		retryTimes: newRetryTimes(since),
 		handedOut:  handedOut{},
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/brock/brock/internal/engine/blame"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/keys"
 	"github.com/brock/brock/internal/engine/letters"
 	"github.com/brock/brock/internal/engine/reader"
@@ -21,19 +22,21 @@ import (
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/retain"
 	"github.com/brock/brock/internal/state"
+	"github.com/brock/brock/internal/timing"
 )
 
 // Store describes a whole store.
 type Store struct {
+	commit.Space
+	Refusals        []ingest.Refusal
 	UpkeepRest      time.Duration
 	UpkeepPostponed error
 
-	Topics    []Topic
-	Err       error
-	DiskBytes int64
-	LastReap  time.Time
-	Commits   commit.Latency
-	Waits     commit.Waits
+	Topics   []Topic
+	Err      error
+	LastReap time.Time
+	Commits  timing.Histogram
+	Waits    commit.Waits
 }
 
 // Topic describes one topic.
@@ -69,6 +72,7 @@ type Subscription struct {
 	Gap                        int64
 	DeadLettered               int64
 	DeadLetters                int64
+	LastFailure                state.Failure
 }
 
 // A Collector gathers the figures from the packages that own them.
@@ -77,14 +81,17 @@ type Collector struct {
 	reader     *reader.Reader
 	keeper     *keys.Keeper
 	inquiry    *blame.Inquiry
+	intake     *ingest.Intake
 	scheduler  *schedule.Scheduler
 	dispatcher *dispatch.Dispatcher
 	reaper     *upkeep.Reaper
 }
 
 // New returns a Collector.
-func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.Inquiry, scheduler *schedule.Scheduler, dispatcher *dispatch.Dispatcher, reaper *upkeep.Reaper) *Collector {
-	return &Collector{db, r, keeper, inquiry, scheduler, dispatcher, reaper}
+func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.Inquiry, intake *ingest.Intake,
+	scheduler *schedule.Scheduler, dispatcher *dispatch.Dispatcher, reaper *upkeep.Reaper,
+) *Collector {
+	return &Collector{db, r, keeper, inquiry, intake, scheduler, dispatcher, reaper}
 }
 
 // Store describes the store, with its topics sorted by name.
@@ -96,8 +103,10 @@ func (c *Collector) Store() Store {
 	}
 	topics := slices.Collect(tx.Topics())
 	stats.UpkeepPostponed = errors.Join(c.db.PostponedUpkeep(), c.keeper.Postponed(tx), c.scheduler.Postponed(tx))
-	stats.DiskBytes = tx.DiskUsage()
+	stats.Space = tx.Space()
 	tx.Unlock()
+	stats.Refusals = c.intake.Refusals()
+	stats.Topics = slices.Grow(stats.Topics, len(topics))
 
 	// The lock is taken for one topic at a time, so that a store with thousands does not hold up its publishers.
 	slices.SortFunc(topics, func(a, b *state.Topic) int { return cmp.Compare(a.Name, b.Name) })
@@ -172,6 +181,7 @@ func (c *Collector) subscription(tx *commit.Tx, s *session.Session) Subscription
 		Suspects:     c.inquiry.Count(tx, sub),
 		Gap:          sub.Gap,
 		DeadLettered: sub.DeadLettered,
+		LastFailure:  s.LastFailure(tx),
 		DeadLetters:  letters.Count(tx, sub),
 	}
 	for lane := range sub.Lanes {

@@ -123,7 +123,9 @@ func (w *batchWorker) unbundleBatch(tx *commit.Tx, onlyAcks bool) {
 func (w *batchWorker) Next(last runner.Result) *attempt.Context {
 	if w.current != nil {
 		w.pass.End()
-		w.pace.note(len(w.handles), time.Since(w.current.terms.Began))
+		took := time.Since(w.current.terms.Began)
+		w.pace.note(len(w.handles), took)
+		w.timings.Add(took)
 		clear(w.handles)
 		w.handles = w.handles[:0]
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/runner"
+	"github.com/brock/brock/internal/timing"
 )
 
 // A seat is what the two kinds of worker share: one goroutine's place in a run.
@@ -22,6 +23,7 @@ type seat struct {
 	successes successes // of the last call
 	pace      pace
 	spare     dispatch.SpareList
+	timings   timing.Histogram // of the calls since the last trip through the lock
 }
 
 // request returns a request for a message, or for a bundle of up to that many.
@@ -72,6 +74,7 @@ func (s *seat) leave(tx *commit.Tx, result runner.Result) {
 	clear(s.handling)
 	s.handling = s.handling[:0]
 	s.pass.Leave(tx)
+	s.run.consumer.Session().HandlerTime(tx).Absorb(&s.timings)
 }
 
 // fail may let go of the lock.

@@ -45,6 +45,7 @@ type singleWorker struct {
 	current *task
 	terms   *attempt.Terms // of the tasks since the last trip through the lock
 	started int            // how many those are
+	delay   time.Duration  // from the start of the first of those to that of the current one
 	unused  []task         // for the next messages of the bundle
 }
 
@@ -65,12 +66,15 @@ func (w *singleWorker) Next(last runner.Result) *attempt.Context {
 	onlyAck := w.needsOnlyAck(last)
 	if w.bundle != nil && onlyAck && !w.run.Stopping() {
 		if delay, ok := w.bundle.Start(w.started); ok {
+			w.timings.Add(delay - w.delay)
 			return w.beginInBundle(delay)
 		}
 	}
 	if w.current != nil {
 		w.pass.End()
-		w.pace.note(w.started, time.Since(w.terms.Began))
+		took := time.Since(w.terms.Began)
+		w.pace.note(w.started, took)
+		w.timings.Add(took - w.delay)
 	}
 	if !onlyAck {
 		w.pace.breakStreak()
@@ -136,6 +140,7 @@ func (w *singleWorker) begin(t *task, handle dispatch.Handle, delay time.Duratio
 	t.handle = handle
 	t.ctx.Begin(w.terms, delay)
 	w.current = t
+	w.delay = delay
 	w.started++
 	return &t.ctx
 }

@@ -172,9 +172,9 @@ func TestAckToAFullTargetCommitsNothingAndMayBeRepeated(t *testing.T) {
 		ds := s.WantReady(sub, "a#1", "b#1")
 		ds[0].Emit("audit", brock.Message{})
 		testkit.Check(t, testkit.EmitLabel(s.Ctx, ds[1]))
-		before := s.Stats()
+		before := s.OwnStats()
 		testkit.WantError(t, sub.Ack(s.Ctx, ds...), brock.ErrBacklogFull, "invoices", "MaxBacklog")
-		testkit.WantEqual(t, "stats", s.Stats(), before)
+		testkit.WantEqual(t, "stats", s.OwnStats(), before)
 
 		testkit.Check(t, mail.Ack(s.Ctx, testkit.Must(mail.Receive(s.Ctx))))
 		testkit.Check(t, sub.Ack(s.Ctx, ds...))
@@ -311,9 +311,9 @@ func TestInvalidEmitIsRefusedByAckAndDeadLetteredByRun(t *testing.T) {
 				sub := s.MustSubscribe(testkit.BillingConfig(brock.Shared))
 				d := testkit.Must(sub.Receive(s.Ctx))
 				testkit.Check(t, handler(s.Ctx, d))
-				before := s.Stats()
+				before := s.OwnStats()
 				testkit.WantError(t, sub.Ack(s.Ctx, d), c.sentinel, cause)
-				testkit.WantEqual(t, "stats", s.Stats(), before)
+				testkit.WantEqual(t, "stats", s.OwnStats(), before)
 				testkit.Check(t, sub.Close())
 
 				testkit.Check(t, s.StartRun(s.MustSubscribe(testkit.BillingConfig(brock.Shared)), handler).Stop())

@@ -31,7 +31,7 @@ func TestStandbyMustAgreeWithTheActiveConsumer(t *testing.T) {
 	t.Parallel()
 	s := testkit.OpenStore(t, brock.Options{})
 	s.MustSubscribe(testkit.BillingConfig(brock.Failover))
-	before := s.Stats()
+	before := s.OwnStats()
 	for _, c := range []struct {
 		field string
 		cfg   brock.SubscriptionConfig
@@ -44,7 +44,7 @@ func TestStandbyMustAgreeWithTheActiveConsumer(t *testing.T) {
 		c.cfg.Topic, c.cfg.Name = "orders", "billing"
 		testkit.WantError(t, testkit.ErrorOf(s.Subscribe(s.Ctx, c.cfg)), brock.ErrInvalid, c.field, "billing")
 	}
-	testkit.WantEqual(t, "stats", s.Stats(), before)
+	testkit.WantEqual(t, "stats", s.OwnStats(), before)
 }
 
 func TestFailoverServesTheEarliestAttached(t *testing.T) {

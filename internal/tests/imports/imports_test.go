@@ -37,7 +37,7 @@ func goList(t *testing.T, template string, args ...string) map[string][]string {
 
 func TestImportsRunOneWay(t *testing.T) {
 	t.Parallel()
-	pure := []string{"internal/codec", "internal/format", "internal/compact", "internal/keyset", "internal/retain", "internal/cursor", "internal/fault", "internal/limit", "internal/name", "internal/record", "internal/state"}
+	pure := []string{"internal/codec", "internal/format", "internal/compact", "internal/keyset", "internal/retain", "internal/cursor", "internal/fault", "internal/limit", "internal/name", "internal/record", "internal/state", "internal/timing"}
 	impure := []string{"os", "net", "sync", "syscall", "context", "log/slog", "math/rand/v2", "crypto/rand"}
 	onlyImporter := map[string][]string{
 		"github.com/dgraph-io/": {"internal/store"},
@@ -100,7 +100,7 @@ var rooms = []struct {
 	{"dispatch", []string{"commit", "keys", "reader", "catalog", "ingest", "letters", "session", "feed"}},
 	{"work", []string{"commit", "blame", "ingest", "dispatch"}},
 	{"upkeep", []string{"commit", "reader", "ingest", "schedule", "dispatch"}},
-	{"stats", []string{"commit", "reader", "keys", "blame", "schedule", "letters", "session", "dispatch", "upkeep"}},
+	{"stats", []string{"commit", "reader", "keys", "catalog", "blame", "ingest", "schedule", "letters", "session", "dispatch", "upkeep"}},
 }
 
 func TestEngineIsLayered(t *testing.T) {

@@ -1,0 +1,212 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+)
+
+const (
+	// refusalShownFor is how long a refused publish stays among the problems.
+	refusalShownFor = time.Minute
+	// refusingWithin is how recent a refusal must be for a topic that has some room to count as full.
+	refusingWithin = 10 * time.Second
+)
+
+// A finding is a problem that has not been put into words. Thousands may be found, and only the worst are described.
+type finding struct {
+	harm     api.Harm
+	messages int64 // that come to the harm
+	describe func() api.Problem
+}
+
+type findings []finding
+
+func (f *findings) add(harm api.Harm, messages int64, describe func() api.Problem) {
+	*f = append(*f, finding{harm, messages, describe})
+}
+
+// worst describes up to limit of them, the most harmful first.
+func (f findings) worst(limit int) []api.Problem {
+	slices.SortStableFunc(f, func(a, b finding) int {
+		return cmp.Or(a.harm.Compare(b.harm), cmp.Compare(b.messages, a.messages))
+	})
+	return mapped(f[:min(len(f), limit)], func(found finding) api.Problem {
+		p := found.describe()
+		p.Harm = found.harm
+		return p
+	})
+}
+
+func (f findings) has(harm api.Harm) bool {
+	return slices.ContainsFunc(f, func(found finding) bool { return found.harm == harm })
+}
+
+// stopCause returns why a Log has stopped. A read-only one has not, until a writer has come.
+func stopCause(stats *brock.Stats) error {
+	if errors.Is(stats.Err, brock.ErrReadOnly) && !errors.Is(stats.Err, brock.ErrLocked) {
+		return nil
+	}
+	return stats.Err
+}
+
+func (f *findings) addStoreProblem(harm api.Harm, cause error, title, what, remedy string) {
+	f.add(harm, 0, func() api.Problem {
+		return api.Problem{Title: title, What: what, Remedy: remedy, Detail: api.Text(errorText(cause))}
+	})
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// inStore comes after the topics, so that it can leave out the refusals that those explain.
+func (f *findings) inStore(stats *brock.Stats, now time.Time) {
+	if cause := stopCause(stats); cause != nil {
+		f.addStoreProblem(api.Stopped, cause, "The store has stopped",
+			"It takes no publishes and delivers nothing. All that it has confirmed is kept.",
+			"Fix the cause, if there is one, and restart the service.")
+	}
+	if stats.DiskFull != nil {
+		f.addStoreProblem(api.DiskFull, stats.DiskFull, "The disk is full",
+			"Publishes are refused. Consumers go on, and publishing resumes by itself once there is space.",
+			"Free some space or grow the volume. `brock reap` gives back the space of what has been acked.")
+	}
+	if stats.UpkeepPostponed != nil {
+		f.addStoreProblem(api.Strained, stats.UpkeepPostponed, "Upkeep is postponed",
+			"Disk space or memory cannot be given back.",
+			"Free some space, or raise the limit that the error names.")
+	}
+	if stats.WaitingWrites > 0 {
+		f.addStoreProblem(api.Strained, nil, "The disk is behind",
+			fmt.Sprintf("Writes come faster than it stores them, so it has %s waiting.", plural(stats.WaitingWrites, "write")),
+			"If this lasts, publish less or use a faster disk.")
+	}
+	for _, refusal := range stats.Refusals {
+		if ago := now.Sub(refusal.LastAt); refusal.Count > 0 && ago < refusalShownFor {
+			f.inRefusal(refusal, ago)
+		}
+	}
+}
+
+func (f *findings) inRefusal(r brock.Refusal, ago time.Duration) {
+	explainedBy := map[string]api.Harm{"stopped": api.Stopped, "disk_full": api.DiskFull, "backlog_full": api.TopicFull}[r.Reason]
+	if f.has(explainedBy) {
+		return
+	}
+	harm := api.Refused
+	if explainedBy == api.TopicFull && ago < refusingWithin {
+		harm = api.TopicFull // a topic with room for three is full to a publisher of batches
+	}
+	f.addStoreProblem(harm, r.Last, "Publishes were refused: "+strings.ReplaceAll(r.Reason, "_", " "),
+		fmt.Sprintf("The last was %s ago. There have been %s since the service started.", ageText(ago), thousands(r.Count)),
+		"Their publishers got this error, and nothing of them was stored.")
+}
+
+// inTopic returns the worst harm that it finds in a topic and its subscriptions.
+func (f *findings) inTopic(t *brock.TopicStats, now time.Time) (worst api.Harm) {
+	if t.Room == 0 {
+		worst = api.TopicFull
+		f.add(api.TopicFull, t.Retained, func() api.Problem { return fullTopic(t) })
+	}
+	if t.SchedulesWaiting != "" {
+		worst = worst.Worse(api.Stuck)
+		f.add(api.Stuck, t.Scheduled, func() api.Problem {
+			return api.Problem{
+				Title: "Scheduled messages of " + t.Name + " are held up", Topic: t.Name, Detail: api.Text(t.SchedulesWaiting),
+				What:   "They are due, but cannot enter the topic.",
+				Remedy: "Remove the cause. They are then published by themselves.",
+			}
+		})
+	}
+	for i := range t.Subscriptions {
+		sub := &t.Subscriptions[i]
+		if harm, messages := harmOf(t, sub, now); harm != "" {
+			worst = worst.Worse(harm)
+			f.add(harm, messages, func() api.Problem { return troubledSubscription(t, sub, now) })
+		}
+	}
+	return worst
+}
+
+func fullTopic(t *brock.TopicStats) api.Problem {
+	p := api.Problem{Title: t.Name + " is full", Topic: t.Name}
+	if slices.ContainsFunc(t.Subscriptions, func(s brock.SubscriptionStats) bool { return !s.Config.NonDurable }) {
+		p.What = "It refuses publishes, because its backlog is at its cap."
+		p.Remedy = fmt.Sprintf("Get its slowest subscription moving, or raise the cap with `brock topic configure --topic %s --max-backlog N`.", t.Name)
+		return p
+	}
+	p.What = "It refuses publishes, because no subscription takes its messages."
+	p.Remedy = fmt.Sprintf("Create one that keeps them with `brock subscription create --topic %s --subscription NAME`, or raise its --orphan-cap.", t.Name)
+	return p
+}
+
+func troubledSubscription(t *brock.TopicStats, s *brock.SubscriptionStats, now time.Time) api.Problem {
+	sub := subscriptionOf(t, s, now)
+	var what []string
+	if sub.State != "idle" {
+		what = append(what, sub.Why)
+	}
+	if s.Backlog > 0 && !s.OldestUnacked.IsZero() {
+		what = append(what, fmt.Sprintf("Its backlog is %s, and the oldest has waited %s.", thousands(s.Backlog), ageText(now.Sub(s.OldestUnacked))))
+	}
+	if s.Gap > 0 {
+		what = append(what, fmt.Sprintf("It has lost %s to retention.", plural(s.Gap, "message")))
+	}
+	if s.DeadLetters > 0 {
+		what = append(what, fmt.Sprintf("It has %s.", plural(s.DeadLetters, "dead letter")))
+	}
+	p := api.Problem{
+		Title: s.Name + " on " + t.Name, What: strings.Join(what, " "), Remedy: sub.Remedy,
+		Topic: t.Name, Subscription: s.Name, State: sub.State, DeadLetters: s.DeadLetters,
+	}
+	if s.Failing > 0 || sub.Harm == api.Dead {
+		p.Detail = sub.LastFailure
+	}
+	return p
+}
+
+// inStrayList is for letters that no subscription counts as its own.
+func (f *findings) inStrayList(list api.LetterList) {
+	f.add(api.Dead, list.Count, func() api.Problem {
+		p := api.Problem{
+			Title: fmt.Sprintf("Dead letters of %s on %s, kept on %s", list.Subscription, cmp.Or(list.Topic, "a deleted topic"), list.KeptOn),
+			Topic: list.Topic, Subscription: list.Subscription, KeptOn: list.KeptOn, DeadLetters: list.Count,
+		}
+		letters := plural(list.Count, "dead letter")
+		switch {
+		case list.Topic == "":
+			p.What = fmt.Sprintf("The topic has been deleted, and has left %s.", letters)
+			p.Remedy = "Discard them, after exporting any that you need."
+		case list.Redrivable:
+			p.What = fmt.Sprintf("The subscription has left %s on a dead-letter topic that it no longer uses.", letters)
+			p.Remedy = "Redrive or discard them."
+		default:
+			p.What = fmt.Sprintf("The subscription or trigger has been deleted, and has left %s.", letters)
+			p.Remedy = "Discard them, or create it again and redrive them."
+		}
+		return p
+	})
+}
+
+func (f *findings) inTrigger(t api.TriggerStatus) {
+	if t.Error == "" {
+		return
+	}
+	f.add(api.Stuck, 0, func() api.Problem {
+		return api.Problem{
+			Title: fmt.Sprintf("Trigger %s/%s cannot run", t.Namespace, t.Name), Detail: api.Text(t.Error),
+			What:   "Its events wait.",
+			Remedy: "Give the service what the error names, or delete the trigger.",
+		}
+	})
+}
