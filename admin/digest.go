@@ -73,6 +73,7 @@ func (d *digest) addTopic(t *brock.TopicStats, harm api.Harm) topicDigest {
 		d.totals.DeadLettered += sub.DeadLettered
 	}
 	topic.searched = strings.ToLower(t.Name + " " + strings.Join(topic.subscriptions, " "))
+	d.totals.Subscriptions += len(t.Subscriptions)
 	d.totals.Published += topic.summary.Published
 	d.totals.Backlog += topic.summary.Backlog
 	return topic

@@ -11,6 +11,7 @@ import (
 
 func seek(c *call, t *brock.Topic) error {
 	isPreview := param(c, "preview", false, strconv.ParseBool)
+	waitingFor := param(c, "waitingFor", brock.ID{}, parseID)
 	if c.bad != nil {
 		return c.bad
 	}
@@ -19,6 +20,11 @@ func seek(c *call, t *brock.Topic) error {
 		return err
 	}
 	to, name := brock.Position(body), c.query.Get("subscription")
+	if c.query.Has("waitingFor") {
+		if err := checkWaitingFor(c.ctx, t, name, waitingFor); err != nil {
+			return err
+		}
+	}
 	stats := t.Stats()
 	sub, _ := findSubscription(stats, name) // Seek refuses one that is missing.
 	places, err := placesOf(c.ctx, t, stats.Heads, brock.ReadOptions{From: to, Compacted: sub.Config.ReadCompacted})
@@ -31,6 +37,16 @@ func seek(c *call, t *brock.Topic) error {
 	}
 	err = t.Seek(c.ctx, name, to)
 	return reply(c, api.Sought{Done: true, Places: places}, err)
+}
+
+// checkWaitingFor keeps a skip from taking a subscription back, if that has moved on since the operator looked.
+func checkWaitingFor(ctx context.Context, t *brock.Topic, subscription string, id brock.ID) error {
+	for h, err := range t.Holdups(ctx, subscription) {
+		if err != nil || h.ID == id && !h.Redriven {
+			return err
+		}
+	}
+	return invalid("subscription %s no longer waits for message %d:%d, so it has not been moved", subscription, id.Partition, id.Seq)
 }
 
 // placesOf returns the first message that a read would give from each partition. That is

@@ -1,6 +1,7 @@
 // Calls to the admin API, signed with a secret that never leaves the browser.
 
 const READ_TIMEOUT = 30_000;
+const CUT_SHORT = { message: 'the answer was cut short' };
 const STORED = `brock secret ${location.pathname}`;
 const encoder = new TextEncoder();
 
@@ -17,11 +18,16 @@ function storage(use) {
 
 let secret = canSign ? storage((s) => s.getItem(STORED)) : null;
 
+let quickestAnswer = Infinity;
+
+// roundTrip is how much of a request's time is the network's, and not the server's.
+export const roundTrip = () => quickestAnswer;
+
 export const loggedIn = () => Boolean(secret);
 
 // logIn keeps a secret only once the server has accepted it.
 export async function logIn(candidate) {
-  await send('GET', 'triggers', {}, undefined, candidate);
+  await send('GET', 'triggers', {}, { key: candidate, signal: AbortSignal.timeout(READ_TIMEOUT) });
   secret = candidate;
   storage((s) => s.setItem(STORED, secret));
 }
@@ -31,12 +37,12 @@ export function logOut() {
   storage((s) => s.removeItem(STORED));
 }
 
-export async function get(name, params = {}) {
-  const text = await send('GET', name, params);
+export async function get(name, params = {}, signal = AbortSignal.timeout(READ_TIMEOUT)) {
+  const text = await textOf(await send('GET', name, params, { signal }));
   try {
     return JSON.parse(text);
   } catch {
-    throw failure(errorAtEnd(text) ?? { message: 'the answer was cut short' });
+    throw failure(errorAtEnd(text) ?? CUT_SHORT);
   }
 }
 
@@ -49,36 +55,49 @@ function errorAtEnd(text) {
   }
 }
 
-export const post = async (name, params, body) => JSON.parse(await send('POST', name, params, JSON.stringify(body)));
+// A change gets as long as it needs, since giving up would not undo it.
+export async function post(name, params, body = {}) {
+  return JSON.parse(await textOf(await send('POST', name, params, { body: JSON.stringify(body) })));
+}
 
-// list returns the items of a stream, and fails unless it got them all.
-export async function list(name, params) {
-  const frames = (await send('GET', name, params)).split('\n').filter(Boolean).map((line) => JSON.parse(line));
-  const last = frames.at(-1);
-  if (!last?.done) throw failure(last?.error ?? { message: 'the answer was cut short' });
-  return frames.flatMap((frame) => frame.item ?? []);
+// stream gives take the frames of an answer, some at a time as they arrive. It fails unless it got them all.
+export async function stream(name, params, signal, take) {
+  const reader = (await send('GET', name, params, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = '';
+  for (;;) {
+    const { value, done } = await reader.read().catch(() => ({ done: true }));
+    if (done) throw failure(CUT_SHORT);
+    const lines = (unfinished + value).split('\n');
+    unfinished = lines.pop();
+    const frames = lines.map((line) => JSON.parse(line));
+    take(frames);
+    if (frames.at(-1)?.error) throw failure(frames.at(-1).error);
+    if (frames.at(-1)?.done) return;
+  }
 }
 
 const failure = ({ code, message }) => Object.assign(new Error(message), { code });
 
-async function send(method, name, params, body, key = secret) {
+const textOf = (response) => response.text().catch(() => Promise.reject(failure(CUT_SHORT)));
+
+// send returns only a response that has succeeded.
+async function send(method, name, params, { body, signal, key = secret }) {
   const url = new URL(`api/${name}`, location.href);
   url.search = new URLSearchParams(params);
   const headers = body ? { 'Content-Type': 'application/json' } : {};
   // The query is read back from the URL, so what is signed is what is sent.
   if (key) headers.Authorization = await sign(key, method, `/api/${name}`, url.search.slice(1), body ?? '');
 
-  let response, text;
+  let response;
   try {
-    // A change gets as long as it needs: giving up would not undo it.
-    const signal = method === 'GET' ? AbortSignal.timeout(READ_TIMEOUT) : undefined;
+    const began = performance.now();
     response = await fetch(url, { method, headers, body, signal, redirect: 'error' });
-    text = await response.text();
+    quickestAnswer = Math.min(quickestAnswer, performance.now() - began);
   } catch {
     throw failure({ message: 'the server does not answer' });
   }
-  if (response.ok) return text;
-  const ours = response.headers.get('Content-Type') === 'application/json' && JSON.parse(text).error;
+  if (response.ok) return response;
+  const ours = response.headers.get('Content-Type') === 'application/json' && JSON.parse(await textOf(response)).error;
   throw failure(ours?.message ? ours : { message: `the server answers with status ${response.status}` });
 }
 

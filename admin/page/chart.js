@@ -1,7 +1,7 @@
 // Line charts. The plot stretches to its box and the labels are HTML, so nothing is measured.
 
 import { h } from './dom.js';
-import { compact, count, duration, rate } from './format.js';
+import { compact, count, duration, rate, utc } from './format.js';
 import { SPAN, samplesOf } from './history.js';
 
 export const MAX_SERIES = 5; // style.css has a colour for each, and one for what is published
@@ -9,17 +9,17 @@ const SPANS = [30_000, 60_000, 120_000, 180_000, SPAN];
 const SIZE = 1000;
 
 // charts draws a topic's rates and backlogs, for subscriptions given as {name, label}.
-export function charts(topic, subscriptions) {
+export function charts(topic, subscriptions, { isStale }) {
   const samples = samplesOf(topic);
   const series = (field) => subscriptions.map(({ name, label = name }, i) =>
     ({ label, colour: i + 1, value: (sample) => sample.subscriptions.get(name)?.[field] }));
   const published = { label: 'published', colour: 0, value: (sample) => sample.rate };
   return h('div', { class: 'charts' },
-    chart('Published and delivered, per second', samples, [published, ...series('rate')], rate),
-    chart('Backlog', samples, series('backlog'), count));
+    chart('Published and delivered, per second', samples, [published, ...series('rate')], rate, isStale),
+    chart('Backlog', samples, series('backlog'), count, isStale));
 }
 
-function chart(title, samples, series, format) {
+function chart(title, samples, series, format, isStale) {
   const last = samples.at(-1);
   const span = SPANS.find((s) => s >= last.time - samples[0].time) ?? SPAN;
   const top = ceiling(Math.max(0, ...series.flatMap((s) => samples.map((sample) => s.value(sample) ?? 0))));
@@ -32,10 +32,10 @@ function chart(title, samples, series, format) {
     h('svg', { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: 'none', role: 'img', 'aria-label': `${title}, over the last ${duration(span)}` },
       h('path', { class: 'grid', d: [0, SIZE / 2, SIZE].map((y) => `M0 ${y}H${SIZE}`).join('') }),
       series.map((s) => h('path', { key: s.label + s.colour, class: `series c${s.colour}`, d: path(samples, s.value, place) }))),
-    labels('x', `${duration(span)} ago`, 'now'),
+    labels('x', `${duration(span)} ${isStale ? 'earlier' : 'ago'}`, isStale ? utc(last.time) : 'now'),
     h('ul', { class: 'legend' },
       series.length === 0 && h('li', null, 'A backlog needs a subscription.'),
-      series.map((s) => h('li', { class: `c${s.colour}` }, s.label, ' ', h('b', null, s.value(last) === undefined ? '–' : format(s.value(last)))))));
+      series.map((s) => h('li', { class: `c${s.colour}` }, s.label, ' ', h('b', null, isStale || s.value(last) === undefined ? '–' : format(s.value(last)))))));
 }
 
 // path lifts the pen where a value is unknown or polls were missed.

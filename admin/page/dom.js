@@ -2,6 +2,8 @@
 // focus, scroll and selected text alone, and a string can only ever become a text node.
 
 const SVG = 'http://www.w3.org/2000/svg';
+// These props set what a user can edit, so they are applied only when they change.
+const EDITED = { entered: 'value', ticked: 'checked' };
 const drawn = new WeakMap(); // node → {key, props}
 
 export const byId = (id) => document.getElementById(id);
@@ -50,14 +52,19 @@ function update(node, key, child) {
     const value = child.props[name];
     if (name.startsWith('on') || name === 'checked' || name === 'indeterminate') node[name] = value;
     else if (name === 'key' || value === before?.[name]) continue;
+    else if (name in EDITED) node[EDITED[name]] = value;
     else if (value === false || value === undefined) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? '' : value);
   }
   render(node, ...child.children);
 }
 
-// say shows a message in an element of index.html, or hides the element if there is none.
-export function say(id, message) {
-  render(byId(id), message);
-  byId(id).hidden = !message;
+// renderKeepingFocus moves the focus to the nearest heading if its element goes, so that the keyboard keeps its place.
+export function renderKeepingFocus(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement;
+  const section = focused && focused.closest('section');
+  render(parent, ...children);
+  if (!focused || focused.isConnected) return;
+  const heading = (section?.isConnected ? section : parent).querySelector('h1, h2');
+  (heading ?? parent).focus({ preventScroll: true });
 }

@@ -23,8 +23,36 @@ export function duration(ms) {
   return `${Math.floor(s / 86_400)} days`;
 }
 
+// seconds shows the time that a handler takes.
+export function seconds(s) {
+  if (s < 0.001) return `${Number((s * 1e6).toPrecision(3))} µs`;
+  if (s < 1) return `${Number((s * 1e3).toPrecision(3))} ms`;
+  return s < 120 ? `${Number(s.toPrecision(3))} s` : duration(s * 1000);
+}
+
 // now is the server's time, since the browser's clock may be off.
 export const age = (time, now) => (time ? duration(now - Date.parse(time)) : '–');
+
+export const utc = (time) => `${new Date(time).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+
+// idText is an ID as the command prints and takes it. Alone, a sequence is in partition 0.
+export const idText = ({ partition, seq }, partitioned = false) => (partitioned || partition > 0 ? `${partition}:${seq}` : `${seq}`);
+
+export function parseID(text) {
+  const [, partition = 0, seq] = /^(?:(\d{1,3}):)?(\d{1,15})$/.exec(text.trim()) ?? [];
+  return seq && { partition: Number(partition), seq: Number(seq) };
+}
+
+// parsePosition reads an ID as {partition, seq}, or a time as {time}. A time with no zone is UTC, as all on the page are.
+export function parsePosition(text) {
+  const id = parseID(text);
+  if (id) return id;
+  const [, day, minute = '00:00', second = ':00', zone = 'Z'] =
+    /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? ?(?:UTC|(Z|[+-]\d\d:\d\d))?$/i.exec(text.trim()) ?? [];
+  const time = `${day}T${minute}${second}${zone.toUpperCase()}`;
+  if (Number.isNaN(Date.parse(time))) throw new Error('Give a sequence such as 17, partition:sequence such as 2:17, or a time such as 2026-01-31 14:05.');
+  return { time };
+}
 
 export const namespaceOf = (topic) => topic.slice(0, topic.lastIndexOf('/'));
 export const shortName = (topic) => topic.slice(topic.lastIndexOf('/') + 1);

@@ -1,33 +1,41 @@
-// Which subscriptions need attention, and the badges that say so.
+// The badges that say what state something is in. The server judges the harm.
 
-import { h } from './dom.js';
-import { compact } from './format.js';
+import { badge } from './parts.js';
 
-const BEHIND = 60_000; // a message that has waited this long is worth a look
-const TONES = { idle: 'good', working: 'good', paused: '', throttled: 'good', snoozed: 'good', retrying: 'warn', suspect: 'warn', blocked: 'bad', stalled: 'bad' };
+// These are in the server's order, the worst first.
+const HARMS = new Map([
+  ['stopped', ['stopped', 'bad']],
+  ['disk-full', ['disk full', 'bad']],
+  ['topic-full', ['full', 'bad']],
+  ['losing', ['may lose messages', 'bad']],
+  ['stuck', ['stuck', 'bad']],
+  ['behind', ['behind', 'warn']],
+  ['refused', ['refused', 'warn']],
+  ['strained', ['strained', 'warn']],
+  ['dead', ['dead letters', 'warn']],
+  ['paused', ['paused', '']],
+  ['retrying', ['retrying', 'warn']],
+  ['gap', ['lost messages', 'warn']],
+]);
+const WORST_FIRST = [...HARMS.keys(), undefined];
 
-export const badge = (text, tone = '') => h('span', { class: `badge ${tone}` }, text);
+const STATE_LABELS = { suspect: 'isolating a suspect', detached: 'no consumer' };
+const HEALTHY_STATES = ['idle', 'working'];
 
-// A paused subscription's messages wait because someone has asked for that.
-export const isBehind = (sub, now) => !sub.paused && now - Date.parse(sub.oldestUnacked) >= BEHIND;
+export const toneOf = (harm) => HARMS.get(harm)?.[1] ?? '';
 
-const toneOf = (sub) => TONES[sub.state] ?? (sub.backlog > 0 ? 'warn' : '');
-
-// urgency is 0 for a subscription that needs nothing.
-export function urgency(sub, now) {
-  const signs = [sub.gap > 0, isBehind(sub, now), toneOf(sub) === 'warn', sub.deadLetters > 0, toneOf(sub) === 'bad'];
-  return signs.lastIndexOf(true) + 1;
-}
+export const harmBadge = (harm) => HARMS.has(harm) && badge(...HARMS.get(harm));
 
 // worst keeps the subscriptions that most need attention, in the order that they had.
-export function worst(subs, limit, now) {
-  const kept = new Set(subs.toSorted((a, b) => urgency(b, now) - urgency(a, now) || b.backlog - a.backlog).slice(0, limit));
+export function worst(subs, limit) {
+  const rank = (sub) => WORST_FIRST.indexOf(sub.harm);
+  const kept = new Set(subs.toSorted((a, b) => rank(a) - rank(b) || b.backlog - a.backlog).slice(0, limit));
   return subs.filter((sub) => kept.has(sub));
 }
 
-export const stateBadges = (sub, now) => [badge(sub.state, toneOf(sub)), isBehind(sub, now) && badge('behind', 'warn')];
-
-export const lossBadges = (deadLetters, gap) => [
-  deadLetters > 0 && badge(`${compact(deadLetters)} dead`, 'bad'),
-  gap > 0 && badge(`gap ${compact(gap)}`, 'bad'),
-];
+// stateBadges takes a subscription, or a problem that may be about one.
+export function stateBadges({ state, harm }, { isStale }) {
+  const label = STATE_LABELS[state] ?? state;
+  if (isStale) return [harmBadge(harm), state && badge(`last seen: ${label}`)];
+  return [harmBadge(harm), state && state !== harm && badge(label, HEALTHY_STATES.includes(state) && !harm ? 'good' : '')];
+}

@@ -5,30 +5,36 @@ import { sum } from './format.js';
 export const SPAN = 300_000;
 export const STORE = ''; // in place of a topic's name: all of them together
 const RECENT = 5; // the samples behind a rate in a list
-const MAX_CHARTED = 200; // past this many topics, only the open one keeps a whole span
 
-let histories = new Map();
-let continuous = false;
+// The store and the open topic have a whole span for their charts. The topics in the list have a few samples.
+let charted = new Map();
+let listed = new Map();
+let interruptedAt = -Infinity; // the server's time of the last answer before polls were missed
+let lastTime = -Infinity;
 
-export const samplesOf = (name) => histories.get(name) ?? [];
+export const samplesOf = (name) => charted.get(name) ?? [];
 
 // interrupt says that polls were missed, so that no line or rate is made up for that time.
 export function interrupt() {
-  continuous = false;
+  interruptedAt = lastTime;
 }
 
-export function record({ topics }, now, open) {
-  const all = topics.flatMap((topic) => topic.subscriptions);
-  const total = { name: 'all', delivered: sum(all, 'delivered'), backlog: sum(all, 'backlog') };
-  const next = new Map();
-  for (const topic of [{ name: STORE, published: sum(topics, 'published'), subscriptions: [total] }, ...topics]) {
-    const charted = topics.length <= MAX_CHARTED || topic.name === open || topic.name === STORE;
-    const samples = samplesOf(topic.name).filter((s) => s.time < now && s.time >= now - SPAN);
-    samples.push(sample(topic, now, continuous ? samples.at(-1) : undefined));
-    next.set(topic.name, charted ? samples : samples.slice(-RECENT));
-  }
-  histories = next;
-  continuous = true;
+export function record({ totals, topics, open, time, asOf }) {
+  lastTime = Date.parse(time);
+  const store = { published: totals.published, subscriptions: [{ name: 'all', ...totals }] };
+  charted = new Map([
+    [STORE, extended(samplesOf(STORE), store, Date.parse(asOf))],
+    ...(open ? [[open.name, extended(samplesOf(open.name), open, lastTime)]] : []),
+  ]);
+  listed = new Map(topics.map(({ name, published }) =>
+    [name, extended(listed.get(name) ?? [], { published, subscriptions: [] }, Date.parse(asOf)).slice(-RECENT)]));
+}
+
+// extended adds nothing for a time that it has already. The server describes a large store less often than it is asked.
+function extended(samples, topic, time) {
+  if (samples.at(-1)?.time === time) return samples;
+  const kept = samples.filter((s) => s.time < time && s.time >= time - SPAN);
+  return [...kept, sample(topic, time, kept.at(-1)?.time > interruptedAt ? kept.at(-1) : undefined)];
 }
 
 function sample({ published, subscriptions }, time, last) {
@@ -46,7 +52,7 @@ function sample({ published, subscriptions }, time, last) {
 
 // publishRate averages the last few polls, so that it does not flicker.
 export function publishRate(name) {
-  const recent = samplesOf(name).slice(-RECENT);
+  const recent = (name === STORE ? samplesOf(STORE) : listed.get(name) ?? []).slice(-RECENT);
   const known = recent.slice(recent.findLastIndex((s) => s.rate === undefined) + 1);
   return known.length ? sum(known, 'rate') / known.length : undefined;
 }

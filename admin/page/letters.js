@@ -1,131 +1,180 @@
-// One subscription's dead letters, to redrive or discard.
+// Dead letters: those of one subscription, or of all topics. They can be searched, paged through and settled.
 
-import { list, post } from './api.js';
-import { confirmed } from './confirm.js';
+import { cannotAct } from './actions.js';
+import { withoutEmpty } from './address.js';
+import { causes } from './causes.js';
 import { byId, h } from './dom.js';
-import { count, plural } from './format.js';
-import { empty, quiet, section } from './parts.js';
-import { VIEW, idOf, recordRow } from './record.js';
-import { block, line } from './text.js';
+import { searchForm, searchOf } from './form.js';
+import { count, idText, parseID } from './format.js';
+import { letterRow } from './letter.js';
+import { PAGE, Pager } from './pager.js';
+import { button, empty, quiet, section } from './parts.js';
+import { Reading, streamed } from './reading.js';
+import { RowList, VIEW } from './record.js';
+import { Selection, keyOf } from './selection.js';
+import { discard, redrive } from './settle.js';
 
-const PAGE = 50;
-const MAX_DRAWN = 500;
+const FIELDS = [['key', 'Key'], ['cause', 'Cause'], ['payload', 'Payload']];
 
-export function letterList(topic, subscription, redraw) {
-  const opened = new Set();
-  let selected = new Set();
-  let all = false; // the selection takes in the letters that are not drawn
-  let limit = PAGE;
-  let actions = 0;
-  let letters, problem, outcome, loadedAt, loading, busy;
+export class LetterList {
+  #redraw;
+  #page;
+  #survey;
+  #rows;
+  #pager = new Pager(() => this.#turnPage());
+  #selection = new Selection();
+  #params;
+  #filter;
+  #version;
 
-  async function refresh(sub) {
-    const version = `${sub.deadLetters} ${sub.deadLettered} ${limit} ${actions}`;
-    if (loading || version === loadedAt) return;
-    loading = true;
-    const before = actions;
-    try {
-      const found = sub.deadLetters > 0 ? await list('dead-letters', { topic, subscription, limit, ...VIEW }) : [];
-      // A list from before a redrive would bring its letters back.
-      if (actions === before) [letters, loadedAt, problem] = [found, version, null];
-      selected = new Set(letters.map(idOf).filter((id) => all || selected.has(id)));
-      all &&= selected.size > 0;
-    } catch (error) {
-      problem = error.message;
+  constructor(redraw) {
+    this.#redraw = redraw;
+    this.#page = new Reading(redraw);
+    this.#survey = new Reading(redraw);
+    this.#rows = new RowList(redraw);
+  }
+
+  // scope has the topic, subscription and keptOn to keep to. version changes when their letters do.
+  refresh(scope, params, version) {
+    const filter = withoutEmpty({ ...scope, ...searchOf(params), cause: params.cause, group: params.group });
+    const isNewSearch = JSON.stringify(filter) !== JSON.stringify(this.#filter);
+    [this.#filter, this.#params, this.#version] = [filter, params, version];
+    if (isNewSearch) this.#restart();
+    else if (this.#isDue() && !this.#isInUse()) this.#load({ quietly: true, isHeld: this.#isInUse });
+  }
+
+  close() {
+    this.#page.reset();
+    this.#survey.reset();
+  }
+
+  #isDue() {
+    const isSurveyed = this.#survey.isComplete && !this.#survey.isOutdated(this.#version);
+    return !isSurveyed && this.#survey.isDue(this.#version) && this.#page.isDue(undefined);
+  }
+
+  #isInUse = () => this.#selection.size > 0 || this.#rows.isInUse('letters');
+
+  #restart() {
+    this.#pager.reset();
+    this.#selection.clear();
+    this.#load();
+  }
+
+  #loadPage(how) {
+    return this.#page.start(streamed('dead-letters', { ...this.#filter, ...this.#pager.params, ...VIEW }), this.#version, how);
+  }
+
+  // The count comes second, so that it takes in every row that is drawn.
+  async #load(how = {}) {
+    const version = this.#version;
+    if (!how.quietly) this.#survey.reset();
+    if (!await this.#loadPage(how)) return;
+    if (this.#page.items.length === 0 && this.#pager.skipped > 0) {
+      this.#pager.back();
+      return this.#load(how);
     }
-    loading = false;
-    redraw();
+    await this.#survey.start(streamed('causes', { ...this.#filter, progress: true }), version, how);
   }
 
-  function select(ids, everything = false) {
-    [selected, all] = [new Set(ids), everything];
-    redraw();
+  async #turnPage() {
+    await this.#loadPage();
+    byId('letters').scrollIntoView();
   }
 
-  const chosen = () => (all ? { all } : { ids: letters.filter((l) => selected.has(idOf(l))).map(({ partition, seq }) => ({ partition, seq })) });
-
-  async function act(route, which, done) {
-    [busy, outcome] = [true, { text: 'Working…' }];
-    redraw();
-    byId('outcome')?.focus({ preventScroll: true }); // the button is disabled now
-    try {
-      outcome = { text: done(plural((await post(route, { topic, subscription }, which)).count, 'dead letter')) };
-      const gone = new Set(which.ids?.map(idOf));
-      letters = letters.filter((l) => !which.all && !gone.has(idOf(l)));
-      [selected, all] = [new Set(), false];
-    } catch (error) {
-      outcome = { text: `The ${route} did not finish: ${error.message}`, failed: true };
-    }
-    actions++;
-    busy = false;
-    redraw();
+  #goTo(event) {
+    event.preventDefault();
+    const id = parseID(new FormData(event.target).get('id'));
+    this.#pager.reset(id ? { from: idText(id, true) } : {});
+    this.#turnPage();
   }
 
-  const redrive = () => act('redrive', chosen(), (what) => `Gave ${what} back to ${subscription}.`);
-
-  async function discard() {
-    const which = chosen(); // what the question is about, whatever polls bring meanwhile
-    const title = which.all ? 'Discard every dead letter?' : `Discard ${plural(which.ids.length, 'dead letter')}?`;
-    const text = `Once discarded, a letter cannot be redriven to ${subscription}.${which.all ? ' This includes any that have just arrived.' : ''}`;
-    if (await confirmed(title, text, 'Discard')) await act('discard', which, (what) => `Discarded ${what}.`);
+  // settle leaves the other ticks alone if it is given a selection of one row.
+  async #settle(how, letter) {
+    if (!await how(letter ? Selection.of(letter) : this.#selection)) return;
+    if (letter) this.#selection.set(letter, false);
+    else this.#selection.clear();
+    // The rows stay while they are read again, so that the page does not jump. The old count must not be acted on.
+    this.#survey.reset();
+    await this.#load({ quietly: true });
   }
 
-  function toolbar(sub) {
-    const whole = selected.size === letters.length;
-    const disabled = busy || selected.size === 0;
-    return h('div', { class: 'tools' },
+  #change(edit) {
+    return (event) => {
+      edit(event.target.checked);
+      this.#redraw();
+    };
+  }
+
+  draw(overview, nothing) {
+    const letters = this.#page.items?.slice(0, PAGE) ?? [];
+    const survey = this.#survey.isComplete ? this.#survey.items[0] : undefined;
+    const isSearching = FIELDS.some(([name]) => this.#params[name]) || this.#params.group;
+    const { topic, subscription, keptOn, group } = this.#params;
+    const isOutdated = survey && this.#survey.isOutdated(this.#version) && (this.#isInUse() || this.#survey.isResting || this.#page.isResting);
+    const isEmpty = this.#page.isComplete && letters.length === 0;
+    const isPlainlyEmpty = isEmpty && !isSearching && !this.#pager.params.from;
+    return section('letters', 'Dead letters',
+      isOutdated && quiet('They have changed since this was read. ', button('Read again', () => this.#restart(), { class: 'link' })),
+      !isPlainlyEmpty && searchForm({
+        label: 'Dead letters', fields: FIELDS, params: this.#params, kept: { topic, subscription, keptOn, group },
+        clearLabel: 'Clear', again: () => this.#restart(),
+      }),
+      causes(survey, this.#params),
+      this.#page.status('Searching') || this.#survey.status('Counting'),
+      isEmpty && empty(isPlainlyEmpty ? nothing : 'No dead letter matches.'),
+      letters.length > 0 && h('div', { class: 'card' },
+        !overview.readOnly && this.#toolbar(letters, survey, overview),
+        h('ul', { class: 'records' }, letters.map((letter) => this.#row(letter, overview)))),
+      !isPlainlyEmpty && this.#footer(letters, survey));
+  }
+
+  #toolbar(letters, survey, overview) {
+    const selection = this.#selection;
+    const { size, redrivable } = selection;
+    const here = letters.filter((letter) => selection.has(letter)).length;
+    const tickPage = (isTicked) => (isTicked ? letters.forEach((letter) => selection.set(letter, true)) : selection.clear());
+    const counted = (n) => (size > 0 ? ` ${count(n)}` : '');
+    return h('div', { class: 'tools toolbar' },
       h('label', null,
         h('input', {
-          id: 'select-all', type: 'checkbox', checked: whole, indeterminate: !whole && selected.size > 0,
-          onchange: () => select(whole ? [] : letters.map(idOf)),
+          id: 'select-all', type: 'checkbox', checked: here === letters.length, indeterminate: here < letters.length && size > 0,
+          onchange: this.#change(tickPage),
         }),
-        all ? `All ${count(sub.deadLetters)} selected` : selected.size > 0 ? `${count(selected.size)} selected` : 'Select all'),
-      whole && sub.deadLetters > letters.length &&
-        h('button', { id: 'select-rest', class: 'link', onclick: () => select(selected, !all) },
-          all ? 'Only those shown' : `Select all ${count(sub.deadLetters)}`),
-      h('button', {
-        id: 'redrive', class: 'primary', disabled: disabled || !sub.durable, onclick: redrive,
-        title: !sub.durable && 'A subscription that is not durable could lose them.',
-      }, 'Redrive'),
-      h('button', { id: 'discard', disabled, onclick: discard }, 'Discard…'));
+        size > 0 ? `${count(size)} selected` : 'Select this page'),
+      size > here && h('span', { class: 'quiet' }, `${count(size - here)} on other pages`),
+      survey?.count > letters.length && (selection.hasAllMatching
+        ? button('Select none', this.#change(() => selection.clear()), { id: 'select-rest', class: 'link' })
+        : button(`Select all ${count(survey.count)}`, this.#change(() => selection.selectMatching(this.#filter, survey)), { id: 'select-rest', class: 'link' })),
+      h('span', { class: 'tools verbs' },
+        button(`Redrive${counted(redrivable)}`, () => this.#settle(redrive), { id: 'redrive', class: 'primary', off: redrivable === 0 || cannotAct(overview) }),
+        button(`Discard${counted(size)}…`, () => this.#settle(discard), { id: 'discard', off: size === 0 || cannotAct(overview) })));
   }
 
-  function row(letter, { readOnly, now }) {
-    const id = idOf(letter);
-    const origin = letter.originId.partition > 0 ? idOf(letter.originId) : `${letter.originId.seq}`;
-    const onchange = () => select(selected.has(id) ? [...selected].filter((other) => other !== id) : [...selected, id]);
-    return h('li', { key: id },
-      !readOnly && h('input', { type: 'checkbox', 'aria-label': `Select message ${origin}`, checked: selected.has(id), onchange }),
-      recordRow(letter, {
-        id: origin, opened, now, redraw,
-        gist: [h('span', { class: 'badge' }, plural(letter.attempts, 'attempt')), ' ', line(letter.cause)],
-        extra: [
-          ['Cause', h('span', { class: 'cause' }, block(letter.cause))],
-          ['Kept on', h('a', { href: `#${letter.topic}` }, letter.topic)],
-        ],
-      }));
+  #row(letter, overview) {
+    const isMixed = !this.#filter.topic || !this.#filter.subscription;
+    const name = `letter ${idText(letter)}${isMixed ? ` of ${letter.subscription}` : ''}`;
+    const off = cannotAct(overview);
+    return h('li', { key: keyOf(letter) },
+      !overview.readOnly && h('input', {
+        type: 'checkbox', 'aria-label': `Select ${name}`, checked: this.#selection.has(letter),
+        onchange: this.#change((isTicked) => this.#selection.set(letter, isTicked)),
+      }),
+      letterRow(this.#rows, letter, { ...overview, isMixed }),
+      !overview.readOnly && h('div', { class: 'tools' },
+        letter.redrivable && button('Redrive', () => this.#settle(redrive, letter), { class: 'redrive', off, 'aria-label': `Redrive ${name}` }),
+        button('Discard…', () => this.#settle(discard, letter), { class: 'discard', off, 'aria-label': `Discard… ${name}` })));
   }
 
-  function showMore(sub) {
-    limit += PAGE;
-    refresh(sub);
+  #footer(letters, survey) {
+    const { skipped, params } = this.#pager;
+    const range = params.from ? count(letters.length) : `${count(skipped + 1)}–${count(skipped + letters.length)}`;
+    const hasPages = skipped > 0 || params.from || !(this.#page.items?.length <= PAGE);
+    return h('div', { class: 'tools below' },
+      h('span', { id: 'letter-range', class: 'quiet' }, letters.length > 0 && `Showing ${range}`, letters.length > 0 && survey && ` of ${count(survey.count)}`),
+      hasPages && this.#pager.buttons(this.#page.items, ({ cursor }) => ({ after: cursor })),
+      hasPages && h('form', { class: 'tools', onsubmit: (event) => this.#goTo(event) },
+        h('label', null, 'Go to ID', h('input', { name: 'id', size: 9, pattern: String.raw`\s*(\d+:)?\d+\s*`, autocomplete: 'off' })),
+        h('button', null, 'Go')));
   }
-
-  function draw(sub, stats, tabs) {
-    return section('letters', 'Dead letters', tabs,
-      h('p', { id: 'outcome', class: outcome?.failed ? 'problem' : 'done', role: 'status', tabindex: -1 }, outcome && line(outcome.text, 1000)),
-      problem && h('p', { class: 'problem' }, 'They cannot be read: ', line(problem, 1000)),
-      !letters && !problem && empty('Loading…'),
-      letters?.length === 0 && empty(sub.deadLetterTopic
-        ? `${subscription} has none. A message lands here when its attempts are used up.`
-        : `${subscription} keeps none: it drops a message when its attempts are used up.`),
-      letters?.length > 0 && h('div', { class: 'card' },
-        !stats.readOnly && toolbar(sub),
-        h('ul', { class: 'records' }, letters.map((letter) => row(letter, stats)))),
-      letters?.length >= PAGE && letters.length < sub.deadLetters && quiet(
-        `Showing the ${count(letters.length)} oldest of ${count(sub.deadLetters)}. `,
-        limit < MAX_DRAWN && h('button', { class: 'link', onclick: () => showMore(sub) }, 'Show more')));
-  }
-
-  return { subscription, refresh, draw };
 }

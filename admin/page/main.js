@@ -1,99 +1,144 @@
-// Logging in, polling and the address, which is #tenant/namespace/topic[/subscription].
+// The frame of the page: logging in, the state of the connection, and which view is shown.
 
-import { canSign, get, logIn, logOut, loggedIn } from './api.js';
-import { byId, h, render, say } from './dom.js';
-import { shortName } from './format.js';
+import { afterEachAction, forgetOutcome } from './actions.js';
+import { ALL_LETTERS, address } from './address.js';
+import { AllLettersView } from './all-letters.js';
+import { canSign, logIn, logOut, loggedIn } from './api.js';
+import { byId, h, render, renderKeepingFocus } from './dom.js';
+import { duration, utc } from './format.js';
 import { interrupt, record } from './history.js';
-import { overview } from './overview.js';
+import { OverviewView } from './overview.js';
+import { empty, errorText, title } from './parts.js';
+import { Poller } from './poller.js';
+import { alarms, hasStopped } from './problems.js';
 import { drawSidebar } from './sidebar.js';
+import { SubscriptionView } from './subscription.js';
 import { line } from './text.js';
-import { topicView } from './topic.js';
+import { TopicView } from './topic.js';
 
-const INTERVAL = 1000;
-const MAX_INTERVAL = 10_000;
+const poller = new Poller(() => ({ filter: byId('filter').value, topic: address().topic }), {
+  onAnswer() {
+    record(poller.answer);
+    showScreen('app');
+    refresh();
+  },
+  onTrouble() {
+    interrupt();
+    draw();
+  },
+  onRefusal: (reason) => askForSecret(loggedIn() && reason),
+});
 
-let stats; // the last answer, with the triggers and the server's time in milliseconds
-let view; // of the open topic; the overview needs none
-let timer, polling;
+let place; // the address that view is for
+let view;
+let isReady = false; // the view has been given an answer that is about its topic
+let isArriving = false; // the view has yet to be given the focus
 
-function address() {
-  const parts = location.hash.slice(1).split('/');
-  return { topic: parts.slice(0, 3).join('/'), subscription: parts[3] };
+function viewFor({ path, topic, subscription }) {
+  if (path === ALL_LETTERS) return new AllLettersView(draw);
+  if (subscription) return new SubscriptionView(subscription, draw);
+  return topic ? new TopicView(topic, draw) : new OverviewView();
 }
 
-function draw() {
-  if (!stats) return;
-  drawSidebar(stats, view?.name);
-  render(byId('view'), h('div', { key: view?.name }, view ? view.draw(stats) : overview(stats)));
-}
-
-function refresh() {
-  if (!stats) return;
-  view?.refresh(stats, address().subscription);
-  draw();
+// overviewNow adds the server's time at its last answer, its time now, and whether that answer is out of date.
+function overviewNow() {
+  const readAt = Date.parse(poller.answer.time);
+  const isStale = Boolean(poller.trouble);
+  return { ...poller.answer, readAt, isStale, now: isStale ? readAt + poller.age : readAt };
 }
 
 function navigate() {
-  const { topic, subscription } = address();
-  if (topic !== (view?.name ?? '')) {
-    view = topic ? topicView(topic, draw) : undefined;
-    scrollTo(0, 0);
+  const before = place;
+  place = address();
+  if (place.path !== before?.path) {
+    view?.close();
+    view = viewFor(place);
+    isArriving = true;
+    document.title = view.name ? `${view.name} · brock` : 'brock';
+    showTopics(false);
+    forgetOutcome();
   }
-  document.title = topic ? `${shortName(topic)} · brock` : 'brock';
+  if (!poller.answer) return;
   refresh();
-  if (subscription) byId('letters')?.scrollIntoView({ block: 'nearest' });
+  if (place.topic !== poller.answer.params.topic) poller.poll();
+}
+
+function refresh() {
+  const { params, open } = poller.answer;
+  isReady = !place.topic || (params.topic === place.topic && Boolean(open));
+  if (isReady) view.refresh(overviewNow(), place.params);
+  draw();
+}
+
+function draw() {
+  showConnection();
+  if (!poller.answer) return;
+  const overview = overviewNow();
+  drawSidebar(overview, place);
+  renderKeepingFocus(byId('view'), h('div', { key: place.path },
+    place.path !== '' && alarms(overview, overview.open?.name),
+    isReady ? view.draw(overview) : placeholder(overview)));
+  if (isArriving && (isReady || overview.params.topic === place.topic)) arrive();
+}
+
+function placeholder(overview) {
+  let why = overview.isStale ? 'It cannot be read until the server answers.' : 'Loading…';
+  if (overview.params.topic === place.topic) {
+    why = hasStopped(overview)
+      ? 'It cannot be read, since the store has stopped.'
+      : ['There is no topic ', line(place.topic), '. It may have been deleted; choose another from the list.'];
+  }
+  return [title(line(place.topic, 800)), empty(why)];
+}
+
+// arrive starts the reader at the top of a new view, or at the messages if the address asks for some.
+function arrive() {
+  isArriving = false;
+  const target = (Object.keys(place.params).length > 0 && byId('messages-title')) || byId('view').querySelector('h1');
+  scrollTo(0, 0);
+  target.focus({ preventScroll: true });
+  if (target.id) target.scrollIntoView();
 }
 
 function showScreen(name) {
   for (const id of ['app', 'login', 'insecure']) byId(id).hidden = id !== name;
+  byId('skip').hidden = name !== 'app';
   byId('log-out').hidden = !loggedIn();
-  byId('read-only').hidden = !stats?.readOnly;
-  say('store-error', stats?.error && ['The store has stopped accepting writes: ', line(stats.error, 1000)]);
+  byId('read-only').hidden = !poller.answer?.readOnly;
 }
 
-function showConnection(state, problem) {
+function connectionState() {
+  if (!byId('login').hidden || !byId('insecure').hidden) return '';
+  if (poller.trouble) return 'Offline';
+  if (!poller.answer) return '';
+  return hasStopped(poller.answer) ? 'Stopped' : 'Live';
+}
+
+function showConnection() {
+  const state = connectionState();
+  const isOffline = state === 'Offline';
   byId('connection').className = state.toLowerCase();
   render(byId('connection'), state);
-  say('lost', problem && ['Connection lost: ', line(problem, 1000), '. Trying again.', stats && ' What is shown may be out of date.']);
+  byId('app').classList.toggle('stale', isOffline);
+  byId('lost').hidden = !isOffline;
+  render(byId('lost-why'), isOffline && ['Connection lost: ', errorText(poller.trouble), '. Trying again.']);
+  render(byId('lost-since'), isOffline && poller.answer && `All that is shown is as of ${utc(poller.answer.time)}, ${duration(poller.age)} ago.`);
+}
+
+function showTopics(isShown) {
+  byId('show-topics').ariaExpanded = String(isShown);
 }
 
 function askForSecret(reason) {
   logOut();
-  stats = undefined;
+  place = undefined;
+  navigate(); // which ends the view's reads, and forgets what they found
   render(byId('view'));
   render(byId('topics'));
   showScreen(canSign ? 'login' : 'insecure');
-  showConnection('');
+  showConnection();
   render(byId('login-error'), reason);
   byId('secret').focus();
-}
-
-async function poll() {
-  clearTimeout(timer);
-  if (polling || document.hidden || !byId('login').hidden) return;
-  polling = true;
-  const started = performance.now();
-  let fresh;
-  try {
-    fresh = { ...await get('stats'), triggers: await get('triggers') };
-  } catch (error) {
-    interrupt();
-    if (error.code === 'unauthorized') return askForSecret(loggedIn() && error.message);
-    showConnection('Offline', error.message);
-  } finally {
-    polling = false;
-  }
-  // A store with thousands of topics is slow to describe, so it is asked less often.
-  timer = setTimeout(poll, Math.min(Math.max(3 * (performance.now() - started), INTERVAL), MAX_INTERVAL));
-  if (!fresh) return;
-
-  const first = !stats;
-  stats = { ...fresh, now: Date.parse(fresh.time) };
-  record(stats, stats.now, address().topic);
-  showScreen('app');
-  showConnection('Live');
-  if (first) navigate();
-  else refresh();
 }
 
 byId('login').onsubmit = async (event) => {
@@ -108,7 +153,7 @@ byId('login').onsubmit = async (event) => {
   }
   byId('secret').value = '';
   showScreen();
-  poll();
+  poller.poll();
 };
 
 byId('log-out').onclick = () => {
@@ -116,11 +161,14 @@ byId('log-out').onclick = () => {
   location.reload(); // which forgets all that was read
 };
 
-byId('filter').oninput = () => drawSidebar(stats, view?.name);
+byId('filter').oninput = () => poller.poll();
 byId('skip').onclick = () => byId('view').focus();
-addEventListener('hashchange', navigate);
-document.addEventListener('visibilitychange', () => {
-  interrupt();
-  poll();
+byId('show-topics').onclick = () => showTopics(byId('show-topics').ariaExpanded !== 'true');
+afterEachAction(() => {
+  draw();
+  poller.poll();
 });
-poll();
+addEventListener('hashchange', navigate);
+document.addEventListener('visibilitychange', interrupt);
+navigate();
+poller.poll();

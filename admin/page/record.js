@@ -1,32 +1,54 @@
-// One message: a line that opens to show all of it.
+// One message: a row that opens to show all of it.
 
 import { h } from './dom.js';
 import { age, bytes, count } from './format.js';
-import { badge } from './health.js';
-import { facts, more, quiet } from './parts.js';
+import { badge, code, facts, more, quiet } from './parts.js';
 import { block, isJSON, json, line } from './text.js';
 
 export const VIEW = { json: true, cut: 16 * 1024 };
 const MAX_PROPERTIES = 100;
+const MAX_KEY_IN_ROW = 500; // an open row shows all of a key
 
-export const idOf = ({ partition, seq }) => `${partition}:${seq}`;
+export function preview(r) {
+  if (r.tombstone) return badge('tombstone', 'warn');
+  return r.size === 0 && !r.json ? badge('empty') : line(r.json ?? r.payload);
+}
 
-export const preview = (r) => (r.tombstone ? badge('tombstone', 'warn') : r.size === 0 && !r.json ? badge('empty') : line(r.json ?? r.payload));
+export const ago = (time, now) => h('time', { class: 'quiet', datetime: time, title: time }, `${age(time, now)} ago`);
 
-// opened is the set of the list's open IDs. What is closed is not drawn, since a payload is many elements.
-export function recordRow(r, { id, gist, extra = [], opened, now, redraw }) {
-  const open = opened.has(idOf(r));
-  const ontoggle = ({ target }) => {
-    opened[target.open ? 'add' : 'delete'](idOf(r));
-    redraw();
-  };
-  return h('details', { open, ontoggle },
-    h('summary', null,
-      h('span', { class: 'id' }, id),
-      h('span', { class: 'key' }, r.key ? line(r.key) : h('span', { class: 'quiet' }, 'no key')),
-      h('span', { class: 'gist' }, gist),
-      h('time', { class: 'quiet', datetime: r.publishTime }, `${age(r.publishTime, now)} ago`)),
-    open && details(r, extra));
+// A RowList remembers which rows are open. What is closed is not drawn, since a payload is many elements.
+export class RowList {
+  opened = new Set();
+  #redraw;
+
+  constructor(redraw) {
+    this.#redraw = redraw;
+  }
+
+  // isInUse reports whether someone is reading the list in a section, so that it should hold still.
+  isInUse(sectionID) {
+    const list = document.querySelector(`#${sectionID} .records`);
+    const selection = getSelection();
+    return Boolean(list) && (list.matches(':has([open], :focus-visible)') ||
+      (matchMedia('(hover: hover)').matches && list.matches(':hover')) ||
+      (!selection.isCollapsed && selection.containsNode(list, true)));
+  }
+
+  // row takes what identifies it in the list, and the parts of its summary. extra gives more [label, value] pairs.
+  row(r, { key, id, gist, when, extra = () => [] }) {
+    const open = this.opened.has(key);
+    const ontoggle = ({ target }) => {
+      this.opened[target.open ? 'add' : 'delete'](key);
+      this.#redraw();
+    };
+    return h('details', { open, ontoggle },
+      h('summary', null,
+        h('span', { class: 'id' }, id),
+        h('span', { class: 'key' }, r.key ? line(r.key, MAX_KEY_IN_ROW) : h('span', { class: 'quiet' }, 'no key')),
+        h('span', { class: 'gist' }, gist),
+        when),
+      open && details(r, extra()));
+  }
 }
 
 function details(r, extra) {
@@ -36,7 +58,7 @@ function details(r, extra) {
   return h('div', { class: 'record' },
     h('div', null,
       payload(r),
-      r.cut && quiet('Cut short. ', h('code', null, 'brock topic export'), ' gives all of it.')),
+      r.cut && quiet('Cut short. ', code('brock topic export'), ' gives all of it.')),
     facts('fields',
       ...extra,
       ['Key', r.key && line(r.key, Infinity)],
@@ -55,6 +77,8 @@ function details(r, extra) {
 function payload(r) {
   if (r.tombstone) return quiet('A tombstone has no payload. On a compacted topic it deletes its key.');
   if (r.size === 0 && !r.json) return quiet('The payload is empty.');
-  const plainJSON = typeof r.payload === 'string' && (r.cut ? /json/i.test(r.contentType) : isJSON(r.payload));
-  return h('pre', { class: 'payload', tabindex: 0 }, r.json || plainJSON ? json(r.json ?? r.payload) : block(r.payload));
+  // Only what is JSON as a whole is laid out anew, whatever its content type claims.
+  const isPlainJSON = typeof r.payload === 'string' && (r.cut ? r.cutJson : isJSON(r.payload));
+  return h('pre', { class: 'payload', tabindex: 0, role: 'group', 'aria-label': 'Payload' },
+    r.json || isPlainJSON ? json(r.json ?? r.payload) : block(r.payload));
 }

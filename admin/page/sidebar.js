@@ -1,36 +1,37 @@
-// The topics by namespace, with a filter.
+// The topics by namespace. The server applies the filter.
 
-import { byId, h, render, say } from './dom.js';
-import { compact, count, namespaceOf, rate, shortName, sum } from './format.js';
-import { badge, lossBadges, urgency } from './health.js';
+import { ALL_LETTERS, href, subscriptionHref } from './address.js';
+import { byId, h, render, renderKeepingFocus } from './dom.js';
+import { compact, count, namespaceOf, rate, shortName } from './format.js';
+import { harmBadge } from './health.js';
 import { publishRate } from './history.js';
+import { badge } from './parts.js';
 
-const MAX_DRAWN = 200;
-
-export function drawSidebar({ topics, now }, open) {
-  const words = byId('filter').value.toLowerCase().split(/\s+/);
-  const matches = topics.filter((topic) => words.every((word) => topic.name.toLowerCase().includes(word)));
-  const shown = matches.filter((topic, i) => i < MAX_DRAWN || topic.name === open);
-
-  byId('overview-link').ariaCurrent = open ? null : 'page';
-  render(byId('topics'), Array.from(Map.groupBy(shown, (topic) => namespaceOf(topic.name)), ([namespace, members]) =>
-    h('section', { key: namespace }, h('h2', null, namespace), members.map((topic) => link(topic, open, now)))));
-
-  let note = '';
-  if (topics.length === 0) note = 'No topics yet.';
-  else if (matches.length === 0) note = 'No topic matches. Try fewer letters.';
-  else if (shown.length < matches.length) note = `Showing ${count(shown.length)} of ${count(matches.length)}. Filter to find the rest.`;
-  say('topics-note', note);
+export function drawSidebar(overview, { path, topic: open }) {
+  const { topics, totals } = overview;
+  byId('overview-link').ariaCurrent = path === '' ? 'page' : null;
+  byId('letters-link').ariaCurrent = path === ALL_LETTERS ? 'page' : null;
+  render(byId('letters-link'), h('span', null, 'Dead letters'), totals.deadLetters > 0 && badge(compact(totals.deadLetters), 'warn'));
+  renderKeepingFocus(byId('topics'), Array.from(Map.groupBy(topics, (topic) => namespaceOf(topic.name)), ([namespace, members]) =>
+    h('section', { key: namespace }, h('h2', { tabindex: -1 }, namespace), members.map((topic) => entry(topic, open, overview)))));
+  render(byId('topics-note'), note(overview));
 }
 
-function link({ name, room, holdsDeadLetters, subscriptions: subs }, open, now) {
-  const backlog = sum(subs, 'backlog');
+function note({ topics, matchCount, totals }) {
+  if (totals.topics === 0) return 'No topics yet.';
+  if (matchCount === 0) return 'No topic or subscription matches. Try fewer letters.';
+  return topics.length < matchCount && `Showing ${count(topics.length)} of ${count(matchCount)}. Filter to find the rest.`;
+}
+
+function entry({ name, backlog, deadLetters, holdsDeadLetters, harm, subscriptions = [] }, open, { isStale }) {
   const perSecond = publishRate(name);
-  return h('a', { key: name, class: 'topic-link', href: `#${name}`, title: name, 'aria-current': name === open && 'page' },
-    h('span', { class: holdsDeadLetters ? 'name quiet' : 'name' }, shortName(name)),
-    h('span', { class: 'quiet' }, perSecond > 0 && rate(perSecond)),
-    h('span', { class: 'badges' },
-      backlog > 0 && badge(`backlog ${compact(backlog)}`, subs.some((sub) => sub.backlog > 0 && urgency(sub, now)) ? 'warn' : ''),
-      lossBadges(sum(subs, 'deadLetters'), sum(subs, 'gap')),
-      room === 0 && badge('full', 'bad')));
+  return h('div', { key: name },
+    h('a', { class: 'topic-link', href: href(name), title: name, 'aria-current': name === open && 'page' },
+      h('span', { class: holdsDeadLetters ? 'name quiet' : 'name' }, shortName(name)),
+      h('span', { class: 'quiet' }, perSecond > 0 && !isStale && rate(perSecond)),
+      h('span', { class: 'badges' },
+        harm !== 'dead' && harmBadge(harm),
+        backlog > 0 && badge(`backlog ${compact(backlog)}`),
+        deadLetters > 0 && badge(`${compact(deadLetters)} dead`, 'warn'))),
+    subscriptions.map((sub) => h('a', { key: sub, class: 'subscription-link', href: subscriptionHref(name, sub) }, sub)));
 }

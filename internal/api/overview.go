@@ -33,11 +33,12 @@ type Overview struct {
 
 // Totals sums up a store.
 type Totals struct {
-	Topics      int    `json:"topics"`
-	Published   uint64 `json:"published"`
-	Delivered   int64  `json:"delivered"`
-	Backlog     int64  `json:"backlog"`
-	DeadLetters int64  `json:"deadLetters"`
+	Topics        int    `json:"topics"`
+	Subscriptions int    `json:"subscriptions"`
+	Published     uint64 `json:"published"`
+	Delivered     int64  `json:"delivered"`
+	Backlog       int64  `json:"backlog"`
+	DeadLetters   int64  `json:"deadLetters"`
 	// DeadLettered counts those ever made by the subscriptions that exist.
 	DeadLettered int64 `json:"deadLettered"`
 	DiskBytes    int64 `json:"diskBytes"`

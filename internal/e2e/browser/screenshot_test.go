@@ -33,42 +33,55 @@ func TestScreenshot(t *testing.T) {
 	s := newService(t, false)
 	b := newTab(t, s)
 	stageShop(s)
-	b.open(orders)
-	b.click("#letters li:nth-child(1) input")
-	b.click("#letters li:nth-child(3) input")
-	b.wait(`document.querySelector('.chart:last-child .series').getBBox().width > 900`) // of 1000: the chart is nearly full
-	b.capture(*screenshot, "light", 1280, 1080)
+	b.open("")
+	b.wait(`document.querySelector('.chart:last-child .series')?.getBBox().width > 900`) // of 1000: the chart is nearly full
+	b.capture(*screenshot, "light", 1280, 900)
 	if *gallery == "" {
 		return
 	}
 
-	b.click("#letters summary")
+	b.captureAll("overview")
+	b.goTo(orders)
 	b.click("#messages summary")
 	b.captureAll("topic")
-	b.click("#overview-link")
-	b.see("h1", "Overview")
-	b.captureAll("overview")
-	b.click("#log-out")
-	b.see("#login", "Admin secret")
-	b.captureAll("login")
+	b.goTo("#public/site/pages/search")
+	b.click("#holdups summary")
+	b.captureAll("stuck")
+	b.goTo(billing)
+	b.click(tickOf(1))
+	b.click("#letters summary")
+	b.captureAll("subscription")
+	b.goTo("#dead-letters")
+	b.see("#causes", "declined")
+	b.captureAll("letters")
+	s.free.Store(30 << 20)
+	b.see("#alarms", "The disk is full")
+	s.down.Store(true)
+	b.see("#lost", "Connection lost")
+	b.captureAll("offline")
 }
 
 func (b *tab) captureAll(view string) {
 	b.t.Helper()
-	b.capture(filepath.Join(*gallery, view+"-narrow.png"), "light", 390, 2200)
+	b.capture(filepath.Join(*gallery, view+"-narrow.png"), "light", 390, 1700)
 	b.expect(`document.documentElement.scrollWidth <= innerWidth`)
 	for _, scheme := range []string{"light", "dark"} {
-		b.capture(filepath.Join(*gallery, view+"-"+scheme+".png"), scheme, 1280, 1400)
+		b.capture(filepath.Join(*gallery, view+"-"+scheme+".png"), scheme, 1280, 1300)
 	}
 }
 
-func (b *tab) capture(path, scheme string, width, height int64) {
+func (b *tab) useScheme(scheme string) {
 	b.t.Helper()
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
 	check(b.t, err)
-	_, err = chromedp.Call(b.ctx, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true})
+}
+
+func (b *tab) capture(path, scheme string, width, height int64) {
+	b.t.Helper()
+	b.useScheme(scheme)
+	_, err := chromedp.Call(b.ctx, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true})
 	check(b.t, err)
 	b.do(chromedp.EmulateViewport(width, height))
 	run(b, chromedp.Evaluate[chromedp.Void](`scrollTo(0, 0)`))
@@ -103,8 +116,11 @@ func stageShop(s *service) {
 			return nil
 		})
 	s.handle(brock.SubscriptionConfig{Topic: "site/clicks", Name: "analytics"}, succeed)
-	check(t, s.subscribe(brock.SubscriptionConfig{Topic: "site/pages", Name: "search"}).Close())
-	s.publish("site/pages", numbered(12)...)
+	search := s.subscribe(brock.SubscriptionConfig{Topic: "site/pages", Name: "search"})
+	s.publish("site/pages", brock.Message{Key: "/fa/about", Payload: []byte("{\"title\":\"دربارهٔ کتاب\u200cهای ما (۲)\",\"words\":-1}")})
+	s.publish("site/pages", numbered(1200)...)
+	s.jam(search, "index page: words must not be negative")
+	s.publish("orders", brock.Message{Key: "A-0977", Schedule: &brock.Schedule{Name: "remind-A-0977", At: time.Now().Add(26 * time.Hour)}})
 	s.topic("refunds")
 	s.topic("warehouse/stock")
 
@@ -130,6 +146,9 @@ func stageShop(s *service) {
 			if err == nil && n%8 == 0 {
 				_, err = picks.Publish(ctx, numbered(1)...)
 			}
+		}
+		if errors.Is(err, brock.ErrDiskFull) {
+			return nil // The gallery ends with a full disk.
 		}
 		return err
 	})

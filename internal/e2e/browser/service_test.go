@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
+	"github.com/brock/brock/internal/inject"
+	"github.com/brock/brock/internal/testkit"
 	"github.com/brock/brock/trigger"
 )
 
@@ -34,21 +37,37 @@ type service struct {
 	log      *brock.Log
 	triggers *trigger.Manager
 	url      string
-	down     atomic.Bool // answer as a proxy would with the service gone
 	workers  sync.WaitGroup
+
+	free      atomic.Int64 // what the store is told of its disk
+	down      atomic.Bool  // answer as a proxy would with the service gone
+	intercept atomic.Pointer[interceptor]
 }
+
+// An interceptor gets each request before the admin handler does.
+type interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+const plentyOfSpace = 40 << 30
 
 func newService(t *testing.T, readOnly bool) *service {
 	t.Helper()
+	return serviceAt(t, t.TempDir(), readOnly)
+}
+
+func serviceAt(t *testing.T, dir string, readOnly bool) *service {
+	t.Helper()
 	findChromium(t)
-	log, err := brock.Open(t.TempDir(), brock.Options{NoSync: true, Logger: slog.New(slog.DiscardHandler)})
+	s := &service{t: t}
+	s.free.Store(plentyOfSpace)
+	hooks := inject.Hooks{FreeSpace: func(string) (int64, error) { return s.free.Load(), nil }}
+	log, err := testkit.OpenWithHooks(dir, brock.Options{NoSync: true, Logger: slog.New(slog.DiscardHandler)}, hooks)
 	check(t, err)
-	s := &service{t: t, log: log}
+	s.log = log
 	t.Cleanup(func() {
 		s.workers.Wait()
 		check(t, log.Close())
 	})
-	s.triggers, err = trigger.Open(t.Context(), log, trigger.Options{})
+	s.triggers, err = trigger.Open(t.Context(), log, trigger.Options{Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	handler, err := admin.NewHandler(log, admin.Options{Secret: secret, ReadOnly: readOnly, Triggers: s.triggers})
 	check(t, err)
@@ -58,11 +77,14 @@ func newService(t *testing.T, readOnly bool) *service {
 		if request, _ := httputil.DumpRequest(r, true); strings.Contains(string(request), "for-the-test") {
 			t.Errorf("the secret was sent:\n%s", request)
 		}
-		if s.down.Load() {
+		switch intercept := s.intercept.Load(); {
+		case s.down.Load():
 			http.Error(w, "<h1>Bad Gateway</h1>", http.StatusBadGateway)
-			return
+		case intercept != nil:
+			(*intercept)(w, r, handler)
+		default:
+			handler.ServeHTTP(w, r)
 		}
-		handler.ServeHTTP(w, r)
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -105,18 +127,41 @@ func (s *service) handle(cfg brock.SubscriptionConfig, h brock.Handler) {
 	s.background(func(ctx context.Context) error { return sub.Run(ctx, h) })
 }
 
+// reject has a subscription make a dead letter of its next messages, one for each cause.
+func (s *service) reject(sub *brock.Subscription, causes ...string) {
+	s.t.Helper()
+	for _, cause := range causes {
+		check(s.t, sub.Nack(s.t.Context(), s.take(sub), brock.Permanent(errors.New(cause))))
+	}
+}
+
+func (s *service) take(sub *brock.Subscription) *brock.Delivery {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	defer cancel()
+	d, err := sub.Receive(ctx)
+	check(s.t, err)
+	return d
+}
+
+// jam has a subscription fail its next message, with no retry before the test ends.
+func (s *service) jam(sub *brock.Subscription, cause string) {
+	s.t.Helper()
+	check(s.t, sub.Nack(s.t.Context(), s.take(sub), brock.RetryAfter(errors.New(cause), time.Hour)))
+}
+
 // deadLetter has billing, on orders, fail each message. Its handler then reports the keys that come back.
 func (s *service) deadLetter(cause string, msgs ...brock.Message) <-chan string {
 	s.t.Helper()
-	ctx := s.t.Context()
 	sub := s.subscribe(brock.SubscriptionConfig{Topic: "orders", Name: "billing"})
 	s.publish("orders", msgs...)
-	for range msgs {
-		d, err := sub.Receive(ctx)
-		check(s.t, err)
-		check(s.t, sub.Nack(ctx, d, brock.Permanent(errors.New(cause))))
-	}
-	handled := make(chan string, len(msgs))
+	s.reject(sub, slices.Repeat([]string{cause}, len(msgs))...)
+	return s.report(sub)
+}
+
+// report runs a handler that reports the key of each message.
+func (s *service) report(sub *brock.Subscription) <-chan string {
+	handled := make(chan string, 1000)
 	s.background(func(ctx context.Context) error {
 		return sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
 			handled <- d.Key
@@ -126,23 +171,22 @@ func (s *service) deadLetter(cause string, msgs ...brock.Message) <-chan string 
 	return handled
 }
 
-// listed returns the keys of billing's dead letters.
-func (s *service) listed() (keys []string) {
+// listed returns the keys of the dead letters of one of the subscriptions on orders.
+func (s *service) listed(subscription string) (keys []string) {
 	s.t.Helper()
-	for d, err := range s.topic("orders").DeadLetters(s.t.Context(), "billing") {
+	for d, err := range s.topic("orders").DeadLetters(s.t.Context(), subscription) {
 		check(s.t, err)
 		keys = append(keys, d.Key)
 	}
 	return keys
 }
 
-func receive(t *testing.T, handled <-chan string) string {
+func receive[T any](t *testing.T, from <-chan T) (v T) {
 	t.Helper()
 	select {
-	case key := <-handled:
-		return key
+	case v = <-from:
 	case <-time.After(patience):
-		t.Fatal("the handler got nothing")
-		return ""
+		t.Fatal("nothing came")
 	}
+	return v
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds each step. It is only ever used up by a test that fails.
-const patience = 90 * time.Second
+const patience = 25 * time.Second
 
 func findChromium(t *testing.T) string {
 	t.Helper()
@@ -104,10 +104,10 @@ func (b *tab) observe(event any) {
 	}
 }
 
-// provoked reports whether an entry is Chromium's own note of a refused login or a staged outage.
+// provoked reports whether an entry is Chromium's own note of a refused login, a staged outage, or a seek that is tried again.
 func provoked(e *log.Entry) bool {
 	status := func(code int) bool { return strings.Contains(e.Text, fmt.Sprint("status of ", code)) }
-	return e.Source == log.EntrySourceNetwork && (status(http.StatusUnauthorized) || status(http.StatusBadGateway))
+	return e.Source == log.EntrySourceNetwork && (status(http.StatusUnauthorized) || status(http.StatusBadGateway) || status(http.StatusConflict))
 }
 
 func run[T any](b *tab, action chromedp.Action[T]) T {
@@ -182,4 +182,43 @@ func (b *tab) open(hash string) {
 	b.do(chromedp.Navigate(b.s.url + hash))
 	b.enterSecret(secret)
 	b.see("#connection", "Live")
+}
+
+// goTo changes the address, as a link would.
+func (b *tab) goTo(hash string) {
+	b.t.Helper()
+	run(b, chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`location.hash = %q`, hash)))
+}
+
+// enter replaces what a field holds, and presses Enter in it.
+func (b *tab) enter(selector, text string) {
+	b.t.Helper()
+	b.see(selector, "")
+	run(b, chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`document.querySelector(%q).value = ''`, selector)))
+	b.do(chromedp.SendKeys(chromedp.CSS(selector), text+kb.Enter))
+}
+
+// texts returns that of each element that matches a selector.
+func (b *tab) texts(selector string) []string {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[[]string](fmt.Sprintf(`[...document.querySelectorAll(%q)].map((e) => e.textContent)`, selector)))
+}
+
+// list waits until the elements that match a selector have exactly these texts.
+func (b *tab) list(selector string, texts ...string) {
+	b.t.Helper()
+	b.wait(`[...document.querySelectorAll(%q)].map((e) => e.textContent).join('|') === %q`, selector, strings.Join(texts, "|"))
+}
+
+// press clicks a button once it is on. A button is off while an action runs.
+func (b *tab) press(selector string) {
+	b.t.Helper()
+	b.wait(`document.querySelector(%q)?.ariaDisabled === null`, selector)
+	b.click(selector)
+}
+
+func (b *tab) confirm(question string) {
+	b.t.Helper()
+	b.see("#confirm", question)
+	b.click("#confirm-yes")
 }
