@@ -2,6 +2,8 @@ package brock_test
 
 import (
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -332,5 +334,65 @@ func TestAnIDInTwoDeadLetterTopicsIsRefused(t *testing.T) {
 		testkit.WantError(t, testkit.ErrorOf(orders.Discard(s.Ctx, "billing", id)), brock.ErrInvalid, "orders-billing-DLQ", "failed")
 		testkit.WantError(t, testkit.ErrorOf(orders.Redrive(s.Ctx, "billing", id)), brock.ErrInvalid, "orders-billing-DLQ", "failed")
 		testkit.WantEqual(t, "redriven", testkit.Must(orders.RedriveAll(s.Ctx, "billing")), 2)
+	})
+}
+
+func listsOf(s *testkit.Store) (described []string) {
+	for _, l := range s.DeadLetterLists() {
+		described = append(described, fmt.Sprintf("%d of %s/%s on %s, %v", l.Count, l.OriginTopic, l.Subscription, l.Topic, l.Redrivable))
+	}
+	return described
+}
+
+func payloadsAfter(s *testkit.Store, list *brock.DeadLetterList, after brock.ID) (payloads []string) {
+	for _, d := range testkit.Collect(s.TB, list.Read(s.Ctx, after)) {
+		payloads = append(payloads, string(d.Payload))
+	}
+	return payloads
+}
+
+func TestListsReachTheLettersOfDeletedTopics(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		fail := func(topic, payload string) {
+			sub := s.MustSubscribe(brock.SubscriptionConfig{Topic: topic, Name: "s", DeadLetter: brock.DeadLetter{Topic: "dead"}})
+			s.Publish(topic, payload)
+			s.RejectReady(sub)
+			testkit.Check(t, sub.Close())
+		}
+		for i, topic := range []string{"a", "b", "a", "c", "b"} {
+			fail(topic, fmt.Sprint(topic, i+1))
+		}
+		stale := s.DeadLetterLists()[0]
+		testkit.Check(t, s.DeleteTopic(s.Ctx, "a"))
+		testkit.Check(t, s.DeleteTopic(s.Ctx, "b"))
+		fail("a", "a6")
+		testkit.WantError(t, testkit.ErrorOf(stale.Redrive(s.Ctx, brock.ID{Seq: 1})), brock.ErrNotFound, "has been deleted")
+		testkit.Check(t, s.MustTopic("c").DeleteSubscription(s.Ctx, "s"))
+		s.Reopen()
+		const dead = " on public/default/dead, "
+		testkit.WantList(t, "lists", listsOf(s), "4 of /s"+dead+"false", "1 of public/default/a/s"+dead+"true", "1 of public/default/c/s"+dead+"false")
+
+		orphans := s.DeadLetterLists()[0]
+		testkit.WantList(t, "all", payloadsAfter(s, orphans, brock.ID{}), "a1", "b2", "a3", "b5")
+		testkit.WantList(t, "the rest", payloadsAfter(s, orphans, brock.ID{Seq: 2}), "a3", "b5")
+		testkit.WantList(t, "past the last", payloadsAfter(s, orphans, brock.ID{Seq: math.MaxUint64}))
+		testkit.WantEqual(t, "discarded", testkit.Must(orphans.Discard(s.Ctx, brock.ID{Seq: 2}, brock.ID{Seq: 3}, brock.ID{Seq: 4})), 2)
+		testkit.WantList(t, "left", payloadsAfter(s, orphans, brock.ID{}), "a1", "b5")
+		testkit.WantList(t, "another's", payloadsAfter(s, s.DeadLetterLists()[2], brock.ID{}), "c4")
+	})
+}
+
+func TestAListTellsApartTheIDsOfTwoDeadLetterTopics(t *testing.T) {
+	testkit.ByHand(t, func(t testkit.Bubble, s *testkit.Store) {
+		cfg := testkit.BillingConfig(brock.Shared)
+		for _, target := range []string{"old", "new"} {
+			cfg.DeadLetter.Topic = target
+			sub := s.MustSubscribe(cfg)
+			s.Publish("orders", target)
+			s.RejectReady(sub)
+			testkit.Check(t, sub.Close())
+		}
+		testkit.WantEqual(t, "redriven", testkit.Must(s.DeadLetterLists()[1].Redrive(s.Ctx, brock.ID{Seq: 1})), 1)
+		s.WantReady(s.MustSubscribe(cfg), "old#1")
 	})
 }

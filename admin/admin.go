@@ -2,7 +2,7 @@
 // a JSON API for all that the brock command does, a web page, and Prometheus metrics.
 //
 // [ServeSocket] is all that the command needs on the same machine. [NewHandler]
-// serves the same over TCP, behind a secret. docs/operations.md describes the routes.
+// serves the same over TCP, behind a secret. docs/admin-api.md describes the routes.
 package admin
 
 import (

@@ -20,6 +20,7 @@ const (
 // A digest is all that overviews are made from. It never changes, so requests share it.
 type digest struct {
 	asOf         time.Time
+	hasStopped   bool
 	totals       api.Totals
 	problems     []api.Problem
 	problemCount int
@@ -38,6 +39,7 @@ type topicDigest struct {
 func newDigest(stats *brock.Stats, lists []api.LetterList, triggers []api.TriggerStatus, now time.Time) *digest {
 	d := &digest{
 		asOf:         now,
+		hasStopped:   stopCause(stats) != nil,
 		totals:       api.Totals{Topics: len(stats.Topics), DiskBytes: stats.DiskBytes, FreeBytes: stats.FreeBytes},
 		topics:       make([]topicDigest, len(stats.Topics)),
 		lists:        lists,

@@ -1,10 +1,13 @@
 package admin_test
 
 import (
+	"log/slog"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,6 +15,8 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
+	"github.com/brock/brock/internal/inject"
+	"github.com/brock/brock/internal/testkit"
 )
 
 func wantMetrics(t *testing.T, s *service, lines ...string) {
@@ -25,10 +30,7 @@ func wantMetrics(t *testing.T, s *service, lines ...string) {
 }
 
 func TestMetrics(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		s := &service{ctx: t.Context(), log: openLog(t, t.TempDir())}
-		s.handler = must(admin.NewHandler(s.log, admin.Options{Secret: secret}))
+	inBubble(t, func(t *testing.T, s *service) {
 		must(s.log.ConfigureTopic(s.ctx, "orders", brock.TopicConfig{Retention: brock.Retention{MaxBacklog: 2, StalledAfter: time.Second}}))
 		sub := s.fail("declined")
 		s.publish("orders", make([]brock.Message, 5)...)
@@ -47,10 +49,42 @@ func TestMetrics(t *testing.T) {
 			"brock_gap_events_total"+billing+"3\n",
 			"brock_lag_messages"+billing+"2\n",
 			"brock_oldest_unacked_age_seconds"+billing+"7\n",
+			"brock_handler_seconds_count"+billing+"2\n",
+			"brock_last_failure_timestamp_seconds"+billing+"9.466848e+08\n",
+			`brock_kept_dead_letters{topic="public/default/orders-billing-DLQ"} 1`,
 			"brock_writable 1", "brock_disk_bytes ", `brock_commit_seconds_bucket{le="0.001"} `)
 
 		registry := prometheus.NewPedanticRegistry()
 		must(0, registry.Register(admin.NewCollector(s.log, nil)))
 		want(t, "lint", len(must(testutil.GatherAndLint(registry))), 0)
+	})
+}
+
+func TestMetricsOfAFullDisk(t *testing.T) {
+	t.Parallel()
+	var free atomic.Int64
+	free.Store(1 << 30)
+	hooks := inject.Hooks{FreeSpace: func(string) (int64, error) { return free.Load(), nil }}
+	s := &service{ctx: t.Context(), log: must(testkit.OpenWithHooks(t.TempDir(), brock.Options{Logger: slog.New(slog.DiscardHandler)}, hooks))}
+	defer func() { must(0, s.log.Close()) }()
+	s.handler = must(admin.NewHandler(s.log, admin.Options{Secret: secret}))
+	orders := must(s.log.Topic(s.ctx, "orders"))
+	const refused = `brock_publishes_refused_total{reason="disk_full"} `
+	wantMetrics(t, s, "brock_writable 1", "brock_disk_full 0", refused+"0")
+
+	free.Store(50_000_000)
+	wantError(t, errorOf(orders.Publish(s.ctx, brock.Message{Payload: []byte("x")})), brock.ErrDiskFull, "")
+	wantMetrics(t, s, "brock_writable 0", "brock_disk_full 1", "brock_disk_free_bytes 5e+07", refused+"1")
+	free.Store(1 << 30)
+	wantMetrics(t, s, "brock_writable 1", "brock_disk_full 0")
+}
+
+func TestTheAlertRulesUseMetricsThatExist(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *service) {
+		s.fail("declined")
+		manual := must(os.ReadFile("../docs/operations.md"))
+		names := regexp.MustCompile(`brock_[a-z_]+`).FindAllString(string(manual), -1)
+		want(t, "there are rules", len(names) > 5, true)
+		wantMetrics(t, s, names...)
 	})
 }

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
@@ -43,7 +45,21 @@ func (cache *digestCache) forget() {
 	cache.digest, cache.expires = nil, time.Time{}
 }
 
+// forgetIfRunning is for a Log that turns out to have stopped.
+func (cache *digestCache) forgetIfRunning() {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.digest != nil && !cache.digest.hasStopped {
+		cache.expires = time.Time{}
+	}
+}
+
 func (s *server) overview(c *call) error {
+	// A topic that is missing or cannot be read must not hide the problems, which may say why.
+	open, err := s.log.LookupTopic(c.ctx, c.query.Get("topic"))
+	if errors.Is(err, brock.ErrClosed) {
+		s.digests.forgetIfRunning()
+	}
 	d := s.digests.get(func() *digest {
 		stats := s.log.Stats()
 		triggers := triggerStatuses(s.opts.Triggers, s.log.Options().Tenant, stats.Topics)
@@ -55,9 +71,8 @@ func (s *server) overview(c *call) error {
 		Triggers: d.triggers, TriggerCount: d.triggerCount,
 	}
 	began := time.Now()
-	// A topic that is missing or cannot be read must not hide the problems, which may say why.
-	if t, err := s.log.LookupTopic(c.ctx, c.query.Get("topic")); err == nil {
-		out.Open = new(describeTopic(t, d.lists))
+	if open != nil {
+		out.Open = new(describeTopic(open, d.lists))
 	}
 	out.PollAfter = max(restAfter(began), shortestPoll).Milliseconds()
 	out.Topics, out.MatchCount = d.matching(c.query.Get("filter"), c.query.Get("topic"))

@@ -22,6 +22,8 @@ export function href(path, params = {}) {
 
 export const subscriptionHref = (topic, subscription) => href(`${topic}/${subscription}`);
 
+export const subscriptionLettersHref = (topic, subscription) => href(`${topic}/${subscription}`, { show: 'letters' });
+
 // lettersHref takes a list of dead letters, or a problem that names one.
 export const lettersHref = ({ topic, subscription, keptOn }) => href(ALL_LETTERS, { topic, subscription, keptOn });
 

@@ -3,7 +3,7 @@
 import { ALL_LETTERS, href } from './address.js';
 import { h } from './dom.js';
 import { LetterList } from './letters.js';
-import { link, quiet, title } from './parts.js';
+import { link, title } from './parts.js';
 import { line } from './text.js';
 
 export class AllLettersView {
@@ -28,15 +28,15 @@ export class AllLettersView {
   draw(overview) {
     const { topic, subscription, keptOn } = this.#scope;
     const isNarrowed = topic || subscription || keptOn;
+    const heading = [
+      'Only those',
+      subscription && [' of ', line(subscription, 300)],
+      topic && [' on ', line(topic, 800)],
+      keptOn && [' that are kept on ', line(keptOn, 800)],
+    ];
     return [
-      h('header', null,
-        title(isNarrowed ? 'Some dead letters' : 'All dead letters'),
-        isNarrowed && quiet('Only those',
-          subscription && [' of ', line(subscription, 300)],
-          topic && [' on ', line(topic, 800)],
-          keptOn && [' that are kept on ', line(keptOn, 800)],
-          '. ', link(href(ALL_LETTERS), 'Show all'))),
-      this.#letters.draw(overview, 'There are none. A message lands here when its attempts are used up.'),
+      h('header', { class: 'title' }, title('Dead letters'), isNarrowed && link(href(ALL_LETTERS), 'Show those of all topics')),
+      this.#letters.draw(overview, isNarrowed ? heading : 'Of all topics', 'There are none. A message lands here when its attempts are used up.'),
     ];
   }
 }

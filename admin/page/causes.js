@@ -6,13 +6,15 @@ import { count } from './format.js';
 import { link } from './parts.js';
 import { line } from './text.js';
 
-export function causes(survey, params) {
+// causes shows the search's status until there is a survey. Its height is fixed, so that no row below moves under the pointer.
+export function causes(survey, status, params) {
   const { path } = address();
-  if (params.group) {
-    return h('p', { id: 'causes' }, 'Only the cause ', h('b', { class: 'mono' }, line(params.group)), ' · ', link(href(path, { ...params, group: '' }), 'All causes'));
-  }
-  return survey?.groups.length > 0 && h('ul', { id: 'causes', class: 'card', 'aria-label': 'Causes' },
-    survey.groups.map((group) => h('li', { key: group.pattern },
-      link(href(path, { ...params, group: group.pattern }), h('b', null, count(group.count)), h('span', { class: 'mono' }, line(group.label))))),
-    survey.others > 0 && h('li', null, h('span', { class: 'quiet' }, h('b', null, count(survey.others)), 'with other causes')));
+  const choose = (group, ...children) => link(href(path, { ...params, group }), ...children);
+  return h('div', { id: 'causes', class: 'card', role: 'group', 'aria-label': 'Causes' },
+    status,
+    params.group && h('p', null, 'Only the cause ', h('b', { class: 'mono' }, line(params.group)), ' · ', choose('', 'All causes')),
+    !params.group && survey && h('ul', null,
+      survey.groups.map((group) => h('li', { key: group.pattern },
+        choose(group.pattern, h('b', null, count(group.count)), h('span', { class: 'mono' }, line(group.label))))),
+      survey.others > 0 && h('li', null, h('span', { class: 'quiet' }, h('b', null, count(survey.others)), 'with other causes'))));
 }

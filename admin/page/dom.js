@@ -59,6 +59,14 @@ function update(node, key, child) {
   render(node, ...child.children);
 }
 
+// keepingPointer scrolls by as much as a change has moved the row under the pointer, so that a click hits what it was aimed at.
+export function keepingPointer(change) {
+  const row = matchMedia('(hover: hover)').matches && document.querySelector('main .records > li:hover');
+  const before = row && row.getBoundingClientRect().top;
+  change();
+  if (row && row.isConnected) scrollBy(0, row.getBoundingClientRect().top - before);
+}
+
 // renderKeepingFocus moves the focus to the nearest heading if its element goes, so that the keyboard keeps its place.
 export function renderKeepingFocus(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement;

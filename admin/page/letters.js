@@ -106,7 +106,8 @@ export class LetterList {
     };
   }
 
-  draw(overview, nothing) {
+  // nothing is what to say if there are no letters at all.
+  draw(overview, heading, nothing) {
     const letters = this.#page.items?.slice(0, PAGE) ?? [];
     const survey = this.#survey.isComplete ? this.#survey.items[0] : undefined;
     const isSearching = FIELDS.some(([name]) => this.#params[name]) || this.#params.group;
@@ -114,14 +115,13 @@ export class LetterList {
     const isOutdated = survey && this.#survey.isOutdated(this.#version) && (this.#isInUse() || this.#survey.isResting || this.#page.isResting);
     const isEmpty = this.#page.isComplete && letters.length === 0;
     const isPlainlyEmpty = isEmpty && !isSearching && !this.#pager.params.from;
-    return section('letters', 'Dead letters',
+    return section('letters', heading,
       isOutdated && quiet('They have changed since this was read. ', button('Read again', () => this.#restart(), { class: 'link' })),
       !isPlainlyEmpty && searchForm({
         label: 'Dead letters', fields: FIELDS, params: this.#params, kept: { topic, subscription, keptOn, group },
         clearLabel: 'Clear', again: () => this.#restart(),
       }),
-      causes(survey, this.#params),
-      this.#page.status('Searching') || this.#survey.status('Counting'),
+      (!isEmpty || group) && causes(survey, this.#page.status('Searching') || this.#survey.status('Counting'), this.#params),
       isEmpty && empty(isPlainlyEmpty ? nothing : 'No dead letter matches.'),
       letters.length > 0 && h('div', { class: 'card' },
         !overview.readOnly && this.#toolbar(letters, survey, overview),

@@ -4,7 +4,7 @@ import { afterEachAction, forgetOutcome } from './actions.js';
 import { ALL_LETTERS, address } from './address.js';
 import { AllLettersView } from './all-letters.js';
 import { canSign, logIn, logOut, loggedIn } from './api.js';
-import { byId, h, render, renderKeepingFocus } from './dom.js';
+import { byId, h, keepingPointer, render, renderKeepingFocus } from './dom.js';
 import { duration, utc } from './format.js';
 import { interrupt, record } from './history.js';
 import { OverviewView } from './overview.js';
@@ -75,9 +75,9 @@ function draw() {
   if (!poller.answer) return;
   const overview = overviewNow();
   drawSidebar(overview, place);
-  renderKeepingFocus(byId('view'), h('div', { key: place.path },
+  keepingPointer(() => renderKeepingFocus(byId('view'), h('div', { key: place.path },
     place.path !== '' && alarms(overview, overview.open?.name),
-    isReady ? view.draw(overview) : placeholder(overview)));
+    isReady ? view.draw(overview) : placeholder(overview))));
   if (isArriving && (isReady || overview.params.topic === place.topic)) arrive();
 }
 
@@ -91,10 +91,10 @@ function placeholder(overview) {
   return [title(line(place.topic, 800)), empty(why)];
 }
 
-// arrive starts the reader at the top of a new view, or at the messages if the address asks for some.
+// arrive starts the reader at the top of a new view, or at the messages or letters that the address asks for.
 function arrive() {
   isArriving = false;
-  const target = (Object.keys(place.params).length > 0 && byId('messages-title')) || byId('view').querySelector('h1');
+  const target = (place.topic && Object.keys(place.params).length > 0 && (byId('messages-title') ?? byId('letters-title'))) || byId('view').querySelector('h1');
   scrollTo(0, 0);
   target.focus({ preventScroll: true });
   if (target.id) target.scrollIntoView();

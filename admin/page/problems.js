@@ -1,6 +1,6 @@
 // What needs attention, in the server's order of harm.
 
-import { href, lettersHref, subscriptionHref } from './address.js';
+import { href, lettersHref, subscriptionHref, subscriptionLettersHref } from './address.js';
 import { h } from './dom.js';
 import { plural } from './format.js';
 import { stateBadges, toneOf } from './health.js';
@@ -42,5 +42,5 @@ function row(p, overview) {
     h('p', { class: 'remedy' }, h('b', null, 'What to do: '), sentence(p.remedy)),
     (isWaiting || p.deadLetters > 0) && h('p', { class: 'tools' },
       isWaiting && link(place, 'See what it waits for'),
-      p.deadLetters > 0 && h('a', { class: 'letters', href: place }, `See ${plural(p.deadLetters, 'dead letter')}`)));
+      p.deadLetters > 0 && h('a', { class: 'letters', href: p.keptOn ? place : subscriptionLettersHref(p.topic, p.subscription) }, `See ${plural(p.deadLetters, 'dead letter')}`)));
 }

@@ -1,7 +1,7 @@
 // One subscription: why it is behind, what it waits for, and its dead letters.
 
 import { act, cannotAct } from './actions.js';
-import { href, subscriptionHref } from './address.js';
+import { href, subscriptionLettersHref } from './address.js';
 import { post } from './api.js';
 import { charts } from './chart.js';
 import { h } from './dom.js';
@@ -51,7 +51,7 @@ export class SubscriptionView {
         quiet('A subscription on ', link(href(topic.name), topic.name))),
       sub ? h('div', { id: 'subscription', class: 'card summary' }, summary(topic, sub, overview), controls(topic, sub, overview)) : deleted(listed),
       sub && this.#holdups.draw(topic, sub, overview),
-      (sub || listed > 0) && this.#letters.draw(overview, sub?.deadLetterTopic
+      (sub || listed > 0) && this.#letters.draw(overview, 'Dead letters', sub?.deadLetterTopic
         ? `${this.name} has none. A message lands here when its attempts are used up.`
         : `${this.name} keeps none. It drops a message when its attempts are used up.`),
       sub && charts(topic.name, [sub], overview),
@@ -67,7 +67,7 @@ const deleted = (listed) => empty(listed > 0
 // summary is also what a topic's list shows of each subscription.
 export function summary(topic, sub, overview) {
   const letters = Math.max(sum(listsOf(topic, sub.name), 'count'), sub.deadLetters);
-  const here = subscriptionHref(topic.name, sub.name);
+  const lettersLink = subscriptionLettersHref(topic.name, sub.name);
   return [
     h('p', null, overview.isStale && 'When last seen: ', sub.why),
     sub.remedy && h('p', { class: 'remedy' }, h('b', null, 'What to do: '), sentence(sub.remedy)),
@@ -79,7 +79,7 @@ export function summary(topic, sub, overview) {
       ['Held back', sub.heldBack > 0 && count(sub.heldBack)],
       ['Snoozed', sub.snoozed > 0 && count(sub.snoozed)],
       ['Retries', count(sub.retries)],
-      ['Dead letters', letters > 0 ? h('a', { class: 'bad letters', href: here, 'aria-label': `${plural(letters, 'dead letter')} of ${sub.name}` }, count(letters)) : '0'],
+      ['Dead letters', letters > 0 ? h('a', { class: 'bad letters', href: lettersLink, 'aria-label': `${plural(letters, 'dead letter')} of ${sub.name}` }, count(letters)) : '0'],
       ['Lost to retention', sub.gap > 0 && h('span', { class: 'bad' }, count(sub.gap))],
       ['Consumers', `${count(sub.consumers)}, ${sub.mode}${sub.durable ? '' : ', not durable'}`]),
     sub.lastFailureAt && h('p', { class: 'failure' },

@@ -225,3 +225,16 @@ func TestJSONGuardJoinsSplitCharacters(t *testing.T) {
 		t.Fatalf("wrote %q", out.String())
 	}
 }
+
+func TestJoinersStayOnlyWhereTheyArePartOfTheWriting(t *testing.T) {
+	for text, want := range map[string]string{
+		"می\u200cخواهم": "می\u200cخواهم",
+		"👩\u200d👧":      "👩\u200d👧",
+		"ad\u200cmin":   `ad\u200cmin`,
+		"\u200dی\u202e": `\u200dی\u202e`,
+	} {
+		if got := visible(text); got != want {
+			t.Errorf("%+q is shown as %+q, want %+q", text, got, want)
+		}
+	}
+}

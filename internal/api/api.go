@@ -1,5 +1,5 @@
 // Package api is the admin protocol: its routes, its JSON and its signatures, with
-// the client that the command uses. Package admin serves it, and docs/operations.md describes it.
+// the client that the command uses. Package admin serves it, and docs/admin-api.md describes it.
 package api
 
 import (

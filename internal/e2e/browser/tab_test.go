@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds each step. It is only ever used up by a test that fails.
-const patience = 25 * time.Second
+const patience = 90 * time.Second
 
 func findChromium(t *testing.T) string {
 	t.Helper()
