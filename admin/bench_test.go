@@ -19,6 +19,7 @@ import (
 )
 
 func serveForBenchmark(b *testing.B) (*testkit.Store, *api.Client) {
+	b.Helper()
 	s := testkit.OpenStore(b, brock.Options{NoSync: true, MaintenanceInterval: brock.Unlimited})
 	server := httptest.NewServer(must(admin.NewHandler(s.Log, admin.Options{Secret: secret})))
 	b.Cleanup(server.Close)
@@ -30,7 +31,8 @@ func pollAsThePageDoes(client *api.Client, query string, until time.Time) (oldes
 	for time.Now().Before(until) {
 		r := must(http.NewRequestWithContext(context.Background(), http.MethodGet, client.Base+"/api/overview?"+query, nil))
 		admin.Sign(r, nil, secret)
-		resp := must(client.Transport.RoundTrip(r))
+		resp, err := client.Transport.RoundTrip(r)
+		must(0, err)
 		var answer struct {
 			AsOf      time.Time
 			PollAfter int64

@@ -30,7 +30,7 @@ func wantMetrics(t *testing.T, s *service, lines ...string) {
 }
 
 func TestMetrics(t *testing.T) {
-	inBubble(t, func(t *testing.T, s *service) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
 		must(s.log.ConfigureTopic(s.ctx, "orders", brock.TopicConfig{Retention: brock.Retention{MaxBacklog: 2, StalledAfter: time.Second}}))
 		sub := s.fail("declined")
 		s.publish("orders", make([]brock.Message, 5)...)
@@ -80,7 +80,7 @@ func TestMetricsOfAFullDisk(t *testing.T) {
 }
 
 func TestTheAlertRulesUseMetricsThatExist(t *testing.T) {
-	inBubble(t, func(t *testing.T, s *service) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
 		s.fail("declined")
 		manual := must(os.ReadFile("../docs/operations.md"))
 		names := regexp.MustCompile(`brock_[a-z_]+`).FindAllString(string(manual), -1)

@@ -12,10 +12,12 @@ import (
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/testkit"
 )
 
 // inBubble runs a test whose service has no client, since a bubble cannot wait for the network.
-func inBubble(t *testing.T, test func(*testing.T, *service)) {
+func inBubble(t *testing.T, test func(testkit.Bubble, *service)) {
+	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := &service{ctx: t.Context(), log: openLog(t, t.TempDir())}
@@ -48,7 +50,7 @@ func (s *service) failNext(sub *brock.Subscription, advice error) {
 }
 
 func TestProblemsAreRankedByHarm(t *testing.T) {
-	inBubble(t, func(t *testing.T, s *service) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
 		later := brock.RetryAfter(errors.New("no"), time.Hour)
 		must(s.withBacklog("slow", brock.Shared, 900).Receive(s.ctx))
 		s.failNext(s.withBacklog("snoozed", brock.Shared, 1), brock.Snooze(time.Hour))
@@ -87,7 +89,7 @@ func TestProblemsAreRankedByHarm(t *testing.T) {
 }
 
 func TestAnOverviewStaysSmall(t *testing.T) {
-	inBubble(t, func(t *testing.T, s *service) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
 		for i := range 150 {
 			must(0, s.withBacklog(fmt.Sprintf("t%03d", i), brock.Shared, i+1).Close())
 		}
@@ -101,7 +103,7 @@ func TestAnOverviewStaysSmall(t *testing.T) {
 }
 
 func TestASkipIsRefusedOnceItsMessageIsDone(t *testing.T) {
-	inBubble(t, func(t *testing.T, s *service) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
 		sub := s.withBacklog("orders", brock.Exclusive, 3)
 		must(0, sub.Ack(s.ctx, must(sub.ReceiveBatch(s.ctx, 2))...))
 		must(0, sub.Close())

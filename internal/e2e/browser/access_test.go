@@ -50,7 +50,7 @@ func TestOnAPhone(t *testing.T) {
 	b.press("#letters li:nth-child(20) button.redrive[aria-label^=Redrive]")
 	b.see("#outcome", "Redrove 1 dead letter.")
 	b.isInView(`document.querySelector('#outcome p')`)
-	testkit.WantList(t, "letters", s.listed("billing"), append(keysOf(1, 19), keysOf(21, 30)...)...)
+	testkit.WantList(t, "letters", s.listed(), append(keysOf(1, 19), keysOf(21, 30)...)...)
 
 	b.click("#show-topics")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "billing"))
@@ -97,7 +97,7 @@ func TestByKeyboardAlone(t *testing.T) {
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.see("#outcome", "Redrove 1 dead letter.")
 	b.wait(`document.activeElement.id === 'letters-title'`)
-	testkit.WantList(t, "letters", s.listed("billing"), append(keysOf(1, 1), keysOf(3, 30)...)...)
+	testkit.WantList(t, "letters", s.listed(), append(keysOf(1, 1), keysOf(3, 30)...)...)
 
 	b.tabTo("#letters .records input", 15)
 	b.do(chromedp.KeyEvent(" "))

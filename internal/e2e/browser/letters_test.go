@@ -49,13 +49,13 @@ func TestTheIDOnThePageIsTheCommands(t *testing.T) {
 	b.open(billing)
 	b.list(letterKeys, "A-2", "A-3", "A-4")
 	brockCommand("dlq", "discard", "--topic", "orders", "--id", b.texts("#letters summary .id")[0])
-	testkit.WantList(t, "letters", s.listed("billing"), "A-3", "A-4")
+	testkit.WantList(t, "letters", s.listed(), "A-3", "A-4")
 
 	b.list(letterKeys, "A-3", "A-4")
 	b.click("#letters summary")
 	b.see(".command.discard", "--id 2")
 	brockCommand(strings.Fields(b.texts(".command.discard code")[0])[1:]...)
-	testkit.WantList(t, "letters", s.listed("billing"), "A-4")
+	testkit.WantList(t, "letters", s.listed(), "A-4")
 }
 
 func TestEachLinkOpensItsOwnLetters(t *testing.T) {
@@ -131,11 +131,11 @@ func TestActionsTouchExactlyWhatIsTicked(t *testing.T) {
 	b.press("#discard")
 	b.see("#confirm", "Discard 49 dead letters?")
 	b.click("#confirm-no")
-	testkit.WantEqual(t, "letters after Cancel", len(s.listed("billing")), 130)
+	testkit.WantEqual(t, "letters after Cancel", len(s.listed()), 130)
 	b.press("#discard")
 	b.confirm("Discard 49 dead letters?")
 	b.see("#outcome", "Discarded 49 dead letters.")
-	testkit.WantList(t, "letters", s.listed("billing"), append([]string{"A-2"}, keysOf(51, 130)...)...)
+	testkit.WantList(t, "letters", s.listed(), append([]string{"A-2"}, keysOf(51, 130)...)...)
 
 	// All, less one on each page, and not the one that arrives meanwhile.
 	b.see("#letter-range", "Showing 1–50 of 81")
@@ -150,7 +150,7 @@ func TestActionsTouchExactlyWhatIsTicked(t *testing.T) {
 	b.press("#redrive")
 	b.confirm("Redrive 79 dead letters?")
 	b.see("#outcome", "Redrove 79 dead letters.")
-	testkit.WantList(t, "letters", s.listed("billing"), "A-2", "A-100", "A-131")
+	testkit.WantList(t, "letters", s.listed(), "A-2", "A-100", "A-131")
 	testkit.WantEqual(t, "backlog", sub.Stats().Backlog, 79)
 
 	// One that someone else has dealt with is owned up to.
@@ -216,7 +216,7 @@ func TestSearchingAndGroupingLetters(t *testing.T) {
 	b.confirm("Redrive 401 dead letters?")
 	b.see("#letters", "No dead letter matches")
 	testkit.WantList(t, "backlogs", []int64{sub.Stats().Backlog, indexer.Stats().Backlog}, 400, 1)
-	testkit.WantEqual(t, "letters", len(s.listed("billing")), 201)
+	testkit.WantEqual(t, "letters", len(s.listed()), 201)
 }
 
 // A slowAnswer stands for a search of millions. It is slow until it has reported progress, and then waits for the client to go.

@@ -150,13 +150,12 @@ func (s *service) jam(sub *brock.Subscription, cause string) {
 	check(s.t, sub.Nack(s.t.Context(), s.take(sub), brock.RetryAfter(errors.New(cause), time.Hour)))
 }
 
-// deadLetter has billing, on orders, fail each message. Its handler then reports the keys that come back.
-func (s *service) deadLetter(cause string, msgs ...brock.Message) <-chan string {
+// deadLetter has billing, on orders, fail each message.
+func (s *service) deadLetter(cause string, msgs ...brock.Message) {
 	s.t.Helper()
 	sub := s.subscribe(brock.SubscriptionConfig{Topic: "orders", Name: "billing"})
 	s.publish("orders", msgs...)
 	s.reject(sub, slices.Repeat([]string{cause}, len(msgs))...)
-	return s.report(sub)
 }
 
 // report runs a handler that reports the key of each message.
@@ -171,10 +170,10 @@ func (s *service) report(sub *brock.Subscription) <-chan string {
 	return handled
 }
 
-// listed returns the keys of the dead letters of one of the subscriptions on orders.
-func (s *service) listed(subscription string) (keys []string) {
+// listed returns the keys of billing's dead letters.
+func (s *service) listed() (keys []string) {
 	s.t.Helper()
-	for d, err := range s.topic("orders").DeadLetters(s.t.Context(), subscription) {
+	for d, err := range s.topic("orders").DeadLetters(s.t.Context(), "billing") {
 		check(s.t, err)
 		keys = append(keys, d.Key)
 	}
