@@ -29,17 +29,17 @@ func must[T any](v T, err error) T {
 func errorOf[T any](_ T, err error) error { return err }
 
 // wantError takes a nil sentinel to mean success.
-func wantError(t *testing.T, err, sentinel error, cause string) {
-	t.Helper()
+func wantError(tb testing.TB, err, sentinel error, cause string) {
+	tb.Helper()
 	if !errors.Is(err, sentinel) || err != nil && !strings.Contains(err.Error(), cause) {
-		t.Fatalf("got error %v, want %v naming %q", err, sentinel, cause)
+		tb.Fatalf("got error %v, want %v naming %q", err, sentinel, cause)
 	}
 }
 
-func want[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
+func want[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
 	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
+		tb.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }
 
@@ -108,9 +108,9 @@ func answer(h http.Handler, r *http.Request) *httptest.ResponseRecorder {
 	return w
 }
 
-func wantAnswer(t *testing.T, h http.Handler, r *http.Request, status int, text string) {
-	t.Helper()
+func wantAnswer(tb testing.TB, h http.Handler, r *http.Request, status int, text string) {
+	tb.Helper()
 	if w := answer(h, r); w.Code != status || !strings.Contains(w.Body.String(), text) {
-		t.Errorf("%s %s: got %d %.300s, want %d with %q", r.Method, r.URL, w.Code, w.Body, status, text)
+		tb.Errorf("%s %s: got %d %.300s, want %d with %q", r.Method, r.URL, w.Code, w.Body, status, text)
 	}
 }

@@ -19,12 +19,12 @@ import (
 	"github.com/brock/brock/internal/testkit"
 )
 
-func wantMetrics(t *testing.T, s *service, lines ...string) {
-	t.Helper()
+func wantMetrics(tb testing.TB, s *service, lines ...string) {
+	tb.Helper()
 	scraped := answer(s.handler, signed(http.MethodGet, "/metrics", "")).Body.String()
 	for _, line := range lines {
 		if !strings.Contains(scraped, "\n"+line) {
-			t.Errorf("no line %s in:\n%s", line, scraped)
+			tb.Errorf("no line %s in:\n%s", line, scraped)
 		}
 	}
 }

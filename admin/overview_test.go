@@ -22,7 +22,7 @@ func inBubble(t *testing.T, test func(testkit.Bubble, *service)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &service{ctx: t.Context(), log: openLog(t, t.TempDir())}
 		s.handler = must(admin.NewHandler(s.log, admin.Options{Secret: secret}))
-		test(t, s)
+		test(testkit.Bubble{T: t}, s)
 	})
 }
 

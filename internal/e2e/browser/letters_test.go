@@ -106,7 +106,7 @@ func TestLettersOutliveTheirTriggerAndTheirTopic(t *testing.T) {
 
 	b.see("#letter-range", "of 1")
 	b.click("#letters-link")
-	b.see("main h1", "All dead letters")
+	b.see("#letters h2", "Of all topics")
 	check(t, s.log.DeleteTopic(t.Context(), "orders"))
 	b.see("#letters summary", "topic deleted")
 	b.press("#letters .discard")
