@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/brock/brock/internal/engine/letters"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/record"
 )
 
@@ -84,6 +85,8 @@ func (t *Topic) Discard(ctx context.Context, subscription string, ids ...ID) (in
 
 // DeadLetterList is the dead letters that one subscription has on one dead-letter topic.
 // It reaches those that [Topic.DeadLetters] cannot, such as the ones of a deleted topic.
+//
+// Its fields describe it as [Log.DeadLetterLists] found it. The methods of one from elsewhere return [ErrInvalid].
 type DeadLetterList struct {
 	// OriginTopic is where they failed. It is empty if that topic has been deleted.
 	OriginTopic  string
@@ -97,6 +100,8 @@ type DeadLetterList struct {
 	office *letters.Office
 	source letters.Source
 }
+
+var errNoList = fault.New(fault.ErrInvalid, "the DeadLetterList did not come from Log.DeadLetterLists")
 
 // DeadLetterLists returns every list that has a letter, sorted by OriginTopic, Subscription and Topic. It reads no message.
 func (l *Log) DeadLetterLists() []*DeadLetterList {
@@ -116,16 +121,25 @@ func (l *Log) DeadLetterLists() []*DeadLetterList {
 // Read yields the letters that are on the list when the loop starts, by partition and then by
 // sequence. It starts behind the ID after, so the zero ID gives all. An error is the last thing yielded.
 func (list *DeadLetterList) Read(ctx context.Context, after ID) iter.Seq2[DeadRecord, error] {
+	if list.office == nil {
+		return func(yield func(DeadRecord, error) bool) { yield(DeadRecord{}, errNoList) }
+	}
 	return convertSeq(list.office.List(ctx, list.source, after.internal()), newDeadRecord)
 }
 
 // Redrive is [Topic.Redrive] for letters of this list.
 func (list *DeadLetterList) Redrive(ctx context.Context, ids ...ID) (int, error) {
+	if list.office == nil {
+		return 0, errNoList
+	}
 	return list.office.Redrive(ctx, list.source, convert(ids, ID.internal))
 }
 
 // Discard is [Topic.Discard] for letters of this list.
 func (list *DeadLetterList) Discard(ctx context.Context, ids ...ID) (int, error) {
+	if list.office == nil {
+		return 0, errNoList
+	}
 	return list.office.Discard(ctx, list.source, convert(ids, ID.internal))
 }
 

@@ -372,6 +372,7 @@ func TestListsReachTheLettersOfDeletedTopics(t *testing.T) {
 		const dead = " on public/default/dead, "
 		testkit.WantList(t, "lists", listsOf(s), "4 of /s"+dead+"false", "1 of public/default/a/s"+dead+"true", "1 of public/default/c/s"+dead+"false")
 
+		testkit.WantError(t, testkit.ErrorOf(new(brock.DeadLetterList).Discard(s.Ctx)), brock.ErrInvalid)
 		orphans := s.DeadLetterLists()[0]
 		testkit.WantList(t, "all", payloadsAfter(s, orphans, brock.ID{}), "a1", "b2", "a3", "b5")
 		testkit.WantList(t, "the rest", payloadsAfter(s, orphans, brock.ID{Seq: 2}), "a3", "b5")

@@ -464,7 +464,7 @@ func TestStatsDescribeEveryTopicAndSubscription(t *testing.T) {
 		testkit.WantEqual(t, "timed attempts", want.HandlerTime.Histogram().Count, 3)
 
 		s.Reopen()
-		want.Consumers, want.InFlight, want.Delivered, want.Retries, want.HandlerTime = 0, 0, 0, 0, brock.Durations{}
+		want.Consumers, want.InFlight, want.Delivered, want.Retries, want.HandlerTime = 0, 0, 0, 0, brock.Timings{}
 		testkit.WantList(t, "topics", s.TopicNames(), "public/default/archive", "public/default/orders", "public/default/orders-billing-DLQ")
 		orders := s.Stats().Topics[1]
 		testkit.WantList(t, "heads", orders.Heads, 5)

@@ -16,7 +16,7 @@ type Stats struct {
 	Topics []TopicStats
 	// DiskBytes is the space that the directory really takes, or 0 after Close.
 	DiskBytes int64
-	// FreeBytes is the free space of the directory's file system, or [Unlimited] if that is not known.
+	// FreeBytes is the free space of the directory's file system, or [math.MaxInt64] if that is not known.
 	FreeBytes int64
 	// DiskFull is the [ErrDiskFull] that a publish would get now, or nil.
 	DiskFull error
@@ -48,9 +48,10 @@ type Refusal struct {
 	Reason string
 	// Count is of calls, whatever the number of their messages.
 	Count int64
-	// Last is the newest error, and LastAt its time.
-	Last   error
-	LastAt time.Time
+	// Last is the newest error, and LastAt its time. LastTopic is what that call was made on, and is empty for [Log.Publish].
+	Last      error
+	LastAt    time.Time
+	LastTopic string
 }
 
 // Histogram summarizes durations.
@@ -71,11 +72,17 @@ func newHistogram(h *timing.Histogram) Histogram {
 	return Histogram{h.Count, h.Sum, convert(h.Buckets(), func(b timing.Bucket) Bucket { return Bucket(b) })}
 }
 
-// Durations holds a [Histogram] in a value that can be compared.
-type Durations struct{ histogram timing.Histogram }
+// Timings holds a [Histogram], which has a slice, so that the struct that it is a field of can still be compared.
+type Timings struct{ histogram timing.Histogram }
 
 // Histogram returns the durations by their size.
-func (d Durations) Histogram() Histogram { return newHistogram(&d.histogram) }
+func (t Timings) Histogram() Histogram { return newHistogram(&t.histogram) }
+
+// Err returns [Stats].Err at a cost that does not grow with the store, as for a health check.
+func (l *Log) Err() error {
+	l.engine.DB.CheckDir()
+	return l.engine.Stats.Err()
+}
 
 // Stats describes each topic as it is at some moment during the call.
 func (l *Log) Stats() Stats {
@@ -178,6 +185,9 @@ type SubscriptionStats struct {
 	Snoozed int64
 	// HeldBack counts the messages that wait behind an earlier one with their key, as far as its consumers have read.
 	HeldBack int64
+	// Overdue counts the attempts that have timed out under a handler which has not returned. They are no
+	// longer InFlight, but each keeps its worker, and its partition or key, until that handler returns.
+	Overdue int64
 	// Blocked counts the messages whose emits are waiting for room in their target.
 	Blocked int64
 	// Suspects counts the messages of the backlog that were being handled when the process
@@ -196,7 +206,7 @@ type SubscriptionStats struct {
 	Delivered, Retries int64
 	// HandlerTime is how long the calls of its handlers have taken since Open. A batch is one call.
 	// For a message from Receive, it is the time until Ack or Nack.
-	HandlerTime Durations
+	HandlerTime Timings
 
 	// LastFailure is the cause of the last failed attempt, LastFailureAt its time, and LastFailureID its message.
 	// They outlast a restart. After a crash they may be those of a failure up to a second before the last.
@@ -223,6 +233,7 @@ func newSubscriptionStats(s stats.Subscription) SubscriptionStats {
 		OldestUnacked: s.OldestUnacked,
 		Failing:       s.Failing,
 		HeldBack:      s.HeldBack,
+		Overdue:       s.Overdue,
 		Blocked:       s.Blocked,
 		Suspects:      s.Suspects,
 		Stalled:       s.Stalled,
@@ -232,7 +243,7 @@ func newSubscriptionStats(s stats.Subscription) SubscriptionStats {
 		DeadLetters:   s.DeadLetters,
 		Delivered:     s.Delivered,
 		Retries:       s.Retries,
-		HandlerTime:   Durations{s.HandlerTime},
+		HandlerTime:   Timings{s.HandlerTime},
 		LastFailure:   s.LastFailure.Cause,
 		LastFailureAt: s.LastFailure.At,
 		LastFailureID: ID(s.LastFailure.Message),
@@ -242,6 +253,8 @@ func newSubscriptionStats(s stats.Subscription) SubscriptionStats {
 // Holdup is an unacked message that may be why a subscription is behind.
 type Holdup struct {
 	Record
+	// Oldest says that its subscription has acked all that comes before it in its partition.
+	Oldest bool
 	// Redriven says that it has been a dead letter, and was given back.
 	Redriven bool
 	// Attempts counts those that have failed, and Snoozed says that the last ended in a [Snooze].
@@ -266,6 +279,7 @@ func (t *Topic) Holdups(ctx context.Context, subscription string) iter.Seq2[Hold
 	return convertSeq(t.engine.Stats.Holdups(ctx, t.state, subscription), func(h stats.Holdup) Holdup {
 		return Holdup{
 			Record:        newRecord(h.Record),
+			Oldest:        h.Oldest,
 			Redriven:      h.Redriven,
 			Attempts:      h.Attempts,
 			Snoozed:       h.Snoozed,

@@ -97,7 +97,7 @@ func TestTheLastFailureOutlastsACloseAndAKill(t *testing.T) {
 }
 
 // bucketsOf lists those that have durations of their own.
-func bucketsOf(d brock.Durations) (buckets []string) {
+func bucketsOf(d brock.Timings) (buckets []string) {
 	var before int64
 	for _, b := range d.Histogram().Buckets {
 		if b.Count > before {
@@ -204,5 +204,27 @@ func TestHoldupsPassOverWhatCompactionHasRemoved(t *testing.T) {
 		cfg.ReadCompacted = true
 		s.MustSubscribe(cfg)
 		testkit.WantList(t, "holdups", holdupsOf(s), "a2 failed 0, 1 behind")
+	})
+}
+
+func TestAHandlerThatOutlastsItsTimeoutIsCounted(t *testing.T) {
+	testkit.InEveryMode(t, func(t testkit.Bubble, s *testkit.Store, cfg brock.SubscriptionConfig) {
+		for _, attempts := range []int{1, 2} { // the timeout makes a dead letter, or a retry
+			cfg.Retry.MaxAttempts = attempts
+			sub := s.MustSubscribe(cfg)
+			s.Publish("orders", "a")
+			run := s.StartRun(sub, func(_ context.Context, d *brock.Delivery) error {
+				if d.Attempt == 1 {
+					time.Sleep(5 * time.Minute)
+				}
+				return nil
+			})
+			for _, want := range []int64{0, 1, 0} {
+				synctest.Wait()
+				testkit.WantEqual(t, "overdue", sub.Stats().Overdue, want)
+				time.Sleep(3 * time.Minute)
+			}
+			testkit.Check(t, errors.Join(run.Stop(), sub.Close()))
+		}
 	})
 }

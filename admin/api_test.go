@@ -117,7 +117,7 @@ func TestDeadLettersAreRedrivenWhileTheServiceRuns(t *testing.T) {
 	t.Parallel()
 	s := startService(t, false)
 	sub := s.fail("one", "two\xff", "three", "four")
-	letters := must(collect(s.DeadLetters(s.ctx, "orders", "billing", 2, api.View{})))
+	letters := must(collect(s.FindLetters(s.ctx, api.LetterFilter{Topic: "orders", Subscription: "billing"}, "", 2, api.View{})))
 	want(t, "letters", []any{len(letters), letters[1].Cause, letters[1].OriginID.Seq}, []any{2, api.Text("two\xff"), uint64(2)})
 
 	wantError(t, errorOf(s.Redrive(s.ctx, "orders", "billing", api.Letters{})), brock.ErrInvalid, "all")

@@ -41,7 +41,7 @@ func readOptionsOf(c *call) (brock.ReadOptions, error) {
 }
 
 func read(c *call, t *brock.Topic) error {
-	v, progress, search := viewOf(c), newMeter(c), newMatcher(api.SearchIn(c.query))
+	v, progress, search := viewOf(c), newMeter(c), newMatcher(searchOf(c))
 	limit := param(c, "limit", -1, parseCount)
 	after := param(c, "after", brock.ID{}, parseID)
 	opts, err := readOptionsOf(c)
@@ -75,14 +75,16 @@ func holdups(c *call, t *brock.Topic) error {
 	if c.bad != nil {
 		return c.bad
 	}
+	sub, _ := findSubscription(t.Stats(), c.query.Get("subscription")) // Holdups refuses one that is missing.
 	for h, err := range t.Holdups(c.ctx, c.query.Get("subscription")) {
 		if err != nil || limit == 0 {
 			return err
 		}
 		limit--
 		item := api.Holdup{
-			Record: v.show(h.Record), Redriven: h.Redriven, Attempts: h.Attempts, Snoozed: h.Snoozed,
+			Record: v.show(h.Record), Oldest: h.Oldest, Redriven: h.Redriven, Attempts: h.Attempts, Snoozed: h.Snoozed,
 			RetryAt: h.RetryAt, InFlightSince: h.InFlightSince, Suspect: h.Suspect, Behind: h.Behind,
+			Skippable: isSkippable(&sub, &h),
 		}
 		if err := sendItem(c, item); err != nil {
 			return err

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -37,10 +38,24 @@ func patternOf(cause string) string {
 		if digit < 0 {
 			return pattern.String() + rest
 		}
-		pattern.WriteString(strings.TrimRightFunc(rest[:digit], isInWord))
-		pattern.WriteString(variable)
-		rest = strings.TrimLeftFunc(rest[digit:], isInWord)
+		before, after := strings.TrimRightFunc(rest[:digit], isInWord), strings.TrimLeftFunc(rest[digit:], isInWord)
+		word := rest[len(before) : len(rest)-len(after)]
+		if !isStatusCode(before, word) {
+			word = variable
+		}
+		pattern.WriteString(before)
+		pattern.WriteString(word)
+		rest = after
 	}
+}
+
+// isStatusCode reports whether a word that holds a digit says what went wrong, and not to which message.
+func isStatusCode(before, word string) bool {
+	if len(word) != len("502") {
+		return false
+	}
+	before = strings.ToLower(strings.TrimRight(before, " :="))
+	return slices.ContainsFunc([]string{"http", "status", "code", "answered"}, func(lead string) bool { return strings.HasSuffix(before, lead) })
 }
 
 // A surveyor counts letters by their cause.
@@ -91,13 +106,19 @@ func (s *surveyor) result() api.Survey {
 	}
 	s.Through = []api.LetterID{}
 	for in, seq := range s.last {
-		s.Through = append(s.Through, api.LetterID{Topic: in.topic, ID: api.ID{Partition: in.number, Seq: seq}})
+		s.Through = append(s.Through, api.LetterID{KeptOn: in.topic, ID: api.ID{Partition: in.number, Seq: seq}})
 	}
 	return s.Survey
 }
 
 func (s *server) causes(c *call) error {
-	search, err := s.searchLetters(c, api.LetterFilterIn(c.query))
+	search, err := s.searchLetters(c, letterFilterOf(c))
+	if err != nil {
+		return err
+	}
+	// The lists are read one after another. Without one moment for all, a late letter of the
+	// first could lie below the last match of the second, and be acted on without having been counted.
+	heads, err := s.headsOf(c.ctx, search.lists)
 	if err != nil {
 		return err
 	}
@@ -107,8 +128,28 @@ func (s *server) causes(c *call) error {
 			if err != nil {
 				return err
 			}
-			survey.add(list, &d)
+			if d.ID.Seq <= heads[partition{list.Topic, d.ID.Partition}] {
+				survey.add(list, &d)
+			}
 		}
 	}
 	return sendItem(c, survey.result())
+}
+
+// headsOf returns how far the dead-letter topics of some lists go now.
+func (s *server) headsOf(ctx context.Context, lists []*brock.DeadLetterList) (map[partition]uint64, error) {
+	heads := map[partition]uint64{}
+	for _, list := range lists {
+		if _, isKnown := heads[partition{list.Topic, 0}]; isKnown {
+			continue
+		}
+		t, err := s.log.LookupTopic(ctx, list.Topic)
+		if err != nil {
+			return nil, err
+		}
+		for number, head := range t.Stats().Heads {
+			heads[partition{list.Topic, number}] = head
+		}
+	}
+	return heads, nil
 }

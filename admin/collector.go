@@ -83,7 +83,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 func (c *collector) collectStore(out chan<- prometheus.Metric, stats *brock.Stats) {
 	c.store.collect(out, stats)
 	out <- histogram(c.commits, stats.Commits)
-	if stats.FreeBytes != brock.Unlimited {
+	if freeBytes(stats) >= 0 {
 		out <- sample(c.free, prometheus.GaugeValue, float64(stats.FreeBytes))
 	}
 	for _, r := range stats.Refusals {

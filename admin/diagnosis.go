@@ -17,13 +17,11 @@ func harmOf(t *brock.TopicStats, s *brock.SubscriptionStats, now time.Time) (har
 	isAbandoned := s.Consumers == 0 && s.Backlog > 0 && !t.HoldsDeadLetters
 	isOld := s.Consumers > 0 && s.Backlog > s.Snoozed && !s.OldestUnacked.IsZero() && now.Sub(s.OldestUnacked) >= behindAfter
 	switch {
-	case s.Paused && s.DeadLetters == 0:
+	case s.Paused && s.Backlog > 0:
 		return api.Paused, s.Backlog
-	case s.Paused:
-		return api.Dead, s.DeadLetters
 	case s.Stalled:
 		return api.Losing, s.Backlog
-	case isAbandoned || s.Blocked > 0 || s.Suspects > 0:
+	case isAbandoned || s.Overdue > 0 || s.Blocked > 0 || s.Suspects > 0:
 		return api.Stuck, s.Backlog
 	case s.Failing > 0 && isOrdered(s.Config.Mode) && s.Backlog > s.Failing:
 		return api.Stuck, s.Backlog
@@ -48,7 +46,7 @@ func remedyFor(s *brock.SubscriptionStats, state string, harm api.Harm) string {
 	switch {
 	case harm == "":
 		return ""
-	case state == "paused":
+	case harm == api.Paused:
 		return "Resume it when its consumers are ready."
 	case harm == api.Dead:
 		return "Fix the cause of its dead letters, and then redrive or discard them."
@@ -58,12 +56,14 @@ func remedyFor(s *brock.SubscriptionStats, state string, harm api.Harm) string {
 		return "Pause it now, which stops the trimming. Then start or fix its consumer, and resume it."
 	case state == "detached":
 		return "Start the service that consumes it. If that takes long, pause it so that it loses nothing. If nothing needs it, delete it."
+	case state == "hung":
+		return "End what the handler waits for. If it ignores its context, only a restart of the service frees it."
 	case state == "blocked":
 		return "Make room in the topic that it emits to, or on the disk."
 	case state == "suspect":
 		return "Wait for the verdict. If the process keeps dying, look at the suspect."
 	case state == "retrying" && isOrdered(s.Config.Mode):
-		return "Fix the cause of the last failure, or seek past the message that fails."
+		return "Fix the cause of the last failure, or skip the message that fails."
 	case state == "retrying":
 		return "Fix the cause of the last failure."
 	case state == "throttled":
@@ -77,12 +77,14 @@ func diagnose(s *brock.SubscriptionStats) (state, why string) {
 	switch {
 	case s.Paused:
 		return "paused", whyPaused(s)
+	case s.Overdue > 0 && !s.Stalled:
+		return "hung", fmt.Sprintf("Its handler has not returned from %s that timed out. That keeps a worker, and whatever must follow in order, waiting.", plural(s.Overdue, "attempt"))
 	case s.Stalled && s.Consumers == 0:
 		return "stalled", "No consumer has been attached for so long that the backstops may trim its backlog."
 	case s.Stalled:
 		return "stalled", "Its consumers have settled nothing for so long that the backstops may trim its backlog."
 	case s.Consumers == 0 && s.Suspects > 0:
-		return "detached", fmt.Sprintf("No consumer is attached. %d of its messages were being handled when the process died.", s.Suspects)
+		return "detached", fmt.Sprintf("No consumer is attached. The process died while handling %s of it.", plural(s.Suspects, "message"))
 	case s.Consumers == 0:
 		return "detached", "No consumer is attached."
 	case s.Backlog == 0:
@@ -90,7 +92,7 @@ func diagnose(s *brock.SubscriptionStats) (state, why string) {
 	case s.Blocked > 0:
 		return "blocked", "What a handler emitted is waiting for a topic that is full or has an exclusive producer, or for disk space."
 	case s.Suspects > 0:
-		return "suspect", fmt.Sprintf("%d of its messages were being handled when the process died; one that keeps killing it will be dead-lettered.", s.Suspects)
+		return "suspect", fmt.Sprintf("The process died while handling %s of it; one that keeps killing it will be dead-lettered.", plural(s.Suspects, "message"))
 	case s.Failing > 0 && s.Config.Mode == brock.Shared:
 		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried.", s.Failing)
 	case s.Failing > 0 && s.HeldBack > 0:

@@ -34,13 +34,14 @@ type topicDigest struct {
 	summary       api.TopicSummary
 	subscriptions []string
 	searched      string // the topic's name and those of its subscriptions, in lower case
+	isUnused      bool   // it is a dead-letter topic that has never had a letter, and so is listed only on request
 }
 
 func newDigest(stats *brock.Stats, lists []api.LetterList, triggers []api.TriggerStatus, now time.Time) *digest {
 	d := &digest{
 		asOf:         now,
-		hasStopped:   stopCause(stats) != nil,
-		totals:       api.Totals{Topics: len(stats.Topics), DiskBytes: stats.DiskBytes, FreeBytes: stats.FreeBytes},
+		hasStopped:   stopCause(stats.Err) != nil,
+		totals:       api.Totals{Topics: len(stats.Topics), DiskBytes: stats.DiskBytes, FreeBytes: freeBytes(stats)},
 		topics:       make([]topicDigest, len(stats.Topics)),
 		lists:        lists,
 		triggers:     troubledFirst(triggers),
@@ -52,7 +53,8 @@ func newDigest(stats *brock.Stats, lists []api.LetterList, triggers []api.Trigge
 		d.topics[i] = d.addTopic(t, found.inTopic(t, now))
 	}
 	for _, list := range lists {
-		if isStray := d.addList(list, stats.Topics); isStray {
+		d.addList(list, stats.Topics)
+		if isStray(list, stats.Topics) {
 			found.inStrayList(list)
 		}
 	}
@@ -74,6 +76,7 @@ func (d *digest) addTopic(t *brock.TopicStats, harm api.Harm) topicDigest {
 		d.totals.Delivered += sub.Delivered
 		d.totals.DeadLettered += sub.DeadLettered
 	}
+	topic.isUnused = t.HoldsDeadLetters && topic.summary.Published == 0 && len(t.Subscriptions) == 0
 	topic.searched = strings.ToLower(t.Name + " " + strings.Join(topic.subscriptions, " "))
 	d.totals.Subscriptions += len(t.Subscriptions)
 	d.totals.Published += topic.summary.Published
@@ -81,16 +84,21 @@ func (d *digest) addTopic(t *brock.TopicStats, harm api.Harm) topicDigest {
 	return topic
 }
 
-// addList counts a list's letters, and reports whether no subscription has counted them as its own.
-func (d *digest) addList(list api.LetterList, topics []brock.TopicStats) (isStray bool) {
+func (d *digest) addList(list api.LetterList, topics []brock.TopicStats) {
 	d.totals.DeadLetters += list.Count
+	if i, exists := findTopic(topics, list.Topic); exists {
+		summary := &d.topics[i].summary
+		summary.DeadLetters += list.Count
+		summary.Harm = summary.Harm.Worse(api.Dead)
+	}
+}
+
+// isStray reports whether no subscription counts a list's letters as its own.
+func isStray(list api.LetterList, topics []brock.TopicStats) bool {
 	i, exists := findTopic(topics, list.Topic)
 	if !exists {
 		return true
 	}
-	summary := &d.topics[i].summary
-	summary.DeadLetters += list.Count
-	summary.Harm = summary.Harm.Worse(api.Dead)
 	sub, _ := findSubscription(topics[i], list.Subscription)
 	return sub.Config.DeadLetter.Topic != list.KeptOn
 }
@@ -117,6 +125,9 @@ func (d *digest) matching(filter, open string) (first []api.TopicSummary, count 
 	for i := range d.topics {
 		t := &d.topics[i]
 		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(t.searched, word) }) {
+			continue
+		}
+		if t.isUnused && len(words) == 0 && t.summary.Name != open {
 			continue
 		}
 		count++

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -17,6 +18,18 @@ func (s *server) letterLists() []api.LetterList {
 	return mapped(s.log.DeadLetterLists(), func(l *brock.DeadLetterList) api.LetterList {
 		return api.LetterList{Topic: l.OriginTopic, Subscription: l.Subscription, KeptOn: l.Topic, Count: l.Count, Redrivable: l.Redrivable}
 	})
+}
+
+func letterFilterOf(c *call) api.LetterFilter {
+	return api.LetterFilter{
+		Topic:        c.query.Get("topic"),
+		Subscription: c.query.Get("subscription"),
+		KeptOn:       c.query.Get("keptOn"),
+		TopicDeleted: param(c, "topicDeleted", false, strconv.ParseBool),
+		Search:       searchOf(c),
+		Cause:        api.Text(c.query.Get("cause")),
+		Group:        c.query.Get("group"),
+	}
 }
 
 // A letterSearch finds the dead letters that match a filter. It holds one of them at a time.
@@ -37,6 +50,9 @@ func (s *server) searchLetters(c *call, filter api.LetterFilter) (*letterSearch,
 	}
 	differs := func(wanted, got string) bool { return wanted != "" && wanted != got }
 	lists := slices.DeleteFunc(s.log.DeadLetterLists(), func(l *brock.DeadLetterList) bool {
+		if filter.TopicDeleted && l.OriginTopic != "" {
+			return true
+		}
 		return differs(origin, l.OriginTopic) || differs(filter.Subscription, l.Subscription) || differs(keptOn, l.Topic)
 	})
 	if len(lists) == 0 && origin != "" && filter.Subscription != "" {
@@ -81,7 +97,13 @@ func (search *letterSearch) matches(d *brock.DeadRecord) bool {
 	if search.group != "" && patternOf(d.Cause) != search.group {
 		return false
 	}
-	return search.cause.isIn([]byte(d.Cause)) && search.message.matches(&d.Message)
+	return search.matchesCause(d.Cause) && search.message.matches(&d.Message)
+}
+
+// matchesCause also takes the text of a group, since that is what an operator has seen.
+func (search *letterSearch) matchesCause(cause string) bool {
+	isPattern := bytes.Contains(search.cause, []byte(variable))
+	return search.cause.isIn([]byte(cause)) || isPattern && search.cause.isIn([]byte(patternOf(cause)))
 }
 
 // A letterCursor is a place among all the store's letters. It stays good when its letter or its list has gone.
@@ -114,7 +136,7 @@ func (s *server) deadLetters(c *call) error {
 	limit := param(c, "limit", -1, parseCount)
 	after := param(c, "after", letterCursor{}, parseLetterCursor)
 	first := param(c, "from", brock.ID{}, parseID)
-	search, err := s.searchLetters(c, api.LetterFilterIn(c.query))
+	search, err := s.searchLetters(c, letterFilterOf(c))
 	if err != nil || limit == 0 {
 		return err
 	}

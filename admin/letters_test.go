@@ -1,11 +1,13 @@
 package admin_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/brock/brock"
@@ -81,7 +83,7 @@ func TestPagesOfLettersGoOnWhenTheirLastHasGone(t *testing.T) {
 		page := must(collect(s.FindLetters(s.ctx, api.LetterFilter{}, cursor, 2, api.View{})))
 		paged = append(paged, string(page[0].Key), string(page[1].Key))
 		cursor = page[1].Cursor
-		discarded := must(s.Discard(s.ctx, "", "", api.Letters{Letters: []api.LetterID{{Topic: "dead", ID: page[1].ID}}}))
+		discarded := must(s.Discard(s.ctx, "", "", api.Letters{Letters: []api.LetterID{{KeptOn: "dead", ID: page[1].ID}}}))
 		want(t, "discarded", discarded.Count, 1)
 	}
 	want(t, "pages", paged, all)
@@ -93,14 +95,14 @@ func TestCausesThatDifferOnlyInIDsAreOneGroup(t *testing.T) {
 	s := startService(t, false)
 	sub := s.fail(
 		"order A-1042: dial tcp 10.0.0.7:5432: refused", "order B-7: dial tcp 10.0.0.8:5432: refused", "order c9f3-77aa: dial tcp 10.1.1.1:1: refused",
-		"panic: nil map\ngoroutine 7", "panic: nil map\nother stack", "status 502", "", "bad \xff byte")
+		"panic: nil map\ngoroutine 7", "panic: nil map\nother stack", "status 502 after 30s", "", "bad \xff byte")
 	survey := must(s.Causes(s.ctx, api.LetterFilter{}, nil))
 	want(t, "groups", survey.Groups, []api.CauseGroup{
 		{Pattern: "order …: dial tcp …:…: refused", Label: "order …: dial tcp …:…: refused", Count: 3},
 		{Pattern: "panic: nil map", Label: "panic: nil map", Count: 2},
 		{Pattern: "(no cause)", Label: "(no cause)", Count: 1},
 		{Pattern: "bad \uFFFD byte", Label: "bad \uFFFD byte", Count: 1},
-		{Pattern: "status …", Label: "status 502", Count: 1},
+		{Pattern: "status 502 after …", Label: "status 502 after 30s", Count: 1},
 	})
 	for _, group := range survey.Groups {
 		want(t, group.Pattern, int64(len(s.letterKeys(api.LetterFilter{Group: group.Pattern}))), group.Count)
@@ -127,7 +129,7 @@ func TestActingOnAllThatMatchTouchesOnlyWhatWasCounted(t *testing.T) {
 	want(t, "counts", []int64{survey.Count, survey.Redrivable}, []int64{4, 3})
 	s.failOn(billing, "timeout", keyed("late")...)
 
-	which := api.Letters{Matching: &filter, Through: survey.Through, Except: []api.LetterID{{Topic: billingDLQ, ID: api.ID{Seq: 2}}}}
+	which := api.Letters{Matching: &filter, Through: survey.Through, Except: []api.LetterID{{KeptOn: billingDLQ, ID: api.ID{Seq: 2}}}}
 	want(t, "redriven", must(s.Redrive(s.ctx, "", "", which)).Count, 2)
 	want(t, "left", s.letterKeys(api.LetterFilter{}), []string{"spared", "other", "late", "stranded"})
 	want(t, "discarded", must(s.Discard(s.ctx, "", "", which)).Count, 1)
@@ -138,7 +140,7 @@ func TestAnUnclearChoiceOfLettersTouchesNone(t *testing.T) {
 	t.Parallel()
 	s := startService(t, false)
 	s.fail("declined")
-	const through = `"through":[{"topic":"` + billingDLQ + `","seq":1}]`
+	const through = `"through":[{"keptOn":"` + billingDLQ + `","seq":1}]`
 	for _, bad := range [][3]string{
 		{"", `{"all":true}`, "topic name"},
 		{"?topic=orders", `{"all":true}`, "subscription"},
@@ -147,8 +149,8 @@ func TestAnUnclearChoiceOfLettersTouchesNone(t *testing.T) {
 		{"", `{"matching":{}}`, "needs the"},
 		{"", `{"matching":{"cuase":"x"},` + through + `}`, "unknown field"},
 		{"?topic=other", `{"matching":{},` + through + `}`, "take no query"},
-		{"", `{"matching":{},` + through + `,"except":[{"topic":"orders-billing-DLQ","seq":1}]}`, "does not"},
-		{"?topic=orders&subscription=billing", `{"all":true,"except":[{"topic":"x","seq":1}]}`, "only with"},
+		{"", `{"matching":{},` + through + `,"except":[{"keptOn":"orders-billing-DLQ","seq":1}]}`, "does not"},
+		{"?topic=orders&subscription=billing", `{"all":true,"except":[{"keptOn":"x","seq":1}]}`, "only with"},
 	} {
 		for _, route := range []api.Route{api.Redrive, api.Discard} {
 			w := answer(s.handler, signed(route.Method, route.Path+bad[0], bad[1]))
@@ -158,4 +160,38 @@ func TestAnUnclearChoiceOfLettersTouchesNone(t *testing.T) {
 		}
 	}
 	want(t, "left", s.letterKeys(api.LetterFilter{}), []string{"declined"})
+}
+
+func TestLettersThatArriveDuringACountAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	s := startService(t, false)
+	failIn := func(topic string, count int) {
+		s.failOn(brock.SubscriptionConfig{Topic: topic, Name: "s", DeadLetter: brock.DeadLetter{Topic: "shared"}}, "no", make([]brock.Message, count)...)
+	}
+	failIn("a", 3000)
+	failIn("b", 1)
+	var failing sync.WaitGroup
+	counting, stop := context.WithCancel(s.ctx)
+	failing.Go(func() {
+		for counting.Err() == nil {
+			failIn("a", 1)
+			failIn("b", 1)
+		}
+	})
+	survey := must(s.Causes(s.ctx, api.LetterFilter{}, nil))
+	stop()
+	failing.Wait()
+	discarded := must(s.Discard(s.ctx, "", "", api.Letters{Matching: new(api.LetterFilter), Through: survey.Through}))
+	want(t, "discarded", int64(discarded.Count), survey.Count)
+}
+
+func TestTheLettersOfADeletedTopicAreToldFromThoseOfItsNamesake(t *testing.T) {
+	t.Parallel()
+	s := startService(t, false)
+	billing := brock.SubscriptionConfig{Topic: "orders", Name: "billing"}
+	s.failOn(billing, "no", keyed("old")...)
+	must(0, s.DeleteTopic(s.ctx, "orders"))
+	s.failOn(billing, "no", keyed("new")...)
+	want(t, "of the deleted one", s.letterKeys(api.LetterFilter{TopicDeleted: true, KeptOn: billingDLQ}), []string{"old"})
+	want(t, "of the new one", s.letterKeys(api.LetterFilter{Topic: "orders"}), []string{"new"})
 }

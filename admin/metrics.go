@@ -48,6 +48,7 @@ var subscriptionMetrics = []metric[subscription]{
 	{"lag_messages", "Unacked messages.", func(s *subscription) float64 { return float64(s.Backlog) }},
 	{"in_flight_messages", "Messages that consumers hold.", func(s *subscription) float64 { return float64(s.InFlight) }},
 	{"failing_messages", "Unacked messages that have failed an attempt.", func(s *subscription) float64 { return float64(s.Failing) }},
+	{"overdue_messages", "Attempts that have timed out under a handler that has not returned.", func(s *subscription) float64 { return float64(s.Overdue) }},
 	{"blocked_messages", "Messages whose emits wait for room.", func(s *subscription) float64 { return float64(s.Blocked) }},
 	{"held_back_messages", "Messages that wait behind an earlier one with their key.", func(s *subscription) float64 { return float64(s.HeldBack) }},
 	{"suspect_messages", "Messages suspected of killing the process.", func(s *subscription) float64 { return float64(s.Suspects) }},

@@ -1,11 +1,9 @@
 package admin
 
 import (
-	"errors"
 	"sync"
 	"time"
 
-	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
@@ -28,10 +26,11 @@ type digestCache struct {
 	expires time.Time
 }
 
-func (cache *digestCache) get(build func() *digest) *digest {
+// get does not wait for a digest to expire if the Log has stopped since.
+func (cache *digestCache) get(hasStopped bool, build func() *digest) *digest {
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
-	if began := time.Now(); !began.Before(cache.expires) {
+	if began := time.Now(); !began.Before(cache.expires) || cache.digest.hasStopped != hasStopped {
 		cache.digest = build()
 		cache.expires = time.Now().Add(restAfter(began))
 	}
@@ -45,22 +44,8 @@ func (cache *digestCache) forget() {
 	cache.digest, cache.expires = nil, time.Time{}
 }
 
-// forgetIfRunning is for a Log that turns out to have stopped.
-func (cache *digestCache) forgetIfRunning() {
-	cache.mu.Lock()
-	defer cache.mu.Unlock()
-	if cache.digest != nil && !cache.digest.hasStopped {
-		cache.expires = time.Time{}
-	}
-}
-
 func (s *server) overview(c *call) error {
-	// A topic that is missing or cannot be read must not hide the problems, which may say why.
-	open, err := s.log.LookupTopic(c.ctx, c.query.Get("topic"))
-	if errors.Is(err, brock.ErrClosed) {
-		s.digests.forgetIfRunning()
-	}
-	d := s.digests.get(func() *digest {
+	d := s.digests.get(stopCause(s.log.Err()) != nil, func() *digest {
 		stats := s.log.Stats()
 		triggers := triggerStatuses(s.opts.Triggers, s.log.Options().Tenant, stats.Topics)
 		return newDigest(&stats, s.letterLists(), triggers, time.Now())
@@ -71,7 +56,8 @@ func (s *server) overview(c *call) error {
 		Triggers: d.triggers, TriggerCount: d.triggerCount,
 	}
 	began := time.Now()
-	if open != nil {
+	// A topic that is missing or cannot be read must not hide the problems, which may say why.
+	if open, err := s.log.LookupTopic(c.ctx, c.query.Get("topic")); err == nil {
 		out.Open = new(describeTopic(open, d.lists))
 	}
 	out.PollAfter = max(restAfter(began), shortestPoll).Milliseconds()

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +59,16 @@ func TestProblemsAreRankedByHarm(t *testing.T) {
 		must(0, must(s.log.Topic(s.ctx, "paused")).Pause(s.ctx, "s"))
 		must(s.log.ConfigureTopic(s.ctx, "stalled", brock.TopicConfig{Retention: brock.Retention{StalledAfter: time.Second}}))
 		s.withBacklog("stalled", brock.Shared, 1)
+		hung, release := must(s.log.Subscribe(s.ctx, brock.SubscriptionConfig{Topic: "hung", Name: "s", AckTimeout: time.Second})), make(chan struct{})
+		s.publish("hung", brock.Message{})
+		go func() {
+			_ = hung.Run(s.ctx, func(context.Context, *brock.Delivery) error { // Close ends it.
+				<-release
+				return nil
+			})
+		}()
 		time.Sleep(time.Minute)
+		want(t, "state", s.overview("topic=hung").Open.Subscriptions[0].State, "hung")
 
 		s.fail("declined", "declined")
 		s.failNext(s.withBacklog("retrying", brock.Shared, 50), later)
@@ -72,9 +82,10 @@ func TestProblemsAreRankedByHarm(t *testing.T) {
 			"losing: s on public/default/stalled",
 			"stuck: s on public/default/abandoned",
 			"stuck: s on public/default/jammed",
+			"stuck: s on public/default/hung",
 			"behind: s on public/default/slow",
-			"dead: billing on public/default/orders",
 			"paused: s on public/default/paused",
+			"dead: billing on public/default/orders",
 			"retrying: s on public/default/retrying",
 		}
 		want(t, "with a batch refused", s.problems(), append([]string{"topic-full: Publishes were refused: backlog full"}, rest...))
@@ -83,6 +94,7 @@ func TestProblemsAreRankedByHarm(t *testing.T) {
 		for _, p := range s.overview("").Problems {
 			want(t, p.Title+" says what and what to do", p.What != "" && p.Remedy != "", true)
 		}
+		close(release)
 		must(0, s.log.Close())
 		want(t, "the worst", s.problems()[0], "stopped: The store has stopped")
 	})
@@ -90,27 +102,52 @@ func TestProblemsAreRankedByHarm(t *testing.T) {
 
 func TestAnOverviewStaysSmall(t *testing.T) {
 	inBubble(t, func(t testkit.Bubble, s *service) {
-		for i := range 150 {
+		for i := range 250 {
 			must(0, s.withBacklog(fmt.Sprintf("t%03d", i), brock.Shared, i+1).Close())
 		}
-		o := s.overview("topic=public/default/t149")
-		want(t, "counts", []int{len(o.Problems), o.ProblemCount, len(o.Topics), o.MatchCount}, []int{50, 150, 201, 300})
+		o := s.overview("topic=public/default/t249")
+		want(t, "counts", []int{len(o.Problems), o.ProblemCount, len(o.Topics), o.MatchCount}, []int{50, 250, 201, 250})
 		want(t, "the worst, the last and the open one", []string{o.Problems[0].Topic, o.Topics[200].Name, o.Open.Name},
-			[]string{"public/default/t149", "public/default/t149", "public/default/t149"})
-		want(t, "the backlog", o.Totals.Backlog, 150*151/2)
+			[]string{"public/default/t249", "public/default/t249", "public/default/t249"})
+		want(t, "the backlog", o.Totals.Backlog, 250*251/2)
 		want(t, "matches", s.overview("filter=dlq+T14").MatchCount, 10)
 	})
 }
 
-func TestASkipIsRefusedOnceItsMessageIsDone(t *testing.T) {
+func TestASkipPassesOverOneMessageAndNoOther(t *testing.T) {
 	inBubble(t, func(t testkit.Bubble, s *service) {
-		sub := s.withBacklog("orders", brock.Exclusive, 3)
-		must(0, sub.Ack(s.ctx, must(sub.ReceiveBatch(s.ctx, 2))...))
-		must(0, sub.Close())
-		const skip = "/api/seek?topic=orders&subscription=s&waitingFor="
-		wantAnswer(t, s.handler, signed(http.MethodPost, skip+"0:1", `{"seq":2}`), http.StatusBadRequest, "no longer waits")
-		want(t, "backlog", sub.Stats().Backlog, 1)
-		wantAnswer(t, s.handler, signed(http.MethodPost, skip+"0:3", `{"seq":4}`), http.StatusOK, "")
-		want(t, "backlog", sub.Stats().Backlog, 0)
+		sub := s.withBacklog("orders", brock.Exclusive, 4)
+		ds := must(sub.ReceiveBatch(s.ctx, 3))
+		must(0, sub.Ack(s.ctx, ds[0]))
+		must(0, sub.Nack(s.ctx, ds[2], nil))
+		must(0, sub.Nack(s.ctx, ds[1], nil))
+		skip := func(seq int) *http.Request {
+			return signed(http.MethodPost, fmt.Sprint("/api/seek?topic=orders&subscription=s&pause=true&waitingFor=0:", seq), fmt.Sprintf(`{"seq":%d}`, seq+1))
+		}
+		wantAnswer(t, s.handler, skip(1), http.StatusBadRequest, "not the oldest")
+		wantAnswer(t, s.handler, skip(3), http.StatusBadRequest, "not the oldest")
+		want(t, "backlog", sub.Stats().Backlog, 3)
+		wantAnswer(t, s.handler, skip(2), http.StatusOK, "")
+		want(t, "backlog", sub.Stats().Backlog, 2)
+	})
+}
+
+func TestASeekThatPausesLeavesThePauseAsItFoundIt(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
+		sub := s.withBacklog("orders", brock.Exclusive, 9)
+		seek := func() *http.Request {
+			return signed(http.MethodPost, "/api/seek?topic=orders&subscription=s&pause=true", `{"seq":8}`)
+		}
+		d := must(sub.Receive(s.ctx))
+		wantAnswer(t, s.handler, seek(), http.StatusConflict, "in flight")
+		want(t, "paused after a failure", sub.Stats().Paused, false)
+
+		time.AfterFunc(time.Second, func() { must(0, sub.Ack(s.ctx, d)) })
+		wantAnswer(t, s.handler, seek(), http.StatusOK, "")
+		want(t, "backlog and pause", []any{sub.Stats().Backlog, sub.Stats().Paused}, []any{int64(2), false})
+
+		must(0, must(s.log.Topic(s.ctx, "orders")).Pause(s.ctx, "s"))
+		wantAnswer(t, s.handler, seek(), http.StatusOK, "")
+		want(t, "paused by someone else", sub.Stats().Paused, true)
 	})
 }

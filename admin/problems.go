@@ -44,16 +44,12 @@ func (f findings) worst(limit int) []api.Problem {
 	})
 }
 
-func (f findings) has(harm api.Harm) bool {
-	return slices.ContainsFunc(f, func(found finding) bool { return found.harm == harm })
-}
-
 // stopCause returns why a Log has stopped. A read-only one has not, until a writer has come.
-func stopCause(stats *brock.Stats) error {
-	if errors.Is(stats.Err, brock.ErrReadOnly) && !errors.Is(stats.Err, brock.ErrLocked) {
+func stopCause(logErr error) error {
+	if errors.Is(logErr, brock.ErrReadOnly) && !errors.Is(logErr, brock.ErrLocked) {
 		return nil
 	}
-	return stats.Err
+	return logErr
 }
 
 func (f *findings) addStoreProblem(harm api.Harm, cause error, title, what, remedy string) {
@@ -69,16 +65,15 @@ func errorText(err error) string {
 	return err.Error()
 }
 
-// inStore comes after the topics, so that it can leave out the refusals that those explain.
 func (f *findings) inStore(stats *brock.Stats, now time.Time) {
-	if cause := stopCause(stats); cause != nil {
+	if cause := stopCause(stats.Err); cause != nil {
 		f.addStoreProblem(api.Stopped, cause, "The store has stopped",
 			"It takes no publishes and delivers nothing. All that it has confirmed is kept.",
 			"Fix the cause, if there is one, and restart the service.")
 	}
 	if stats.DiskFull != nil {
 		f.addStoreProblem(api.DiskFull, stats.DiskFull, "The disk is full",
-			"Publishes are refused. Consumers go on, and publishing resumes by itself once there is space.",
+			"Publishes and redrives are refused. Consumers go on, and publishing resumes by itself once there is space.",
 			"Free some space or grow the volume. `brock reap` gives back the space of what has been acked.")
 	}
 	if stats.UpkeepPostponed != nil {
@@ -92,24 +87,36 @@ func (f *findings) inStore(stats *brock.Stats, now time.Time) {
 			"If this lasts, publish less or use a faster disk.")
 	}
 	for _, refusal := range stats.Refusals {
-		if ago := now.Sub(refusal.LastAt); refusal.Count > 0 && ago < refusalShownFor {
+		if ago := now.Sub(refusal.LastAt); refusal.Count > 0 && ago < refusalShownFor && !isExplained(refusal, stats) {
 			f.inRefusal(refusal, ago)
 		}
 	}
 }
 
+// isExplained reports whether another problem says all that there is to say about a refusal.
+func isExplained(r brock.Refusal, stats *brock.Stats) bool {
+	switch {
+	case errors.Is(r.Last, brock.ErrDiskFull) && stats.DiskFull != nil:
+		return true
+	case errors.Is(r.Last, brock.ErrBacklogFull):
+		return slices.ContainsFunc(stats.Topics, func(t brock.TopicStats) bool { return t.Room == 0 && (r.LastTopic == "" || r.LastTopic == t.Name) })
+	}
+	return errors.Is(r.Last, stats.Err)
+}
+
 func (f *findings) inRefusal(r brock.Refusal, ago time.Duration) {
-	explainedBy := map[string]api.Harm{"stopped": api.Stopped, "disk_full": api.DiskFull, "backlog_full": api.TopicFull}[r.Reason]
-	if f.has(explainedBy) {
-		return
+	harm, remedy := api.Refused, "If that goes on, remove the cause that the error names. Nothing of a refused publish is stored."
+	// A topic with room for three is full to a publisher of batches.
+	if errors.Is(r.Last, brock.ErrBacklogFull) && ago < refusingWithin {
+		harm, remedy = api.TopicFull, "Get the topic's backlog consumed, raise its cap, or publish smaller batches."
 	}
-	harm := api.Refused
-	if explainedBy == api.TopicFull && ago < refusingWithin {
-		harm = api.TopicFull // a topic with room for three is full to a publisher of batches
-	}
-	f.addStoreProblem(harm, r.Last, "Publishes were refused: "+strings.ReplaceAll(r.Reason, "_", " "),
-		fmt.Sprintf("The last was %s ago. There have been %s since the service started.", ageText(ago), thousands(r.Count)),
-		"Their publishers got this error, and nothing of them was stored.")
+	f.add(harm, 0, func() api.Problem {
+		return api.Problem{
+			Title: "Publishes were refused: " + strings.ReplaceAll(r.Reason, "_", " "), Topic: r.LastTopic, Detail: api.Text(r.Last.Error()),
+			What:   fmt.Sprintf("The last was %s ago. That makes %s since the service started.", ageText(ago), thousands(r.Count)),
+			Remedy: remedy,
+		}
+	})
 }
 
 // inTopic returns the worst harm that it finds in a topic and its subscriptions.
@@ -140,9 +147,15 @@ func (f *findings) inTopic(t *brock.TopicStats, now time.Time) (worst api.Harm) 
 
 func fullTopic(t *brock.TopicStats) api.Problem {
 	p := api.Problem{Title: t.Name + " is full", Topic: t.Name}
-	if slices.ContainsFunc(t.Subscriptions, func(s brock.SubscriptionStats) bool { return !s.Config.NonDurable }) {
-		p.What = "It refuses publishes, because its backlog is at its cap."
-		p.Remedy = fmt.Sprintf("Get its slowest subscription moving, or raise the cap with `brock topic configure --topic %s --max-backlog N`.", t.Name)
+	var slowest brock.SubscriptionStats
+	for _, sub := range t.Subscriptions {
+		if !sub.Config.NonDurable && sub.Backlog >= slowest.Backlog {
+			slowest = sub
+		}
+	}
+	if slowest.Name != "" {
+		p.What = fmt.Sprintf("It refuses publishes, because its backlog is at its cap. %s has the largest, of %s.", slowest.Name, thousands(slowest.Backlog))
+		p.Remedy = fmt.Sprintf("Get %s moving, or raise the cap with `brock topic configure --topic %s --max-backlog N`.", slowest.Name, t.Name)
 		return p
 	}
 	p.What = "It refuses publishes, because no subscription takes its messages."
@@ -169,8 +182,8 @@ func troubledSubscription(t *brock.TopicStats, s *brock.SubscriptionStats, now t
 		Title: s.Name + " on " + t.Name, What: strings.Join(what, " "), Remedy: sub.Remedy,
 		Topic: t.Name, Subscription: s.Name, State: sub.State, DeadLetters: s.DeadLetters,
 	}
-	if s.Failing > 0 || sub.Harm == api.Dead {
-		p.Detail = sub.LastFailure
+	if s.LastFailure != "" && (s.Failing > 0 || sub.Harm == api.Dead) {
+		p.Detail = "Last failure: " + sub.LastFailure
 	}
 	return p
 }

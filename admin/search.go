@@ -26,6 +26,10 @@ type matcher struct {
 	avro         *view
 }
 
+func searchOf(c *call) api.Search {
+	return api.Search{Key: api.Text(c.query.Get("key")), KeyContains: api.Text(c.query.Get("keyContains")), Payload: api.Text(c.query.Get("payload"))}
+}
+
 func newMatcher(search api.Search) *matcher {
 	return &matcher{
 		wholeKey: string(search.Key),

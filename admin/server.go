@@ -46,7 +46,7 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 		api.Read:               takes(s.onTopic(read), "topic", "seq", "time", "partition", "after", "compacted", "key", "keyContains", "payload", "limit", "progress", "json", "cut"),
 		api.Peek:               takes(s.onTopic(peek), "topic", "limit", "json", "cut"),
 		api.Tail:               takes(s.onTopic(s.tail), "topic", "limit", "json", "cut"),
-		api.Seek:               takes(s.onTopic(seek), "topic", "subscription", "preview", "waitingFor"),
+		api.Seek:               takes(s.onTopic(seek), "topic", "subscription", "preview", "pause", "waitingFor"),
 		api.Schedules:          takes(s.onTopic(schedules), "topic", "limit", "json", "cut"),
 		api.Unschedule:         takes(s.onTopic(unschedule), "topic"),
 		api.CreateSubscription: takes(s.createSubscription, "topic", "subscription"),

@@ -5,7 +5,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/brock/brock"
@@ -75,7 +74,7 @@ func checkChoice(c *call, which api.Letters) error {
 	case which.Matching == nil && len(which.Through)+len(which.Except) > 0:
 		return invalid(`"through" and "except" go only with "matching"`)
 	case which.Matching != nil && len(which.Through) == 0:
-		return invalid(`"matching" needs the "through" that the route causes gives`)
+		return invalid(`"matching" needs the "through" that the route dead-letter-causes gives`)
 	}
 	return nil
 }
@@ -110,7 +109,7 @@ func (s *settlement) discardAll(t *brock.Topic, subscription string) error {
 func (s *settlement) named(letters []api.LetterID) error {
 	byTopic := map[string][]brock.ID{}
 	for _, letter := range letters {
-		byTopic[letter.Topic] = append(byTopic[letter.Topic], brock.ID(letter.ID))
+		byTopic[letter.KeptOn] = append(byTopic[letter.KeptOn], brock.ID(letter.ID))
 	}
 	byFullName := map[string][]brock.ID{}
 	for topic, ids := range byTopic {
@@ -120,7 +119,11 @@ func (s *settlement) named(letters []api.LetterID) error {
 		}
 		byFullName[t.Name()] = append(byFullName[t.Name()], ids...)
 	}
-	for list, settle := range s.settleable(s.log.DeadLetterLists()) {
+	for _, list := range s.log.DeadLetterLists() {
+		settle := s.settleFor(list)
+		if settle == nil {
+			continue
+		}
 		if err := s.inBatches(byFullName[list.Topic], settle); err != nil {
 			return err
 		}
@@ -131,18 +134,18 @@ func (s *settlement) named(letters []api.LetterID) error {
 func (s *settlement) matching(which api.Letters) error {
 	last := map[partition]uint64{}
 	for _, letter := range which.Through {
-		last[partition{letter.Topic, letter.Partition}] = letter.Seq
+		last[partition{letter.KeptOn, letter.Partition}] = letter.Seq
 	}
 	spared := map[api.LetterID]bool{}
 	for _, letter := range which.Except {
 		// A name that is spelt otherwise would spare nothing.
-		if _, isKnown := last[partition{letter.Topic, letter.Partition}]; !isKnown {
-			return invalid(`"except" names partition %d of %.80q, which "through" does not`, letter.Partition, letter.Topic)
+		if _, isKnown := last[partition{letter.KeptOn, letter.Partition}]; !isKnown {
+			return invalid(`"except" names partition %d of %.80q, which "through" does not`, letter.Partition, letter.KeptOn)
 		}
 		spared[letter] = true
 	}
 	return s.found(*which.Matching, func(d *brock.DeadRecord) bool {
-		return d.ID.Seq <= last[partition{d.Topic, d.ID.Partition}] && !spared[api.LetterID{Topic: d.Topic, ID: api.ID(d.ID)}]
+		return d.ID.Seq <= last[partition{d.Topic, d.ID.Partition}] && !spared[api.LetterID{KeptOn: d.Topic, ID: api.ID(d.ID)}]
 	})
 }
 
@@ -152,7 +155,11 @@ func (s *settlement) found(filter api.LetterFilter, isChosen func(*brock.DeadRec
 	if err != nil {
 		return err
 	}
-	for list, settle := range s.settleable(search.lists) {
+	for _, list := range search.lists {
+		settle := s.settleFor(list)
+		if settle == nil {
+			continue
+		}
 		var ids []brock.ID
 		for d, err := range search.in(s.call.ctx, list, brock.ID{}) {
 			if err == nil && isChosen(&d) {
@@ -173,18 +180,15 @@ func (s *settlement) found(filter api.LetterFilter, isChosen func(*brock.DeadRec
 	return nil
 }
 
-// settleable leaves out of a redrive the lists that have no subscription to go back to, so that they hold up no others.
-func (s *settlement) settleable(lists []*brock.DeadLetterList) iter.Seq2[*brock.DeadLetterList, settleFunc] {
-	return func(yield func(*brock.DeadLetterList, settleFunc) bool) {
-		for _, list := range lists {
-			switch {
-			case s.verdict == discard && !yield(list, list.Discard):
-				return
-			case s.verdict == redrive && list.Redrivable && !yield(list, list.Redrive):
-				return
-			}
-		}
+// settleFor returns nil for a redrive of a list that has no subscription to go back to. Such a list must hold up no others.
+func (s *settlement) settleFor(list *brock.DeadLetterList) settleFunc {
+	switch {
+	case s.verdict == discard:
+		return list.Discard
+	case list.Redrivable:
+		return list.Redrive
 	}
+	return nil
 }
 
 func (s *settlement) inBatches(ids []brock.ID, settle settleFunc) error {

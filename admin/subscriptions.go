@@ -19,7 +19,7 @@ func subscriptionOf(t *brock.TopicStats, s *brock.SubscriptionStats, now time.Ti
 	return api.Subscription{
 		Name: s.Name, Mode: modes[s.Config.Mode], Durable: !s.Config.NonDurable, DeadLetterTopic: s.Config.DeadLetter.Topic,
 		Config: api.SubscriptionConfigOf(s.Config), State: state, Why: why, Harm: harm, Remedy: remedyFor(s, state, harm),
-		Paused: s.Paused, Throttled: s.Throttled, Snoozed: s.Snoozed,
+		Paused: s.Paused, Throttled: s.Throttled, Snoozed: s.Snoozed, Overdue: s.Overdue,
 		Consumers: s.Consumers, Backlog: s.Backlog, InFlight: s.InFlight, Failing: s.Failing, HeldBack: s.HeldBack, Suspects: s.Suspects,
 		OldestUnacked: s.OldestUnacked, Gap: s.Gap,
 		DeadLetters: s.DeadLetters, DeadLettered: s.DeadLettered, Delivered: s.Delivered, Retries: s.Retries,

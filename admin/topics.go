@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -20,8 +21,8 @@ func (s *server) stats(c *call) error {
 		Time: time.Now(), Tenant: opts.Tenant, ReadOnly: s.opts.ReadOnly, MaxMessageBytes: opts.MaxMessageBytes,
 		DiskBytes: stats.DiskBytes, Topics: make([]api.Topic, 0, len(stats.Topics)),
 		WaitingWrites: stats.WaitingWrites, WriteWait: api.Duration(stats.WriteWait), UpkeepRest: api.Duration(stats.UpkeepRest),
-		FreeBytes: stats.FreeBytes, DiskFull: errorText(stats.DiskFull),
-		UpkeepPostponed: errorText(stats.UpkeepPostponed), Error: errorText(stopCause(&stats)),
+		FreeBytes: freeBytes(&stats), DiskFull: errorText(stats.DiskFull),
+		UpkeepPostponed: errorText(stats.UpkeepPostponed), Error: errorText(stopCause(stats.Err)),
 	}
 	for _, t := range stats.Topics {
 		// A topic that has been deleted since the stats were taken is left out.
@@ -30,6 +31,14 @@ func (s *server) stats(c *call) error {
 		}
 	}
 	return reply(c, out, c.ctx.Err())
+}
+
+// freeBytes is -1 if it is not known, since JSON cannot carry the largest int64 to a browser.
+func freeBytes(stats *brock.Stats) int64 {
+	if stats.FreeBytes == math.MaxInt64 {
+		return -1
+	}
+	return stats.FreeBytes
 }
 
 func topicOf(t brock.TopicStats, cfg brock.TopicConfig) api.Topic {

@@ -21,7 +21,7 @@ export async function act(doing, work) {
   try {
     showOutcome('done', await work());
   } catch (error) {
-    showOutcome('problem', `${doing} did not finish: `, errorText(error.message));
+    showOutcome('problem', `${doing} did not finish: `, errorText(error.message), !error.code && '. Some or all of it may have been carried out.');
   }
   isBusy = false;
   onChange();

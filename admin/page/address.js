@@ -24,8 +24,8 @@ export const subscriptionHref = (topic, subscription) => href(`${topic}/${subscr
 
 export const subscriptionLettersHref = (topic, subscription) => href(`${topic}/${subscription}`, { show: 'letters' });
 
-// lettersHref takes a list of dead letters, or a problem that names one.
-export const lettersHref = ({ topic, subscription, keptOn }) => href(ALL_LETTERS, { topic, subscription, keptOn });
+// lettersHref takes a list of dead letters, or a problem that names one. Such a list has no topic if that has been deleted.
+export const lettersHref = ({ topic, subscription, keptOn }) => href(ALL_LETTERS, { topic, subscription, keptOn, topicDeleted: !topic });
 
 // search replaces the query of the address. It reports false if that changes nothing.
 export function search(params) {

@@ -16,8 +16,8 @@ export class AllLettersView {
   }
 
   refresh({ totals }, params) {
-    const { topic, subscription, keptOn } = params;
-    this.#scope = { topic, subscription, keptOn };
+    const { topic, topicDeleted, subscription, keptOn } = params;
+    this.#scope = { topic, topicDeleted, subscription, keptOn };
     this.#letters.refresh(this.#scope, params, `${totals.deadLetters} ${totals.deadLettered} ${totals.topics} ${totals.subscriptions}`);
   }
 
@@ -26,12 +26,13 @@ export class AllLettersView {
   }
 
   draw(overview) {
-    const { topic, subscription, keptOn } = this.#scope;
-    const isNarrowed = topic || subscription || keptOn;
+    const { topic, topicDeleted, subscription, keptOn } = this.#scope;
+    const isNarrowed = topic || topicDeleted || subscription || keptOn;
     const heading = [
       'Only those',
       subscription && [' of ', line(subscription, 300)],
       topic && [' on ', line(topic, 800)],
+      topicDeleted && ' on a deleted topic',
       keptOn && [' that are kept on ', line(keptOn, 800)],
     ];
     return [

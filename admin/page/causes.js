@@ -2,7 +2,7 @@
 
 import { address, href } from './address.js';
 import { h } from './dom.js';
-import { count } from './format.js';
+import { count, plural } from './format.js';
 import { link } from './parts.js';
 import { line } from './text.js';
 
@@ -13,6 +13,7 @@ export function causes(survey, status, params) {
   return h('div', { id: 'causes', class: 'card', role: 'group', 'aria-label': 'Causes' },
     status,
     params.group && h('p', null, 'Only the cause ', h('b', { class: 'mono' }, line(params.group)), ' · ', choose('', 'All causes')),
+    !params.group && survey && h('p', { class: 'quiet' }, `${survey.others > 0 ? 'More than ' : ''}${plural(survey.groups.length, 'cause')}, the most common first`),
     !params.group && survey && h('ul', null,
       survey.groups.map((group) => h('li', { key: group.pattern },
         choose(group.pattern, h('b', null, count(group.count)), h('span', { class: 'mono' }, line(group.label))))),

@@ -67,12 +67,16 @@ export function keepingPointer(change) {
   if (row && row.isConnected) scrollBy(0, row.getBoundingClientRect().top - before);
 }
 
-// renderKeepingFocus moves the focus to the nearest heading if its element goes, so that the keyboard keeps its place.
+// renderKeepingFocus keeps the keyboard's place if the focused element goes. The focus
+// moves to the row that has taken the place of its row, or else to the nearest heading.
 export function renderKeepingFocus(parent, ...children) {
-  const focused = parent.contains(document.activeElement) && document.activeElement;
-  const section = focused && focused.closest('section');
+  const focused = parent.contains(document.activeElement) ? document.activeElement : undefined;
+  const section = focused?.closest('section');
+  const row = focused?.closest('.records > li');
+  const place = row && [...row.parentElement.children].indexOf(row);
   render(parent, ...children);
   if (!focused || focused.isConnected) return;
-  const heading = (section?.isConnected ? section : parent).querySelector('h1, h2');
-  (heading ?? parent).focus({ preventScroll: true });
+  const within = section?.isConnected ? section : parent;
+  const rows = row ? within.querySelectorAll('.records summary') : [];
+  (rows[Math.min(place, rows.length - 1)] ?? within.querySelector('h1, h2') ?? parent).focus({ preventScroll: true });
 }

@@ -44,8 +44,9 @@ export function parseID(text) {
 }
 
 // parsePosition reads an ID as {partition, seq}, or a time as {time}. A time with no zone is UTC, as all on the page are.
-export function parsePosition(text) {
+export function parsePosition(text, partitions) {
   const id = parseID(text);
+  if (id?.partition >= partitions) throw new Error(`There is no partition ${id.partition}. The last is ${partitions - 1}.`);
   if (id) return id;
   const [, day, minute = '00:00', second = ':00', zone = 'Z'] =
     /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? ?(?:UTC|(Z|[+-]\d\d:\d\d))?$/i.exec(text.trim()) ?? [];

@@ -12,14 +12,14 @@ const HARMS = new Map([
   ['behind', ['behind', 'warn']],
   ['refused', ['refused', 'warn']],
   ['strained', ['strained', 'warn']],
+  ['paused', ['paused', 'warn']],
   ['dead', ['dead letters', 'warn']],
-  ['paused', ['paused', '']],
   ['retrying', ['retrying', 'warn']],
   ['gap', ['lost messages', 'warn']],
 ]);
 const WORST_FIRST = [...HARMS.keys(), undefined];
 
-const STATE_LABELS = { suspect: 'isolating a suspect', detached: 'no consumer' };
+const STATE_LABELS = { suspect: 'isolating a suspect', detached: 'no consumer', hung: 'handler hangs' };
 const HEALTHY_STATES = ['idle', 'working'];
 
 export const toneOf = (harm) => HARMS.get(harm)?.[1] ?? '';

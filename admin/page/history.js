@@ -5,6 +5,7 @@ import { sum } from './format.js';
 export const SPAN = 300_000;
 export const STORE = ''; // in place of a topic's name: all of them together
 const RECENT = 5; // the samples behind a rate in a list
+const SHORTEST_STEP = 500; // a rate over a shorter time would be mostly noise
 
 // The store and the open topic have a whole span for their charts. The topics in the list have a few samples.
 let charted = new Map();
@@ -30,9 +31,9 @@ export function record({ totals, topics, open, time, asOf }) {
     [name, extended(listed.get(name) ?? [], { published, subscriptions: [] }, Date.parse(asOf)).slice(-RECENT)]));
 }
 
-// extended adds nothing for a time that it has already. The server describes a large store less often than it is asked.
+// extended adds nothing for about the same time. The server describes a large store less often than it is asked.
 function extended(samples, topic, time) {
-  if (samples.at(-1)?.time === time) return samples;
+  if (Math.abs(time - samples.at(-1)?.time) < SHORTEST_STEP) return samples;
   const kept = samples.filter((s) => s.time < time && s.time >= time - SPAN);
   return [...kept, sample(topic, time, kept.at(-1)?.time > interruptedAt ? kept.at(-1) : undefined)];
 }

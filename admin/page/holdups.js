@@ -44,8 +44,7 @@ export class HoldupList {
   #row(m, topic, sub, overview) {
     const key = `${idText(m)} ${m.redriven}`;
     const isOrdered = ORDERED_MODES.includes(sub.mode);
-    // Past the first unacked message, an ordered subscription has acked nothing, so a seek skips that one alone.
-    const canSkip = isOrdered && !m.redriven && !overview.readOnly && (m.attempts > 0 || m.snoozed || m.suspect);
+    const canSkip = m.skippable && !overview.readOnly;
     return h('li', { key },
       this.#rows.row(m, {
         key,
@@ -62,10 +61,11 @@ function badges(m, isOrdered, { readAt }) {
   const wait = Date.parse(m.retryAt) - readAt;
   return [
     m.suspect && badge('suspect', 'bad'),
-    m.behind > 0 && badge(isOrdered ? `${count(m.behind)} wait behind it` : `holds back ${count(m.behind)} of its key`, m.attempts > 0 ? 'bad' : ''),
+    m.behind > 0 && badge(isOrdered ? `${count(m.behind)} waiting behind it` : `holds back ${count(m.behind)} of its key`, m.attempts > 0 ? 'bad' : ''),
     m.attempts > 0 && badge(`failed ${plural(m.attempts, 'time')}`, 'warn'),
+    m.attempts === 0 && m.retryAt && !m.snoozed && badge('its batch failed', 'warn'),
     m.inFlightSince && badge(`in flight for ${age(m.inFlightSince, readAt)}`),
-    wait > 0 && badge(`${m.snoozed ? 'snoozed for' : 'retry in'} ${duration(wait)}`),
+    wait >= 1000 && badge(`${m.snoozed ? 'snoozed for' : 'retry in'} ${duration(wait)}`),
     m.redriven && badge('redriven'),
   ].map((part) => part && [part, ' ']);
 }

@@ -15,7 +15,7 @@ export const letterRow = (rows, letter, { isMixed, now, readOnly }) => rows.row(
   id: idText(letter),
   gist: [
     isMixed && [badge(`${letter.subscription} on ${shortName(letter.originTopic)}`), ' '],
-    !letter.redrivable && [badge(letter.originDeleted ? 'topic deleted' : 'no durable subscription', 'warn'), ' '],
+    !letter.redrivable && [badge(letter.originDeleted ? 'topic deleted' : 'subscription gone', 'warn'), ' '],
     line(letter.cause),
   ],
   when: ago(letter.publishTime, now),

@@ -13,8 +13,11 @@ import { Reading, streamed } from './reading.js';
 import { RowList, VIEW } from './record.js';
 import { Selection, keyOf } from './selection.js';
 import { discard, redrive } from './settle.js';
+import { toolbar } from './toolbar.js';
 
 const FIELDS = [['key', 'Key'], ['cause', 'Cause'], ['payload', 'Payload']];
+const KEPT = ['topic', 'topicDeleted', 'subscription', 'keptOn', 'group']; // the parameters that a new search leaves as they are
+const DOUBLE_CLICK = 500;
 
 export class LetterList {
   #redraw;
@@ -26,6 +29,7 @@ export class LetterList {
   #params;
   #filter;
   #version;
+  #isShifting = false; // rows are moving up into the place of those that were settled
 
   constructor(redraw) {
     this.#redraw = redraw;
@@ -40,17 +44,12 @@ export class LetterList {
     const isNewSearch = JSON.stringify(filter) !== JSON.stringify(this.#filter);
     [this.#filter, this.#params, this.#version] = [filter, params, version];
     if (isNewSearch) this.#restart();
-    else if (this.#isDue() && !this.#isInUse()) this.#load({ quietly: true, isHeld: this.#isInUse });
+    else if (this.#survey.isDue(version) && this.#page.isFree && !this.#isInUse()) this.#load({ quietly: true, isHeld: this.#isInUse });
   }
 
   close() {
     this.#page.reset();
     this.#survey.reset();
-  }
-
-  #isDue() {
-    const isSurveyed = this.#survey.isComplete && !this.#survey.isOutdated(this.#version);
-    return !isSurveyed && this.#survey.isDue(this.#version) && this.#page.isDue(undefined);
   }
 
   #isInUse = () => this.#selection.size > 0 || this.#rows.isInUse('letters');
@@ -66,15 +65,17 @@ export class LetterList {
   }
 
   // The count comes second, so that it takes in every row that is drawn.
-  async #load(how = {}) {
+  async #load(how = {}, afterRows = () => {}) {
     const version = this.#version;
     if (!how.quietly) this.#survey.reset();
-    if (!await this.#loadPage(how)) return;
+    const hasRows = await this.#loadPage(how);
+    afterRows();
+    if (!hasRows) return;
     if (this.#page.items.length === 0 && this.#pager.skipped > 0) {
       this.#pager.back();
       return this.#load(how);
     }
-    await this.#survey.start(streamed('causes', { ...this.#filter, progress: true }), version, how);
+    await this.#survey.start(streamed('dead-letter-causes', { ...this.#filter, progress: true }), version, how);
   }
 
   async #turnPage() {
@@ -91,19 +92,19 @@ export class LetterList {
 
   // settle leaves the other ticks alone if it is given a selection of one row.
   async #settle(how, letter) {
-    if (!await how(letter ? Selection.of(letter) : this.#selection)) return;
+    if (!await how(letter ? Selection.of(letter) : this.#selection, letter ? '' : describe(this.#filter))) return;
     if (letter) this.#selection.set(letter, false);
     else this.#selection.clear();
     // The rows stay while they are read again, so that the page does not jump. The old count must not be acted on.
     this.#survey.reset();
-    await this.#load({ quietly: true });
-  }
-
-  #change(edit) {
-    return (event) => {
-      edit(event.target.checked);
+    this.#isShifting = true;
+    this.#redraw();
+    const endShift = () => {
+      this.#isShifting = false;
       this.#redraw();
     };
+    // The second click of a double one would hit another letter's button.
+    await this.#load({ quietly: true }, () => setTimeout(endShift, DOUBLE_CLICK));
   }
 
   // nothing is what to say if there are no letters at all.
@@ -111,54 +112,38 @@ export class LetterList {
     const letters = this.#page.items?.slice(0, PAGE) ?? [];
     const survey = this.#survey.isComplete ? this.#survey.items[0] : undefined;
     const isSearching = FIELDS.some(([name]) => this.#params[name]) || this.#params.group;
-    const { topic, subscription, keptOn, group } = this.#params;
+    const { group } = this.#params;
     const isOutdated = survey && this.#survey.isOutdated(this.#version) && (this.#isInUse() || this.#survey.isResting || this.#page.isResting);
     const isEmpty = this.#page.isComplete && letters.length === 0;
     const isPlainlyEmpty = isEmpty && !isSearching && !this.#pager.params.from;
     return section('letters', heading,
       isOutdated && quiet('They have changed since this was read. ', button('Read again', () => this.#restart(), { class: 'link' })),
       !isPlainlyEmpty && searchForm({
-        label: 'Dead letters', fields: FIELDS, params: this.#params, kept: { topic, subscription, keptOn, group },
+        label: 'Dead letters', fields: FIELDS, params: this.#params, kept: Object.fromEntries(KEPT.map((name) => [name, this.#params[name]])),
         clearLabel: 'Clear', again: () => this.#restart(),
       }),
       (!isEmpty || group) && causes(survey, this.#page.status('Searching') || this.#survey.status('Counting'), this.#params),
       isEmpty && empty(isPlainlyEmpty ? nothing : 'No dead letter matches.'),
+      !isPlainlyEmpty && this.#paging(letters, survey),
       letters.length > 0 && h('div', { class: 'card' },
-        !overview.readOnly && this.#toolbar(letters, survey, overview),
-        h('ul', { class: 'records' }, letters.map((letter) => this.#row(letter, overview)))),
-      !isPlainlyEmpty && this.#footer(letters, survey));
-  }
-
-  #toolbar(letters, survey, overview) {
-    const selection = this.#selection;
-    const { size, redrivable } = selection;
-    const here = letters.filter((letter) => selection.has(letter)).length;
-    const tickPage = (isTicked) => (isTicked ? letters.forEach((letter) => selection.set(letter, true)) : selection.clear());
-    const counted = (n) => (size > 0 ? ` ${count(n)}` : '');
-    return h('div', { class: 'tools toolbar' },
-      h('label', null,
-        h('input', {
-          id: 'select-all', type: 'checkbox', checked: here === letters.length, indeterminate: here < letters.length && size > 0,
-          onchange: this.#change(tickPage),
+        !overview.readOnly && toolbar(this.#selection, {
+          letters, survey, filter: this.#filter, isOff: cannotAct(overview), redraw: this.#redraw, settle: (how) => this.#settle(how),
         }),
-        size > 0 ? `${count(size)} selected` : 'Select this page'),
-      size > here && h('span', { class: 'quiet' }, `${count(size - here)} on other pages`),
-      survey?.count > letters.length && (selection.hasAllMatching
-        ? button('Select none', this.#change(() => selection.clear()), { id: 'select-rest', class: 'link' })
-        : button(`Select all ${count(survey.count)}`, this.#change(() => selection.selectMatching(this.#filter, survey)), { id: 'select-rest', class: 'link' })),
-      h('span', { class: 'tools verbs' },
-        button(`Redrive${counted(redrivable)}`, () => this.#settle(redrive), { id: 'redrive', class: 'primary', off: redrivable === 0 || cannotAct(overview) }),
-        button(`Discard${counted(size)}…`, () => this.#settle(discard), { id: 'discard', off: size === 0 || cannotAct(overview) })));
+        h('ul', { class: 'records' }, letters.map((letter) => this.#row(letter, overview)))),
+      letters.length === PAGE && h('div', { class: 'tools below' }, this.#pageButtons()));
   }
 
   #row(letter, overview) {
     const isMixed = !this.#filter.topic || !this.#filter.subscription;
     const name = `letter ${idText(letter)}${isMixed ? ` of ${letter.subscription}` : ''}`;
-    const off = cannotAct(overview);
+    const off = cannotAct(overview) || this.#isShifting;
     return h('li', { key: keyOf(letter) },
       !overview.readOnly && h('input', {
         type: 'checkbox', 'aria-label': `Select ${name}`, checked: this.#selection.has(letter),
-        onchange: this.#change((isTicked) => this.#selection.set(letter, isTicked)),
+        onchange: ({ target }) => {
+          this.#selection.set(letter, target.checked);
+          this.#redraw();
+        },
       }),
       letterRow(this.#rows, letter, { ...overview, isMixed }),
       !overview.readOnly && h('div', { class: 'tools' },
@@ -166,15 +151,26 @@ export class LetterList {
         button('Discard…', () => this.#settle(discard, letter), { class: 'discard', off, 'aria-label': `Discard… ${name}` })));
   }
 
-  #footer(letters, survey) {
+  #pageButtons() {
+    return this.#pager.buttons(this.#page.items, ({ cursor }) => ({ after: cursor }));
+  }
+
+  #paging(letters, survey) {
     const { skipped, params } = this.#pager;
     const range = params.from ? count(letters.length) : `${count(skipped + 1)}–${count(skipped + letters.length)}`;
     const hasPages = skipped > 0 || params.from || !(this.#page.items?.length <= PAGE);
-    return h('div', { class: 'tools below' },
+    return h('div', { class: 'tools above' },
       h('span', { id: 'letter-range', class: 'quiet' }, letters.length > 0 && `Showing ${range}`, letters.length > 0 && survey && ` of ${count(survey.count)}`),
-      hasPages && this.#pager.buttons(this.#page.items, ({ cursor }) => ({ after: cursor })),
+      hasPages && this.#pageButtons(),
       hasPages && h('form', { class: 'tools', onsubmit: (event) => this.#goTo(event) },
         h('label', null, 'Go to ID', h('input', { name: 'id', size: 9, pattern: String.raw`\s*(\d+:)?\d+\s*`, autocomplete: 'off' })),
         h('button', null, 'Go')));
   }
+}
+
+// describe says which letters a filter finds, for a question about them.
+function describe({ topic, topicDeleted, subscription, keptOn, key, keyContains, cause, payload, group }) {
+  const place = [subscription && `of ${subscription}`, topic && `on ${topic}`, topicDeleted && 'on a deleted topic', keptOn && `kept on ${keptOn}`];
+  const searched = [key, keyContains, cause, payload, group].filter(Boolean).map((text) => `“${text}”`);
+  return `They are among the letters ${place.filter(Boolean).join(' ') || 'of all topics'}${searched.length > 0 ? ` that match ${searched.join(' and ')}` : ''}. `;
 }

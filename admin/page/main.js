@@ -10,7 +10,7 @@ import { interrupt, record } from './history.js';
 import { OverviewView } from './overview.js';
 import { empty, errorText, title } from './parts.js';
 import { Poller } from './poller.js';
-import { alarms, hasStopped } from './problems.js';
+import { alarms, hasAlarm, hasStopped } from './problems.js';
 import { drawSidebar } from './sidebar.js';
 import { SubscriptionView } from './subscription.js';
 import { line } from './text.js';
@@ -54,7 +54,6 @@ function navigate() {
     view?.close();
     view = viewFor(place);
     isArriving = true;
-    document.title = view.name ? `${view.name} · brock` : 'brock';
     showTopics(false);
     forgetOutcome();
   }
@@ -74,6 +73,7 @@ function draw() {
   showConnection();
   if (!poller.answer) return;
   const overview = overviewNow();
+  document.title = [hasAlarm(overview) && overview.problems[0].title, view.name, 'brock'].filter(Boolean).join(' · ');
   drawSidebar(overview, place);
   keepingPointer(() => renderKeepingFocus(byId('view'), h('div', { key: place.path },
     place.path !== '' && alarms(overview, overview.open?.name),

@@ -1,11 +1,11 @@
 // A topic's messages: the latest, or those from a sequence or a time, or those that a search finds.
 
-import { search } from './address.js';
+import { ALL_LETTERS, href, search } from './address.js';
 import { h } from './dom.js';
 import { searchForm, searchOf } from './form.js';
 import { idText, parsePosition } from './format.js';
 import { PAGE, Pager } from './pager.js';
-import { button, code, empty, quiet, section } from './parts.js';
+import { button, code, empty, link, quiet, section } from './parts.js';
 import { Reading, fetched, streamed } from './reading.js';
 import { RowList, VIEW, ago, preview } from './record.js';
 
@@ -18,7 +18,7 @@ export class MessageList {
   #pager = new Pager(() => this.#loadPage());
   #topic;
   #params;
-  #start; // the position that was asked for
+  #start = {}; // the position that was asked for
   #mistake; // why it makes no sense
 
   constructor(redraw) {
@@ -52,7 +52,7 @@ export class MessageList {
     this.#rows.opened.clear();
     this.#mistake = undefined;
     try {
-      this.#start = this.#params.from ? parsePosition(this.#params.from) : {};
+      this.#start = this.#params.from ? parsePosition(this.#params.from, this.#topic.heads.length) : {};
     } catch (error) {
       this.#mistake = error.message;
       return;
@@ -99,7 +99,7 @@ export class MessageList {
   }
 
   #order() {
-    if (this.#isBrowsing) return this.#start?.seq && this.#topic.heads.length > 1 ? `Partition ${this.#start.partition}, oldest first` : 'Oldest first';
+    if (this.#isBrowsing) return this.#start.seq && this.#topic.heads.length > 1 ? `Partition ${this.#start.partition}, oldest first` : 'Oldest first';
     const isHeld = this.#reading.isComplete && this.#reading.isOutdated(this.#version) && (this.#isInUse() || this.#reading.isResting);
     return isHeld ? ['There are newer ones. ', button('Show them', () => this.#restart(), { class: 'link' })] : 'The latest, newest first';
   }
@@ -110,6 +110,10 @@ export class MessageList {
   }
 
   #nothing() {
+    if (this.#start.seq && !this.#params.key && !this.#params.payload) {
+      return empty(`No message from ${idText(this.#start)} on is retained. One that has failed may still be among the `,
+        link(href(ALL_LETTERS), 'dead letters'), '.');
+    }
     if (this.#isBrowsing) return empty('No message that is retained matches.');
     if (this.#topic.published > 0) return empty('It holds none now. Retention removes messages that no subscription needs.');
     return empty('Nothing has been published. Try ', code(`brock topic publish --topic ${this.#topic.name} --data hello`), '.');

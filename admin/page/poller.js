@@ -40,9 +40,13 @@ export class Poller {
     this.#isWantedAgain = this.#isPolling;
     if (this.#isPolling || (document.hidden && this.answer)) return;
     this.#isPolling = true;
-    const wait = await this.#ask();
-    this.#isPolling = false;
-    if (wait !== undefined) this.#timer = setTimeout(() => this.poll(), this.#isWantedAgain ? 0 : wait);
+    let wait = RETRY;
+    try {
+      wait = await this.#ask();
+    } finally { // A mistake in drawing must not end the polls, or the page would go on saying that it is live.
+      this.#isPolling = false;
+      if (wait !== undefined) this.#timer = setTimeout(() => this.poll(), this.#isWantedAgain ? 0 : wait);
+    }
   }
 
   // ask resolves to the time until the next poll, or to nothing if there is to be none.

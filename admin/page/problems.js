@@ -10,6 +10,8 @@ const STORE_WIDE = ['stopped', 'disk-full'];
 
 export const hasStopped = ({ problems }) => problems[0]?.harm === 'stopped';
 
+export const hasAlarm = ({ problems }) => STORE_WIDE.includes(problems[0]?.harm);
+
 export function attention(overview) {
   const { problems, problemCount, isStale } = overview;
   return section('attention', isStale ? 'Needed attention when last seen' : 'Needs attention', null,

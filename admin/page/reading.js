@@ -44,8 +44,12 @@ export class Reading {
   }
 
   isDue(version) {
-    const isWanted = this.#problem || this.isOutdated(version);
-    return isWanted && !this.isRunning && !this.#wasCancelled && performance.now() >= this.#restUntil;
+    return this.isOutdated(version) && this.isFree;
+  }
+
+  // isFree reports whether it may be started without anyone's asking.
+  get isFree() {
+    return !this.isRunning && !this.#wasCancelled && performance.now() >= this.#restUntil;
   }
 
   // start resolves to whether the read was completed. A quiet one keeps the old items until it has all of the new,

@@ -7,6 +7,7 @@ import { block, isJSON, json, line } from './text.js';
 
 export const VIEW = { json: true, cut: 16 * 1024 };
 const MAX_PROPERTIES = 100;
+const LONG_KEY = 36; // a longer one gets the width of its row
 const MAX_KEY_IN_ROW = 500; // an open row shows all of a key
 
 export function preview(r) {
@@ -44,7 +45,7 @@ export class RowList {
     return h('details', { open, ontoggle },
       h('summary', null,
         h('span', { class: 'id' }, id),
-        h('span', { class: 'key' }, r.key ? line(r.key, MAX_KEY_IN_ROW) : h('span', { class: 'quiet' }, 'no key')),
+        h('span', { class: (r.key?.base64 ?? r.key)?.length > LONG_KEY ? 'key long' : 'key' }, r.key ? line(r.key, MAX_KEY_IN_ROW) : h('span', { class: 'quiet' }, 'no key')),
         h('span', { class: 'gist' }, gist),
         when),
       open && details(r, extra()));

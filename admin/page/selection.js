@@ -2,7 +2,7 @@
 
 export const keyOf = ({ topic, partition, seq }) => `${topic} ${partition}:${seq}`;
 
-const idOf = ({ topic, partition, seq }) => ({ topic, partition, seq });
+const idOf = ({ topic, partition, seq }) => ({ keptOn: topic, partition, seq });
 
 export class Selection {
   #ticked = new Map();
@@ -25,7 +25,7 @@ export class Selection {
 
   // A letter that came after the count is not among all that match.
   #wasCounted({ topic, partition, seq }) {
-    return this.#matching?.survey.through.some((last) => last.topic === topic && last.partition === partition && last.seq >= seq);
+    return this.#matching?.survey.through.some((last) => last.keptOn === topic && last.partition === partition && last.seq >= seq);
   }
 
   has(letter) {
@@ -34,7 +34,7 @@ export class Selection {
 
   set(letter, isTicked) {
     const [exceptions, isException] = this.#wasCounted(letter) ? [this.#unticked, !isTicked] : [this.#ticked, isTicked];
-    if (isException) exceptions.set(keyOf(letter), { ...idOf(letter), redrivable: letter.redrivable });
+    if (isException) exceptions.set(keyOf(letter), { id: idOf(letter), redrivable: letter.redrivable });
     else exceptions.delete(keyOf(letter));
   }
 
@@ -51,7 +51,7 @@ export class Selection {
 
   // bodies returns those of the requests that together touch exactly what is ticked.
   bodies() {
-    const ids = (letters) => [...letters.values()].map(idOf);
+    const ids = (letters) => [...letters.values()].map(({ id }) => id);
     return [
       this.#matching && { matching: this.#matching.filter, through: this.#matching.survey.through, except: ids(this.#unticked) },
       this.#ticked.size > 0 && { letters: ids(this.#ticked) },

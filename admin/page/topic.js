@@ -1,6 +1,6 @@
 // One topic: its subscriptions, charts, schedules and messages.
 
-import { lettersHref, subscriptionHref } from './address.js';
+import { ALL_LETTERS, href, lettersHref, subscriptionHref } from './address.js';
 import { MAX_SERIES, charts } from './chart.js';
 import { h } from './dom.js';
 import { bytes, count, namespaceOf, plural, shortName } from './format.js';
@@ -83,7 +83,7 @@ function otherLetters(topic) {
   const owner = (list) => (list.keptOn === topic.name
     ? ` of ${list.subscription} on ${list.topic ?? 'a deleted topic'}`
     : ` left by ${list.subscription}, which has been deleted`);
-  return lists.length > 0 && section('other-letters', 'Dead letters', topic.holdsDeadLetters && link(lettersHref({ keptOn: topic.name }), 'All that are kept here'),
+  return lists.length > 0 && section('other-letters', 'Dead letters', topic.holdsDeadLetters && link(href(ALL_LETTERS, { keptOn: topic.name }), 'All that are kept here'),
     h('ul', { class: 'card rows' }, shown.map((list) =>
       h('li', { key: lettersHref(list) }, h('p', null, link(lettersHref(list), plural(list.count, 'dead letter'), owner(list)))))),
     more(shown.length, lists.length, 'first'));

@@ -53,6 +53,9 @@ func (a *app) with(ctx context.Context, how access, f func(*session) error) erro
 	if err := s.connect(ctx); err != nil {
 		return err
 	}
+	if s.local == nil {
+		s.Transport = &patientTransport{next: s.Transport, note: note}
+	}
 	err := f(s)
 	return errors.Join(err, s.close())
 }

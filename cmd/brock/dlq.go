@@ -16,7 +16,7 @@ func (a *app) dlqList() *cobra.Command {
 		after string
 	)
 	scope := &letterScope{app: a}
-	cmd := scope.command("list", "List dead letters with their causes, oldest first; with no --topic, those of all topics", existing,
+	cmd := scope.command("list", "List dead letters with their causes, the oldest of each subscription first; with no --topic, those of all topics", existing,
 		func(ctx context.Context, s *session) error {
 			var last api.DeadRecord
 			var hasMore bool
@@ -69,9 +69,13 @@ func noteMoreLetters(scope *letterScope, shown int, cursor string, fromStart boo
 // lettersAsTable adds the columns that say whose a letter is, unless all are of one subscription.
 func (v *viewing) lettersAsTable(letters iter.Seq2[api.DeadRecord, error], scope *letterScope) error {
 	isMixed := scope.Topic == "" || scope.Subscription == ""
-	header := []string{"ID", "ORIGIN"}
+	header := []string{"ID"}
 	if isMixed {
-		header = []string{"ID", "TOPIC", "SUBSCRIPTION"}
+		header = append(header, "TOPIC", "SUBSCRIPTION")
+	}
+	// The message's first ID is easily taken for the letter's, so it is shown only to those who ask for everything.
+	if v.wide {
+		header = append(header, "ORIGIN")
 	}
 	out := newTable(v.header(append(header, "AGE", "ATTEMPTS", "CAUSE")...)...)
 	now := time.Now()
@@ -79,9 +83,12 @@ func (v *viewing) lettersAsTable(letters iter.Seq2[api.DeadRecord, error], scope
 		if err != nil {
 			return err
 		}
-		cells := []string{idText(d.ID, false), idText(d.OriginID, false)}
+		cells := []string{idText(d.ID, false)}
 		if isMixed {
-			cells = []string{idText(d.ID, false), originText(d), d.Subscription}
+			cells = append(cells, originText(d), d.Subscription)
+		}
+		if v.wide {
+			cells = append(cells, idText(d.OriginID, false))
 		}
 		out.row(v.cells(d.Record, append(cells, age(d.PublishTime, now), number(d.Attempts), v.cell(d.Cause))...)...)
 		if err := out.printIfLong(); err != nil {

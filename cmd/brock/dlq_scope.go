@@ -41,7 +41,11 @@ func (scope *letterScope) command(use, short string, how access, act func(contex
 			if err := scope.resolve(ctx, s); err != nil {
 				return err
 			}
-			return act(ctx, s)
+			if err := act(ctx, s); err != nil {
+				return err
+			}
+			scope.noteOtherLetters()
+			return nil
 		})
 	})
 	a.optionalTopicFlag(cmd, "the `topic` that the messages failed on, not the dead-letter topic (default: all)")
@@ -49,9 +53,10 @@ func (scope *letterScope) command(use, short string, how access, act func(contex
 	a.subscriptionFlag(cmd, "the `name` of the subscription that failed them, even if it has been deleted (default: the topic's only one)")
 	flags := cmd.Flags()
 	flags.StringVar(&scope.KeptOn, "kept-on", "", "only those on this dead-letter `topic`")
+	flags.BoolVar(&scope.TopicDeleted, "topic-deleted", false, "only those that failed on a topic which has been deleted since")
 	flags.StringVar((*string)(&scope.Key), "key", "", "only those with exactly this `key`")
 	flags.StringVar((*string)(&scope.KeyContains), "key-contains", "", "only those with this `text` in their key, in any case")
-	flags.StringVar((*string)(&scope.Cause), "cause", "", "only those with this `text` in their cause, in any case")
+	flags.StringVar((*string)(&scope.Cause), "cause", "", "only those with this `text` in their cause, in any case, or with a cause that \"dlq causes\" prints")
 	flags.StringVar((*string)(&scope.Payload), "payload", "", "only those with this `text` in their payload, in any case")
 	a.complete(cmd, "kept-on", a.topicNames)
 	return cmd
@@ -93,7 +98,6 @@ func (scope *letterScope) resolve(ctx context.Context, s *session) error {
 		return errNoSubscription(t.Name, scope.Subscription, nil)
 	case scope.Subscription == "" && len(durable) == 1:
 		scope.Subscription = durable[0]
-		noteOtherLetters(t, durable[0])
 	case scope.Subscription == "" && len(scope.subscriptions) == 1:
 		scope.Subscription = scope.subscriptions[0]
 	case scope.Subscription != "" && !isAttached && !slices.Contains(scope.subscriptions, scope.Subscription):
@@ -130,14 +134,17 @@ func countLetters(t api.Topic, subscription string) (count int64) {
 	return count
 }
 
-func noteOtherLetters(t api.Topic, chosen string) {
-	others := slices.DeleteFunc(letterOwners(t), func(name string) bool { return name == chosen })
-	if len(others) > 0 {
-		note("this is about subscription %s; --subscription also reaches the letters left by %s", chosen, shorten(strings.Join(others, ", "), 300))
+// noteOtherLetters is for a scope that has taken the topic's only subscription, and so leaves out those that have been deleted.
+func (scope *letterScope) noteOtherLetters() {
+	others := slices.DeleteFunc(slices.Clone(scope.subscriptions), func(name string) bool { return name == scope.Subscription })
+	if scope.app.subscription == "" && scope.Subscription != "" && len(others) > 0 {
+		note("that was about subscription %s; --subscription also reaches the letters left by %s", scope.Subscription, shorten(strings.Join(others, ", "), 300))
 	}
 }
 
-func (scope *letterScope) searches() bool { return scope.Search != api.Search{} || scope.Cause != "" }
+func (scope *letterScope) searches() bool {
+	return scope.Search != api.Search{} || scope.Cause != "" || scope.TopicDeleted
+}
 
 // isOneSubscription reports whether the scope is all the letters of one subscription.
 func (scope *letterScope) isOneSubscription() bool {
@@ -160,6 +167,9 @@ func (scope *letterScope) describe() string {
 	}
 	if scope.Topic != "" {
 		parts = append(parts, "of "+scope.Topic)
+	}
+	if scope.TopicDeleted {
+		parts = append(parts, "of deleted topics")
 	}
 	if scope.KeptOn != "" {
 		parts = append(parts, "kept on "+scope.KeptOn)

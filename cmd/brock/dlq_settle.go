@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
@@ -20,6 +21,9 @@ func (a *app) dlqRedrive() *cobra.Command {
 				return err
 			}
 			moved, err := req.send(ctx, s.Redrive)
+			if errors.Is(err, brock.ErrNotFound) && choice.scope.isOneSubscription() {
+				return fmt.Errorf("%w; create the subscription or trigger again to redrive its letters", err)
+			}
 			if err != nil {
 				return err
 			}
@@ -90,6 +94,8 @@ func (c *letterChoice) request(ctx context.Context, s *session) (letterRequest, 
 	scope := &c.scope
 	req := letterRequest{what: plural(len(c.ids), "dead letter")}
 	switch {
+	case len(c.ids) > 0 && scope.app.subscription == "" && len(scope.subscriptions) > 1:
+		return req, scope.errUnclear() // Each subscription's letters may have the same IDs.
 	case scope.isOneSubscription():
 		req.topic, req.subscription = scope.Topic, scope.Subscription
 		req.IDs, req.All = c.ids, c.all
@@ -104,7 +110,7 @@ func (c *letterChoice) request(ctx context.Context, s *session) (letterRequest, 
 		return req, errors.New("--id goes with --topic and --subscription, or with --kept-on alone; use --all for what a search finds")
 	default:
 		for _, id := range c.ids {
-			req.Letters.Letters = append(req.Letters.Letters, api.LetterID{Topic: scope.KeptOn, ID: id})
+			req.Letters.Letters = append(req.Letters.Letters, api.LetterID{KeptOn: scope.KeptOn, ID: id})
 		}
 	}
 	return req, nil

@@ -50,6 +50,7 @@ func TestDeadLettersOfAllTopics(t *testing.T) {
 		_, cursor, _ := strings.Cut(strings.TrimSpace(stderr), "--after ")
 		u.wantLetters("A-10 A-2 /b /a", "--after "+cursor)
 		u.prints("COUNT CAUSE\n4 timeout\n2 order …: declined", "dlq causes")
+		u.wantLetters("A-1 A-10", "--cause …:")
 		u.wantLetters("A-1", "--key A-1")
 		u.wantLetters("A-1 A-10", "-t orders --key-contains a-1")
 		u.wantLetters("/b", "-t pages")
@@ -57,6 +58,8 @@ func TestDeadLettersOfAllTopics(t *testing.T) {
 
 		u.fails("give --topic or --kept-on", "dlq discard --all -y")
 		u.fails("give --topic or --kept-on", "dlq discard --id 1 -y")
+		u.wantLetters("x", "--topic-deleted")
+		u.fails("give --subscription with one of index, old", "dlq redrive -t pages --id 1")
 		u.fails("--cause is empty", "dlq discard -t orders --cause= --all -y")
 		u.fails("use --all for what a search finds", "dlq discard -t orders --cause x --id 1 -y")
 		u.fails("give it as --kept-on", "dlq list -t orders-billing-DLQ")
@@ -93,5 +96,8 @@ func TestStatusLeadsToTheMessageThatBlocks(t *testing.T) {
 		for _, command := range commands[1:] {
 			u.mentions("timeout", command)
 		}
+		_, skip, _ := strings.Cut(u.ok(commands[0]), "To skip the first: brock ")
+		u.mentions("has skipped message 1", skip+" --yes")
+		u.mentions("backlog 1,", commands[0])
 	})
 }

@@ -78,7 +78,7 @@ func (a *app) root() *cobra.Command {
 			a.topicPublish(), a.topicPeek(), a.topicTail(), a.topicList(), a.topicExport(), a.topicConfigure(), a.topicCompact(), a.topicDelete()),
 		group("subscription", "Create a subscription, see why it is behind, and pause, move or delete it",
 			a.subscriptionCreate(), a.subscriptionList(), a.subscriptionShow(),
-			a.subscriptionPause(), a.subscriptionResume(), a.subscriptionSeek(), a.subscriptionDelete()),
+			a.subscriptionPause(), a.subscriptionResume(), a.subscriptionSeek(), a.subscriptionSkip(), a.subscriptionDelete()),
 		group("schedule", "List and cancel the messages that wait for their time", a.scheduleList(), a.scheduleDelete()),
 		group("dlq", "Search, redrive and discard dead letters", a.dlqList(), a.dlqCauses(), a.dlqRedrive(), a.dlqDiscard()),
 		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),

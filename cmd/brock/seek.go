@@ -52,6 +52,29 @@ subscription must be paused and have nothing in flight: pause it, seek, and resu
 	return cmd
 }
 
+func (a *app) subscriptionSkip() *cobra.Command {
+	var id api.ID
+	cmd := a.destroysSubscription("skip", "Pass over the message that blocks an ordered subscription",
+		func(ctx context.Context, s *session, topic string, sub api.Subscription) error {
+			if err := a.confirm(ctx, "skip message %s in subscription %s of %s, with no dead letter", idText(id, false), sub.Name, topic); err != nil {
+				return err
+			}
+			if _, err := s.Skip(ctx, topic, sub.Name, id); err != nil {
+				return err
+			}
+			return a.report(affected{Topic: topic, Subscription: sub.Name}, "subscription %q has skipped message %s", sub.Name, idText(id, false))
+		})
+	cmd.Flags().Func("id", "the message's `SEQ` from \"subscription show\"", func(text string) (err error) {
+		id, err = parseID(text)
+		if err == nil && id.Seq == 0 {
+			return errors.New("sequences start at 1")
+		}
+		return err
+	})
+	must(cmd.MarkFlagRequired("id"))
+	return cmd
+}
+
 func (a *app) confirmSeek(ctx context.Context, s *session, topic string, sub api.Subscription, to api.Position) error {
 	if a.yes {
 		return nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
 )
 
@@ -39,10 +38,9 @@ func (a *app) status() *cobra.Command {
 
 func statusLines(overview api.Overview) []string {
 	totals := overview.Totals
-	summary := fmt.Sprintf("%s, a backlog of %d, %s, %s on disk",
-		plural(totals.Topics, "topic"), totals.Backlog, plural(totals.DeadLetters, "dead letter"), sizeText(totals.DiskBytes))
-	if totals.FreeBytes != brock.Unlimited {
-		summary += ", " + sizeText(totals.FreeBytes) + " free"
+	summary := fmt.Sprintf("%s, a backlog of %d, %s", plural(totals.Topics, "topic"), totals.Backlog, plural(totals.DeadLetters, "dead letter"))
+	if totals.FreeBytes >= 0 {
+		summary += fmt.Sprintf(", %s on disk, %s free", sizeText(totals.DiskBytes), sizeText(totals.FreeBytes))
 	}
 	lines := []string{summary}
 	for _, p := range overview.Problems {
@@ -67,8 +65,10 @@ func statusLines(overview api.Overview) []string {
 // nextCommand returns the command that shows the messages behind a problem, if there is one.
 func nextCommand(p api.Problem) string {
 	switch {
+	case p.KeptOn != "" && p.Topic == "":
+		return fmt.Sprintf("brock dlq list --topic-deleted --subscription %s --kept-on %s", p.Subscription, p.KeptOn)
 	case p.KeptOn != "":
-		return fmt.Sprintf("brock dlq list --kept-on %s --subscription %s", p.KeptOn, p.Subscription)
+		return fmt.Sprintf("brock dlq list --topic %s --subscription %s --kept-on %s", p.Topic, p.Subscription, p.KeptOn)
 	case p.Harm == api.Dead:
 		return fmt.Sprintf("brock dlq list --topic %s --subscription %s", p.Topic, p.Subscription)
 	case p.Subscription != "":
@@ -99,7 +99,10 @@ func (a *app) subscriptionShow() *cobra.Command {
 			if err := sayLines(subscriptionLines(topic, sub, now)); err != nil || len(holdups) == 0 {
 				return err
 			}
-			return v.holdupsAsTable(holdups, now)
+			if err := v.holdupsAsTable(holdups, now); err != nil || !holdups[0].Skippable {
+				return err
+			}
+			return say("To skip the first: brock subscription skip --topic %s --subscription %s --id %s", topic, sub.Name, idText(holdups[0].ID, false))
 		}))
 	v.flags(cmd, 10, "how many messages to show")
 	a.subscriptionFlag(cmd, "the subscription's `name` (default: the topic's only one)")

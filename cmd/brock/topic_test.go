@@ -107,7 +107,8 @@ func TestDeadLetterCommands(t *testing.T) {
 	everyWay(t, failThree("card declined"), func(u user) {
 		u.prints("TOPIC SUBSCRIPTION MODE BACKLOG OLDEST GAP DEAD STATE WHY\n"+
 			"public/default/orders billing exclusive 1 Ns 0 3 detached No consumer is attached.", "subscription list")
-		u.prints("ID ORIGIN AGE ATTEMPTS CAUSE PAYLOAD\n1 1 Ns 1 card declined a\n2 2 Ns 1 card declined b", "dlq list -t orders --limit 2")
+		u.prints("ID AGE ATTEMPTS CAUSE PAYLOAD\n1 Ns 1 card declined a\n2 Ns 1 card declined b", "dlq list -t orders --limit 2")
+		u.prints("ID ORIGIN AGE ATTEMPTS CAUSE KEY PAYLOAD\n1 1 Ns 1 card declined - a", "dlq list -t orders --limit 1 --wide")
 		u.fails(`no subscription "biling"; it has billing`, "dlq list -t orders -s biling")
 		u.prints("redrove 1 dead letter", "dlq redrive -t orders -s billing --id 2,0:2")
 		u.fails("redrove 0 of 1", "dlq redrive -t orders --id 2")

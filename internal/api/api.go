@@ -51,7 +51,7 @@ var (
 	DeleteSubscription = Route{http.MethodDelete, "/api/subscription"}
 	Holdups            = Route{http.MethodGet, "/api/holdups"}
 	DeadLetters        = Route{http.MethodGet, "/api/dead-letters"}
-	Causes             = Route{http.MethodGet, "/api/causes"}
+	Causes             = Route{http.MethodGet, "/api/dead-letter-causes"}
 	Redrive            = Route{http.MethodPost, "/api/redrive"}
 	Discard            = Route{http.MethodPost, "/api/discard"}
 	Schemas            = Route{http.MethodGet, "/api/schemas"}

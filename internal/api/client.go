@@ -130,6 +130,14 @@ func (c *Client) Seek(ctx context.Context, topic, subscription string, to Positi
 	return call[Sought](ctx, c, request{Seek, onSubscription(topic, subscription), to})
 }
 
+// Skip moves an ordered subscription past its oldest unacked message of a partition, and pauses it for that if need be.
+func (c *Client) Skip(ctx context.Context, topic, subscription string, id ID) (Sought, error) {
+	query := onSubscription(topic, subscription)
+	query.Set("pause", "true")
+	query.Set("waitingFor", fmt.Sprintf("%d:%d", id.Partition, id.Seq))
+	return call[Sought](ctx, c, request{Seek, query, Position{Seq: id.Seq + 1, Partitions: []int{id.Partition}}})
+}
+
 // PreviewSeek says where Seek would move a subscription.
 func (c *Client) PreviewSeek(ctx context.Context, topic, subscription string, to Position) (Sought, error) {
 	query := onSubscription(topic, subscription)

@@ -15,13 +15,13 @@ const (
 	Behind    Harm = "behind"     // a backlog moves, but is old
 	Refused   Harm = "refused"    // some publishes have been refused lately
 	Strained  Harm = "strained"   // the disk cannot keep up, or get its space back
-	Dead      Harm = "dead"       // dead letters wait for a decision, and are safe meanwhile
 	Paused    Harm = "paused"     // messages wait because someone has asked for that
+	Dead      Harm = "dead"       // dead letters wait for a decision, and are safe meanwhile
 	Retrying  Harm = "retrying"   // some messages fail, and hold up no others
 	Gap       Harm = "gap"        // messages were trimmed in the past
 )
 
-var worstFirst = []Harm{Stopped, DiskFull, TopicFull, Losing, Stuck, Behind, Refused, Strained, Dead, Paused, Retrying, Gap, ""}
+var worstFirst = []Harm{Stopped, DiskFull, TopicFull, Losing, Stuck, Behind, Refused, Strained, Paused, Dead, Retrying, Gap, ""}
 
 // Compare is negative if h is the worse.
 func (h Harm) Compare(other Harm) int {

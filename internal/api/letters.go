@@ -45,6 +45,8 @@ type LetterFilter struct {
 	Topic        string `json:"topic,omitempty"`
 	Subscription string `json:"subscription,omitempty"`
 	KeptOn       string `json:"keptOn,omitempty"`
+	// TopicDeleted keeps to the letters that failed on a topic which has been deleted since.
+	TopicDeleted bool `json:"topicDeleted,omitempty"`
 	Search
 	// Cause is looked for anywhere in the cause, in any case.
 	Cause Text `json:"cause,omitempty"`
@@ -54,24 +56,7 @@ type LetterFilter struct {
 
 // LetterFilterParams are the names of a [LetterFilter]'s fields in a query.
 func LetterFilterParams() []string {
-	return []string{"topic", "subscription", "keptOn", "key", "keyContains", "payload", "cause", "group"}
-}
-
-// SearchIn reads a Search from a query.
-func SearchIn(query url.Values) Search {
-	return Search{Key: Text(query.Get("key")), KeyContains: Text(query.Get("keyContains")), Payload: Text(query.Get("payload"))}
-}
-
-// LetterFilterIn reads a LetterFilter from a query.
-func LetterFilterIn(query url.Values) LetterFilter {
-	return LetterFilter{
-		Topic:        query.Get("topic"),
-		Subscription: query.Get("subscription"),
-		KeptOn:       query.Get("keptOn"),
-		Search:       SearchIn(query),
-		Cause:        Text(query.Get("cause")),
-		Group:        query.Get("group"),
-	}
+	return []string{"topic", "subscription", "keptOn", "topicDeleted", "key", "keyContains", "payload", "cause", "group"}
 }
 
 // query leaves out what is not set, so that a service with an older brock takes the filters that it knows.
@@ -86,12 +71,15 @@ func (f LetterFilter) query() url.Values {
 			query.Set(name, value)
 		}
 	}
+	if f.TopicDeleted {
+		query.Set("topicDeleted", "true")
+	}
 	return query
 }
 
-// A LetterID names one dead letter in the whole store. Its Topic is the dead-letter topic.
+// A LetterID names one dead letter in the whole store, by its dead-letter topic and its place there.
 type LetterID struct {
-	Topic string `json:"topic"`
+	KeptOn string `json:"keptOn"`
 	ID
 }
 
@@ -127,11 +115,6 @@ type Letters struct {
 	Matching *LetterFilter `json:"matching,omitempty"`
 	Through  []LetterID    `json:"through,omitempty"`
 	Except   []LetterID    `json:"except,omitempty"`
-}
-
-// DeadLetters yields a subscription's oldest dead letters, or all if limit is negative.
-func (c *Client) DeadLetters(ctx context.Context, topic, subscription string, limit int, v View) iter.Seq2[DeadRecord, error] {
-	return c.FindLetters(ctx, LetterFilter{Topic: topic, Subscription: subscription}, "", limit, v)
 }
 
 // FindLetters yields the first dead letters that match, or all if limit is negative. after is a letter's Cursor, or empty.

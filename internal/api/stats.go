@@ -56,7 +56,7 @@ type Subscription struct {
 	DeadLetterTopic string             `json:"deadLetterTopic,omitempty"`
 	Config          SubscriptionConfig `json:"config"`
 	// State is "idle", "working", "paused", "throttled", "snoozed", "retrying", "suspect",
-	// "blocked", "stalled" or "detached", and Why explains it in a sentence.
+	// "hung", "blocked", "stalled" or "detached", and Why explains it in a sentence.
 	State string `json:"state"`
 	Why   string `json:"why"`
 	// Harm is empty if it needs no attention. Otherwise Remedy says what to do.
@@ -70,6 +70,7 @@ type Subscription struct {
 	InFlight      int64      `json:"inFlight"`
 	Failing       int64      `json:"failing"`
 	Snoozed       int64      `json:"snoozed"`
+	Overdue       int64      `json:"overdue"`
 	HeldBack      int64      `json:"heldBack"`
 	Suspects      int64      `json:"suspects"`
 	OldestUnacked time.Time  `json:"oldestUnacked,omitzero"`
@@ -117,6 +118,9 @@ func HistogramOf(h brock.Histogram) *Histogram {
 // Holdup is [brock.Holdup].
 type Holdup struct {
 	Record
+	// Skippable says that it blocks an ordered subscription, and that a seek can pass over it alone.
+	Skippable     bool      `json:"skippable,omitempty"`
+	Oldest        bool      `json:"oldest,omitempty"`
 	Redriven      bool      `json:"redriven,omitempty"`
 	Attempts      int       `json:"attempts"`
 	Snoozed       bool      `json:"snoozed,omitempty"`

@@ -32,9 +32,7 @@ func (p Pos) Compare(other Pos) int {
 	return cmp.Or(cmp.Compare(p.Lane, other.Lane), cmp.Compare(p.Seq, other.Seq))
 }
 
-func (p Pos) before(other Pos) bool {
-	return p.Lane < other.Lane || p.Lane == other.Lane && p.Seq < other.Seq
-}
+func (p Pos) before(other Pos) bool { return p.Compare(other) < 0 }
 
 // Consumer identifies an attached consumer.
 type Consumer int
@@ -103,6 +101,7 @@ type Cursor struct {
 	partitions []*group          // kept, as there are few
 	shelves    map[Pos]*shelf
 	heldBack   int64 // the messages in all lines
+	overdue    int64 // the leases that have timed out and are not released
 
 	ready     heap[*item] // for any taker
 	following heap[*item] // behind leases of their partition: for takers that are not workers
@@ -240,6 +239,9 @@ func (c *Cursor) dropItem(it *item) {
 
 // InFlight returns the number of live leases.
 func (c *Cursor) InFlight() int { return len(c.leases.elems) }
+
+// Overdue returns the number of attempts that have timed out under a handler that is still running.
+func (c *Cursor) Overdue() int64 { return c.overdue }
 
 // HeldBack returns the number of messages that wait behind another with their key.
 func (c *Cursor) HeldBack() int64 { return c.heldBack }

@@ -31,6 +31,8 @@ type Lease struct {
 	group  *group // nil once released
 	place  int    // in Cursor.leases
 	failed bool   // the attempt has failed, and Release has yet to see whether its retry can be shelved
+	// overdue says that the attempt has timed out under a handler that has yet to return.
+	overdue bool
 }
 
 // Live reports whether the attempt can still fail: it has not been acked, failed or released.
@@ -123,6 +125,7 @@ func (c *Cursor) Release(l *Lease) {
 		c.shelveIfAble(l.Pos) // no sooner, since a worker may want it back with Revive
 	}
 	l.failed = false
+	c.setOverdue(l, false)
 	l.Record.Body = nil
 	if g := l.group; g != nil {
 		l.group = nil
@@ -164,11 +167,25 @@ func (c *Cursor) Extend(l *Lease, now time.Time) {
 // Revive gives a worker's lease that has timed out its message back, with no
 // deadline, unless the message is done or with another attempt.
 func (c *Cursor) Revive(l *Lease) {
+	c.setOverdue(l, false)
 	if it := c.items.get(l.Pos); it != nil && it.lease == nil {
 		c.dequeue(it)
 		l.item, l.Deadline, it.lease = it, time.Time{}, l
 		c.leases.push(l)
 	}
+}
+
+// NoteTimeout comes before an attempt that has expired is ended.
+func (c *Cursor) NoteTimeout(l *Lease) { c.setOverdue(l, l.taker.Worker) }
+
+func (c *Cursor) setOverdue(l *Lease, overdue bool) {
+	switch {
+	case overdue && !l.overdue:
+		c.overdue++
+	case !overdue && l.overdue:
+		c.overdue--
+	}
+	l.overdue = overdue
 }
 
 func (c *Cursor) end(l *Lease) *item {

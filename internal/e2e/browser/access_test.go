@@ -54,7 +54,7 @@ func TestOnAPhone(t *testing.T) {
 
 	b.click("#show-topics")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "billing"))
-	b.count("#topics .topic-link", 2)
+	b.see("#topics .subscription-link", "billing")
 	b.click("#topics .topic-link")
 	b.see("#messages li", "A-40")
 	b.isInView(`document.querySelector('main h1')`)
@@ -96,10 +96,10 @@ func TestByKeyboardAlone(t *testing.T) {
 	b.see("#subscription", "Backlog15")
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.see("#outcome", "Redrove 1 dead letter.")
-	b.wait(`document.activeElement.id === 'letters-title'`)
+	b.wait(`document.activeElement.querySelector('.key')?.textContent === 'A-3'`)
 	testkit.WantList(t, "letters", s.listed(), append(keysOf(1, 1), keysOf(3, 30)...)...)
 
-	b.tabTo("#letters .records input", 15)
+	b.tabTo("#letters .records input", 3)
 	b.do(chromedp.KeyEvent(" "))
 	b.see(".toolbar", "1 selected")
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/testkit"
 )
@@ -35,6 +37,8 @@ func TestBrowsingFromASequenceOrATime(t *testing.T) {
 	b.enter("#messages [name=from]", between)
 	b.list(messageKeys, keysOf(101, 130)...)
 	b.enter("#messages [name=from]", "noon")
+	b.see("#messages .problem", "Give a sequence")
+	b.do(chromedp.Reload())
 	b.see("#messages .problem", "Give a sequence")
 	b.click("#messages .clear")
 	b.enter("#messages [name=key]", "a-13")

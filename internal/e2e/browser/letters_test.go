@@ -219,6 +219,24 @@ func TestSearchingAndGroupingLetters(t *testing.T) {
 	testkit.WantEqual(t, "letters", len(s.listed()), 201)
 }
 
+func TestADoubleClickRedrivesOneLetter(t *testing.T) {
+	t.Parallel()
+	s := newService(t, false)
+	s.deadLetter("card declined", numbered(3)...)
+	b := newTab(t, s)
+	b.open(billing)
+	b.see("#letter-range", "of 3")
+	// The second click comes as soon as another letter's button is in the place of the first.
+	run(b, chromedp.Evaluate[chromedp.Void](`{
+		const clickFirst = () => document.querySelector('#letters .redrive').click();
+		new MutationObserver((_, observer) => (observer.disconnect(), clickFirst())).observe(document.querySelector('#letters .records'), {childList: true});
+		clickFirst();
+	}`))
+	b.see("#letter-range", "of 2")
+	b.wait(`document.querySelector('#letters .redrive').ariaDisabled === null`)
+	testkit.WantList(t, "letters", s.listed(), "A-2", "A-3")
+}
+
 // A slowAnswer stands for a search of millions. It is slow until it has reported progress, and then waits for the client to go.
 type slowAnswer struct {
 	http.ResponseWriter

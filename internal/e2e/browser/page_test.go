@@ -164,7 +164,7 @@ func TestTheFilterFindsSubscriptions(t *testing.T) {
 	s.subscribe(brock.SubscriptionConfig{Topic: "orders", Name: "shipping"})
 	b := newTab(t, s)
 	b.open("")
-	b.count("#topics a", 2)
+	b.list("#topics .name", "orders")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "invoice"))
 	b.list("#topics .name, #topics .subscription-link", "orders", "Invoicer")
 	b.click("#topics .subscription-link")

@@ -48,6 +48,7 @@ func TestScreenshot(t *testing.T) {
 	b.click("#holdups summary")
 	b.captureAll("stuck")
 	b.goTo(billing)
+	b.see("#causes", "declined")
 	b.click(tickOf(1))
 	b.click("#letters summary")
 	b.captureAll("subscription")

@@ -25,7 +25,7 @@ func TestFromAStuckSubscriptionToItsMessageAndPastIt(t *testing.T) {
 	b := newTab(t, s)
 	b.open("")
 	b.click("#attention .tools a")
-	b.see("#holdups summary", "2poison100 wait behind it failed 1 time retry in 59 min total: -1")
+	b.see("#holdups summary", "2poison100 waiting behind it failed 1 time retry in 59 min total: -1")
 	b.click("#holdups summary")
 	b.click("#holdups .fields a")
 	b.see("#messages [open] .payload", "total: -1")

@@ -104,10 +104,10 @@ func (b *tab) observe(event any) {
 	}
 }
 
-// provoked reports whether an entry is Chromium's own note of a refused login, a staged outage, or a seek that is tried again.
+// provoked reports whether an entry is Chromium's own note of a refused login or a staged outage.
 func provoked(e *log.Entry) bool {
 	status := func(code int) bool { return strings.Contains(e.Text, fmt.Sprint("status of ", code)) }
-	return e.Source == log.EntrySourceNetwork && (status(http.StatusUnauthorized) || status(http.StatusBadGateway) || status(http.StatusConflict))
+	return e.Source == log.EntrySourceNetwork && (status(http.StatusUnauthorized) || status(http.StatusBadGateway))
 }
 
 func run[T any](b *tab, action chromedp.Action[T]) T {

@@ -2,12 +2,12 @@ package commit
 
 import (
 	"cmp"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/disk"
-	"github.com/brock/brock/internal/fault"
 )
 
 const (
@@ -47,7 +47,7 @@ type Space struct {
 
 // Space lets go of the lock to look at the disk.
 func (tx *Tx) Space() Space {
-	space := Space{FreeBytes: fault.Unlimited}
+	space := Space{FreeBytes: math.MaxInt64}
 	db, starved := tx.db, tx.checkpoints.starvation()
 	tx.withFiles(func(files *files) {
 		space.DiskBytes = disk.Usage(files.dir.Path)

@@ -58,7 +58,7 @@ func (d *Dispatcher) Session(tx *commit.Tx, sub *state.Subscription) *session.Se
 type Load struct {
 	Consumers         int
 	InFlight, Blocked int64
-	HeldBack          int64
+	HeldBack, Overdue int64
 }
 
 // CatchUp writes the acks that the bundles of a topic's consumers have kept, for a caller who is about to count them.

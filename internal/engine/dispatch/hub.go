@@ -118,7 +118,13 @@ func (h *hub) restIfIdle(tx *commit.Tx) {
 
 func (h *hub) load(tx *commit.Tx) Load {
 	h.dissolveAll(tx)
-	return Load{Consumers: len(h.consumers), InFlight: int64(h.cursor.InFlight()), HeldBack: h.cursor.HeldBack(), Blocked: h.leases.blocked(tx)}
+	return Load{
+		Consumers: len(h.consumers),
+		InFlight:  int64(h.cursor.InFlight()),
+		HeldBack:  h.cursor.HeldBack(),
+		Overdue:   h.cursor.Overdue(),
+		Blocked:   h.leases.blocked(tx),
+	}
 }
 
 func (h *hub) reveal(tx *commit.Tx, lane int, seq uint64) {

@@ -37,6 +37,7 @@ func (d *Dispatcher) KeyHolders(tx *commit.Tx, sub *state.Subscription, limit in
 }
 
 // Inspect returns since when a message has been in flight, or zero, and how many are held back behind its key.
+// It dissolves the bundles first, as the cursor knows nothing of their messages.
 func (d *Dispatcher) Inspect(tx *commit.Tx, sub *state.Subscription, pos cursor.Pos) (inFlightSince time.Time, heldBack int64) {
 	h := d.hubs[sub]
 	if h == nil {

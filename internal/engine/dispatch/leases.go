@@ -148,6 +148,7 @@ func (ls *leases) failExpired(tx *commit.Tx) bool {
 		}
 		now := time.Now()
 		if ls.cursor.Expired(now) == l {
+			ls.cursor.NoteTimeout(l)
 			ls.fail(tx, l, attempt.TimedOut(ls.sub.Config.On(ls.sub.Topic).Timeouts()), now)
 		}
 	}

@@ -45,7 +45,7 @@ func (d *Dispatcher) checkMovable(tx *commit.Tx, sub *state.Subscription) error 
 	case !sub.Paused:
 		return fault.New(fault.ErrBusy, "%s has a consumer attached; pause it first", sub)
 	case !h.isAtRest(tx):
-		return fault.New(fault.ErrBusy, "%s is paused, but still has messages in flight", sub)
+		return fault.New(fault.ErrBusy, "%s still has messages in flight, or a handler that has not returned", sub)
 	}
 	return nil
 }

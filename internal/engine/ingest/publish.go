@@ -83,7 +83,7 @@ func (in *Intake) PublishAsync(ctx context.Context, t *state.Topic, count int, m
 // publish stages a batch for write, again if it proves stale.
 func (in *Intake) publish(ctx context.Context, t *state.Topic, p *Producer, count int, message func(int) Message, placed func(int, Placement), write func(*batch) error) error {
 	if err := checkCount(count); err != nil {
-		return in.refusals.note(err)
+		return in.refusals.note(t.Name, err)
 	}
 	for {
 		b := in.batches.get(in.schemas.versionsOf(t.Name, t))
@@ -99,7 +99,7 @@ func (in *Intake) publish(ctx context.Context, t *state.Topic, p *Producer, coun
 		}
 		in.batches.put(b)
 		if !errors.Is(err, ErrStale) {
-			return in.refusals.note(err)
+			return in.refusals.note(t.Name, err)
 		}
 	}
 }
@@ -141,7 +141,7 @@ func (in *Intake) PublishAcross(ctx context.Context, emissions []Emission, place
 		}
 		outs.Free()
 		if !errors.Is(err, ErrStale) {
-			return in.refusals.note(err)
+			return in.refusals.note("", err)
 		}
 	}
 }

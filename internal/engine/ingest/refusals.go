@@ -12,10 +12,11 @@ import (
 
 // A Refusal counts the publishes that were refused for one reason. The root package documents the fields.
 type Refusal struct {
-	Reason string
-	Count  int64
-	Last   error
-	LastAt time.Time
+	Reason    string
+	Count     int64
+	Last      error
+	LastAt    time.Time
+	LastTopic string
 }
 
 type reason struct {
@@ -43,7 +44,7 @@ type refusals struct {
 }
 
 // note counts the result of a publish if that is a refusal, and returns it.
-func (r *refusals) note(err error) error {
+func (r *refusals) note(topic string, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
@@ -53,6 +54,7 @@ func (r *refusals) note(err error) error {
 	refusal := &r.byReason[i]
 	refusal.Count++
 	refusal.Last = err
+	refusal.LastTopic = topic
 	refusal.LastAt = time.Now().UTC()
 	return err
 }

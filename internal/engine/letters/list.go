@@ -115,7 +115,7 @@ func (all list) only(ids []record.ID) (list, error) {
 				continue
 			}
 			if found != nil {
-				return nil, fault.New(fault.ErrInvalid, "ID %d:%d is a dead letter in both %s and %s; use RedriveAll, or the DeadLetterList of one of those topics",
+				return nil, fault.New(fault.ErrInvalid, "ID %d:%d is a dead letter in both %s and %s; say which of those it is kept on, or take all",
 					id.Partition, id.Seq, found.Topic.Name, part.ledger.Topic.Name)
 			}
 			found = part.ledger

@@ -22,6 +22,7 @@ const holdupsOfAKind = 20
 // A Holdup is an unacked message, and what is known of why it is.
 type Holdup struct {
 	reader.Record
+	Oldest        bool
 	Redriven      bool
 	Attempts      int
 	Snoozed       bool
@@ -69,7 +70,7 @@ func worstFirst(a, b Holdup) int {
 		switch {
 		case h.Suspect:
 			return 2
-		case h.Attempts > 0 || h.Snoozed || !h.InFlightSince.IsZero():
+		case h.Attempts > 0 || !h.RetryAt.IsZero() || !h.InFlightSince.IsZero():
 			return 1
 		}
 		return 0
@@ -81,7 +82,7 @@ func worstFirst(a, b Holdup) int {
 func (c *Collector) findHoldups(ctx context.Context, tx *commit.Tx, sub *state.Subscription) ([]Holdup, error) {
 	c.dispatcher.CatchUp(tx, sub.Topic)
 	found := c.dispatcher.KeyHolders(tx, sub, holdupsOfAKind)
-	behind := map[cursor.Pos]int64{} // where a whole partition waits
+	behind := map[cursor.Pos]int64{} // for the oldest of each lane, how many wait for it because they share that
 	for lane := range sub.Lanes {
 		pos, exists, err := c.firstUnacked(ctx, tx, sub, lane)
 		if err != nil {
@@ -91,6 +92,7 @@ func (c *Collector) findHoldups(ctx context.Context, tx *commit.Tx, sub *state.S
 			continue
 		}
 		found = append(found, pos)
+		behind[pos] = 0
 		if sub.Config.Mode.Ordered() {
 			behind[pos] = backlog(tx, c.reader, sub, lane) - 1
 		}
@@ -105,7 +107,9 @@ func (c *Collector) findHoldups(ctx context.Context, tx *commit.Tx, sub *state.S
 	for _, pos := range slices.Compact(found) {
 		h := c.describeHoldup(tx, sub, pos)
 		_, h.Suspect = slices.BinarySearchFunc(suspects, pos, cursor.Pos.Compare)
-		h.Behind = max(h.Behind, behind[pos])
+		inLane, isOldest := behind[pos]
+		h.Behind = max(h.Behind, inLane)
+		h.Oldest = isOldest && !h.Redriven
 		if !sub.IsAcked(pos) {
 			holdups = append(holdups, h)
 		}

@@ -94,13 +94,24 @@ func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.In
 	return &Collector{db, r, keeper, inquiry, intake, scheduler, dispatcher, reaper}
 }
 
+// Err returns why the store takes no writes, or nil.
+func (c *Collector) Err() error {
+	tx := c.db.Lock()
+	defer tx.Unlock()
+	return stopCause(tx)
+}
+
+func stopCause(tx *commit.Tx) error {
+	if tx.Err() == nil && tx.Closed() {
+		return commit.ErrClosed
+	}
+	return tx.Err()
+}
+
 // Store describes the store, with its topics sorted by name.
 func (c *Collector) Store() Store {
 	tx := c.db.Lock()
-	stats := Store{Err: tx.Err(), LastReap: c.reaper.LastReap(tx), Commits: tx.Latency(), Waits: tx.Waits(), UpkeepRest: tx.UpkeepRest()}
-	if stats.Err == nil && tx.Closed() {
-		stats.Err = commit.ErrClosed
-	}
+	stats := Store{Err: stopCause(tx), LastReap: c.reaper.LastReap(tx), Commits: tx.Latency(), Waits: tx.Waits(), UpkeepRest: tx.UpkeepRest()}
 	topics := slices.Collect(tx.Topics())
 	stats.UpkeepPostponed = errors.Join(c.db.PostponedUpkeep(), c.keeper.Postponed(tx), c.scheduler.Postponed(tx))
 	stats.Space = tx.Space()
