@@ -19,6 +19,7 @@ func (l *Log) Verify(ctx context.Context) error { return backup.Verify(ctx, l.en
 //
 // It returns [ErrCorrupt] if a message cannot be read. What an unfinished backup has
 // written, [Restore] refuses. It does not sync or close w.
+// The backup of an encrypted store is encrypted with the current key.
 func (l *Log) Backup(ctx context.Context, w io.Writer) error {
 	return backup.Write(ctx, l.engine.DB, w)
 }
@@ -30,7 +31,19 @@ func (l *Log) Backup(ctx context.Context, w io.Writer) error {
 //
 // The restored store goes on from the sequences of its backup. So new messages get
 // IDs that the original store may have given to others after the backup.
-func Restore(ctx context.Context, r io.Reader, dir string) error { return archive.Restore(ctx, r, dir) }
+func Restore(ctx context.Context, r io.Reader, dir string) error {
+	return Options{}.Restore(ctx, r, dir)
+}
+
+// Restore is [Restore] with the options' Keys, and uses nothing else of them. The new store is
+// encrypted with the current key, even if the backup is not. It returns [ErrKey] if no key opens the backup.
+func (opts Options) Restore(ctx context.Context, r io.Reader, dir string) error {
+	keys, err := opts.Keys.internal()
+	if err != nil {
+		return err
+	}
+	return archive.Restore(ctx, r, dir, keys)
+}
 
 // SalvageReport says what [Salvage] could not copy. If it is empty, nothing was lost.
 type SalvageReport struct {
@@ -55,7 +68,16 @@ type LostRange struct {
 // Messages keep their IDs, and readers pass over the lost ones. It returns [ErrLocked]
 // if from is open, and treats to as [Restore] treats its dir.
 func Salvage(ctx context.Context, from, to string) (SalvageReport, error) {
-	report, err := archive.Salvage(ctx, from, to)
+	return Options{}.Salvage(ctx, from, to)
+}
+
+// Salvage is [Salvage] with the options' Keys, which it uses as [Options.Restore] does.
+func (opts Options) Salvage(ctx context.Context, from, to string) (SalvageReport, error) {
+	keys, err := opts.Keys.internal()
+	if err != nil {
+		return SalvageReport{}, err
+	}
+	report, err := archive.Salvage(ctx, from, to, keys)
 	return SalvageReport{convert(report.Lost, func(l archive.Loss) LostRange { return LostRange(l) }), report.Problems}, err
 }
 

@@ -11,13 +11,13 @@ func init() {
 	inject.Open = func(dir string, opts Options, hooks inject.Hooks) (*Log, error) {
 		withHooks := opts.internal()
 		withHooks.Hooks = hooks
-		return open(dir, withHooks)
+		return open(dir, opts.Keys, withHooks)
 	}
 	bridge.OpenAsGuest = func(dir string, opts Options, stay bridge.Stay) (*Log, error) {
 		asGuest := opts.internal()
 		asGuest.KeepDefaultTopic = true
 		asGuest.HoldSchedules = stay == bridge.Brief
-		return open(dir, asGuest)
+		return open(dir, opts.Keys, asGuest)
 	}
 	bridge.AllowExtend = func(d *Delivery, e attempt.Extender) { d.extender = e }
 }

@@ -29,6 +29,8 @@ var (
 	ErrSchema = fault.ErrSchema
 	// ErrCorrupt means that stored data is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt
+	// ErrKey means that a store or backup is encrypted and none of the keys opens it, or that a store which is not was given keys.
+	ErrKey = fault.ErrKey
 	// ErrReadOnly means that the call would change a Log that was opened with [Options.ReadOnly].
 	ErrReadOnly = fault.ErrReadOnly
 )

@@ -72,12 +72,20 @@ type Options struct {
 	// removed is [ErrLocked], and [Stats].Err matches that once a writer has come.
 	ReadOnly bool
 
+	// Keys encrypts a new store, and opens one that is encrypted. Its backups are encrypted too. With
+	// no key that fits, or with keys for a store that was made without, Open is [ErrKey] and changes nothing.
+	// To encrypt such a store, give a backup of it to [Options.Restore].
+	Keys *Keys
+
 	// Logger gets warnings and errors that have no caller to go to. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
 // Log is an open store: a directory of topics and their subscriptions.
-type Log struct{ engine *engine.Engine }
+type Log struct {
+	engine *engine.Engine
+	keys   *Keys
+}
 
 // Open opens the store in dir, and creates it if dir is missing or empty. If the
 // store was not closed, Open recovers every confirmed commit.
@@ -91,14 +99,18 @@ type Log struct{ engine *engine.Engine }
 //
 // If root writes to another user's store, the files that it makes lock that user out,
 // and Open warns of that. Open it read-only, or as that user.
-func Open(dir string, opts Options) (*Log, error) { return open(dir, opts.internal()) }
+func Open(dir string, opts Options) (*Log, error) { return open(dir, opts.Keys, opts.internal()) }
 
-func open(dir string, opts engine.Options) (*Log, error) {
+func open(dir string, keys *Keys, opts engine.Options) (_ *Log, err error) {
+	opts.Keys, err = keys.internal()
+	if err != nil {
+		return nil, err
+	}
 	e, err := engine.Open(dir, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Log{e}, nil
+	return &Log{e, keys}, nil
 }
 
 func (opts Options) internal() engine.Options {
@@ -132,6 +144,7 @@ func (l *Log) Options() Options {
 		LockWait:            o.LockWait,
 		MustExist:           o.MustExist,
 		ReadOnly:            o.ReadOnly,
+		Keys:                l.keys,
 		Logger:              o.Logger,
 	}
 }

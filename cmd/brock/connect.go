@@ -109,6 +109,9 @@ func (s *session) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w, or --server or BROCK_SERVER for a remote one", err)
 	}
+	if err := a.loadKeys(); err != nil {
+		return err
+	}
 	if s.how != creating {
 		if _, err := os.Stat(filepath.Join(dir, "FORMAT")); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%w in %s: it has no FORMAT file", errNoStore, dir)
@@ -117,7 +120,7 @@ func (s *session) connect(ctx context.Context) (err error) {
 		}
 	}
 
-	log, err := openUnlessServed(ctx, dir, s.how.options(a.tenant), bridge.Brief)
+	log, err := openUnlessServed(ctx, dir, s.how.options(a.tenant, a.keys), bridge.Brief)
 	if err != nil {
 		return err
 	}
@@ -129,12 +132,13 @@ func (s *session) connect(ctx context.Context) (err error) {
 	return err
 }
 
-func (how access) options(tenant string) brock.Options {
+func (how access) options(tenant string, keys *brock.Keys) brock.Options {
 	level := slog.LevelWarn
 	if how == sharing {
 		level = slog.LevelError // the Log would warn of each writer that comes
 	}
 	return brock.Options{
+		Keys:                keys,
 		Tenant:              tenant,
 		ReadOnly:            how == existing || how == sharing,
 		MustExist:           how != creating,

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/brock/brock"
 	"github.com/brock/brock/internal/name"
 )
 
@@ -31,16 +32,19 @@ const (
 
 // app holds the flags that several commands share. One process runs one command.
 type app struct {
-	dir, server, secretFile, tenant string
-	namespace, topic, subscription  string
-	json, yes                       bool
+	dir, server, tenant            string
+	secretFile, keyFile            string
+	namespace, topic, subscription string
+	keys                           *brock.Keys // nil until the key file has been read
+	json, yes                      bool
 }
 
 func main() {
 	// A closed pipe becomes an error from Write, so that the store is still closed.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx := untilSignal()
-	err := new(app).root().ExecuteContext(ctx)
+	a := new(app)
+	err := a.root().ExecuteContext(ctx)
 	if err == nil {
 		return
 	}
@@ -50,6 +54,9 @@ func main() {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		note("%s", strings.ReplaceAll(oneLine(err), context.Canceled.Error(), "interrupted"))
 		os.Exit(exitInterrupted)
+	}
+	if errors.Is(err, brock.ErrKey) && a.keyPath() == "" {
+		err = fmt.Errorf("%w; name its key with --key-file", err)
 	}
 	note("%s", oneLine(err))
 	os.Exit(exitFailed)
@@ -104,6 +111,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.dir, "dir", "", "the store's `directory` (or BROCK_DIR)")
 	flags.StringVar(&a.server, "server", "", "the `URL` of a remote admin handler (or BROCK_SERVER)")
 	flags.StringVar(&a.secretFile, "secret-file", "", "a `file` that holds the admin secret (or set BROCK_SECRET to the secret)")
+	flags.StringVar(&a.keyFile, "key-file", "", "a `file` with the keys of an encrypted store, the current one first (or BROCK_KEY_FILE)")
 	flags.StringVar(&a.tenant, "tenant", "", "the `tenant` of names that have none (default: the service's, or "+strconv.Quote(name.DefaultTenant)+")")
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 	must(root.MarkPersistentFlagDirname("dir"))
@@ -147,7 +155,7 @@ func command(use, short string, run func(ctx context.Context) error) *cobra.Comm
 		Use: use, Short: short, Args: noArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not fall back to another store or subscription.
-			if err := refuseEmpty(cmd, []string{"dir", "server", "secret-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"}); err != nil {
+			if err := refuseEmpty(cmd, []string{"dir", "server", "secret-file", "key-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"}); err != nil {
 				return err
 			}
 			return run(cmd.Context())

@@ -75,11 +75,14 @@ func (s *service) run(ctx context.Context) (err error) {
 
 	logger := newLogger(slog.LevelInfo)
 	defer func() { err = errors.Join(err, s.brokers.close()) }()
+	if err := s.loadKeys(); err != nil {
+		return err
+	}
 	backends, err := s.brokers.open(s.tenant, logger)
 	if err != nil {
 		return err
 	}
-	log, err := openUnlessServed(ctx, dir, brock.Options{Tenant: s.tenant, Logger: logger}, bridge.Lasting)
+	log, err := openUnlessServed(ctx, dir, brock.Options{Tenant: s.tenant, Keys: s.keys, Logger: logger}, bridge.Lasting)
 	if err != nil {
 		return err
 	} else if log == nil {

@@ -74,6 +74,9 @@ func (a *app) restore() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := a.loadKeys(); err != nil {
+			return err
+		}
 		f, err := openInput(path)
 		if err != nil {
 			return err
@@ -84,7 +87,7 @@ func (a *app) restore() *cobra.Command {
 		}
 		progress := newMeter("restoring")
 		backup := interruptible(ctx, f)
-		err = brock.Restore(progress.watch(ctx), backup, dir)
+		err = brock.Options{Keys: a.keys}.Restore(progress.watch(ctx), backup, dir)
 		progress.clear()
 		if err != nil {
 			return err
@@ -103,11 +106,14 @@ func (a *app) salvage() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := a.loadKeys(); err != nil {
+			return err
+		}
 		if err := becomeOwner(to); err != nil {
 			return err
 		}
 		progress := newMeter("salvaging")
-		found, err := brock.Salvage(progress.watch(ctx), from, to)
+		found, err := brock.Options{Keys: a.keys}.Salvage(progress.watch(ctx), from, to)
 		progress.clear()
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/format"
 	"github.com/brock/brock/internal/progress"
 	"github.com/brock/brock/internal/record"
@@ -20,6 +21,11 @@ type Image struct {
 	Features []format.Feature
 }
 
+// featuresOfContents leaves out encryption, which each copy has or lacks by itself.
+func (image *Image) featuresOfContents() []format.Feature {
+	return slices.DeleteFunc(slices.Clone(image.Features), func(f format.Feature) bool { return f == format.Encryption })
+}
+
 // originFields codes the origin block, which says where in the store's history the backup was taken.
 func (image *Image) originFields(c *codec.Codec) {
 	c.Uint(1, &image.Position)
@@ -27,12 +33,22 @@ func (image *Image) originFields(c *codec.Codec) {
 }
 
 // Backup writes an image and every chunk that it refers to, in the current format.
-func Backup(ctx context.Context, out io.Writer, image Image, source Source) error {
-	label := format.Label{}.With(image.Features...)
+// With keys it has a data key of its own, so that it gives away nothing of the store's.
+func Backup(ctx context.Context, out io.Writer, image Image, source Source, keys *crypt.Keyring) error {
+	label := format.Label{}.With(image.featuresOfContents()...)
+	if keys != nil {
+		label = label.With(format.Encryption)
+	}
 	if _, err := io.WriteString(out, label.Text(format.BackupTitle)); err != nil {
 		return err
 	}
 	w := blockWriter{out: out}
+	if cipher := keys.NewCipher(); cipher != nil {
+		if err := w.write(blockKey, func(buf []byte) []byte { return append(buf, keys.Wrap(cipher)...) }); err != nil {
+			return err
+		}
+		w.cipher = cipher
+	}
 	meter := progress.Start(ctx, image.State.Size())
 	if err := w.write(blockOrigin, func(buf []byte) []byte { return codec.Append(buf, image.originFields) }); err != nil {
 		return err

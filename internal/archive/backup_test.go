@@ -88,7 +88,7 @@ func TestABackupFromALaterVersionIsRefusedByName(t *testing.T) {
 		"later version": framed(current, snapshot, append(bytes.Clone(chunks[0]), neededField...), chunks[1], chunks[2]),
 	} {
 		dir := t.TempDir()
-		err := Restore(t.Context(), bytes.NewReader(backup), dir)
+		err := Restore(t.Context(), bytes.NewReader(backup), dir, nil)
 		if !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that names %s", err, want)
 		}
@@ -114,7 +114,7 @@ func FuzzReadBackup(f *testing.F) {
 				t.Fatal(err)
 			}
 			var out bytes.Buffer
-			if err := Backup(t.Context(), &out, image, chunks.find); err != nil {
+			if err := Backup(t.Context(), &out, image, chunks.find, nil); err != nil {
 				t.Fatalf("an accepted backup cannot be copied: %v", err)
 			}
 			again, _, err := readAll(t.Context(), out.Bytes())
@@ -138,7 +138,7 @@ func (chunks chunksByStream) find(stream, seq uint64) (record.Chunk, error) {
 
 func readAll(ctx context.Context, backup []byte) (Image, chunksByStream, error) {
 	chunks := chunksByStream{}
-	image, err := ReadBackup(ctx, bytes.NewReader(backup), func(stream uint64, chunk record.Chunk) error {
+	image, err := ReadBackup(ctx, bytes.NewReader(backup), nil, func(stream uint64, chunk record.Chunk) error {
 		chunks[stream] = append(chunks[stream], chunk)
 		return nil
 	})

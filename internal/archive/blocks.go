@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/diagnose"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/format"
@@ -25,6 +26,7 @@ const (
 
 // The kinds of block, in the order in which they come.
 const (
+	blockKey    = 'k' // the record of the backup's own data key, if it is encrypted; all later blocks are then sealed
 	blockOrigin = 'o' // one, but none in format 1
 	blockState  = 's' // the pages of a snapshot
 	blockChunk  = 'c' // each chunk, in the order of State.Streams
@@ -35,11 +37,23 @@ type blockWriter struct {
 	out io.Writer
 	sum uint32
 	buf []byte
+	sealer
+}
+
+// A sealer binds each block to its kind and number. So, even with a new checksum, none can be dropped, repeated or moved.
+type sealer struct {
+	cipher *crypt.Cipher
+	blocks uint64
+}
+
+func (s *sealer) nextPlace(kind byte) crypt.Place {
+	s.blocks++
+	return crypt.Place{Kind: kind, Major: s.blocks}
 }
 
 // write writes a block of what encode appends.
 func (w *blockWriter) write(kind byte, encode func([]byte) []byte) error {
-	block := encode(append(w.buf[:0], kind, 0, 0, 0, 0))
+	block := w.cipher.Append(append(w.buf[:0], kind, 0, 0, 0, 0), w.nextPlace(kind), encode)
 	binary.LittleEndian.PutUint32(block[1:], uint32(len(block)-blockHeaderSize))
 	w.sum = codec.Checksum(w.sum, block)
 	w.buf = binary.LittleEndian.AppendUint32(block, w.sum)
@@ -52,6 +66,7 @@ type blockReader struct {
 	in     *bufio.Reader
 	sum    uint32
 	offset int64
+	sealer
 
 	kind byte
 	body []byte
@@ -109,6 +124,10 @@ func (r *blockReader) next() error {
 	r.sum = codec.Checksum(r.sum, r.body)
 	if r.sum != binary.LittleEndian.Uint32(rest[size:]) {
 		return r.corrupt("a block fails its checksum")
+	}
+	r.body, err = r.cipher.Open(r.body, r.nextPlace(r.kind))
+	if err != nil {
+		return r.corrupt("a block %v", err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package archive
 import (
 	"errors"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/diagnose"
 	"github.com/brock/brock/internal/journal"
@@ -18,8 +19,8 @@ type Sink func(stream uint64, chunk record.Chunk) error
 
 // build makes a store at path from the chunks that fill puts and the image that
 // it returns. The store's frame numbers go on from the image's. After an error, path is as it was.
-func build(path string, fill func(Sink) (Image, error)) error {
-	err := datadir.Build(path, func(dir *datadir.Dir) (err error) {
+func build(path string, keys *crypt.Keyring, fill func(Sink) (Image, error)) error {
+	err := datadir.Build(path, keys, func(dir *datadir.Dir) (err error) {
 		db, err := store.Open(dir, nil)
 		if err != nil {
 			return err
@@ -31,7 +32,7 @@ func build(path string, fill func(Sink) (Image, error)) error {
 			return err
 		}
 		// The features may come after the chunks here, because nothing can open the store until it is whole.
-		if err := dir.UseFeatures(image.Features...); err != nil {
+		if err := dir.UseFeatures(image.featuresOfContents()...); err != nil {
 			return err
 		}
 		return db.Commit(&store.Checkpoint{Chunks: batch.chunks, State: image.State.Snapshot(), Journal: journal.Closed(image.Position)})

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/format"
 	"github.com/brock/brock/internal/progress"
@@ -13,21 +14,49 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
-// Restore makes a store of the current format at path, from a backup of either format.
-func Restore(ctx context.Context, in io.Reader, path string) error {
+// Restore makes a store of the current format at path, from a backup of either format. With keys, the store is encrypted.
+func Restore(ctx context.Context, in io.Reader, path string, keys *crypt.Keyring) error {
 	if ctx == nil || in == nil {
 		return fault.New(fault.ErrInvalid, "the context or the reader is nil")
 	}
-	return build(path, func(put Sink) (Image, error) { return ReadBackup(ctx, in, put) })
+	// The backup is opened first, so that a wrong key makes no file.
+	r, label, err := openBackup(in, keys)
+	if err != nil {
+		return err
+	}
+	return build(path, keys, func(put Sink) (Image, error) { return readContents(ctx, r, label, put) })
 }
 
 // ReadBackup checks a backup, passes its chunks to put, and returns the rest.
-func ReadBackup(ctx context.Context, in io.Reader, put Sink) (Image, error) {
-	r := newBlockReader(in)
-	label, err := r.readLabel()
+func ReadBackup(ctx context.Context, in io.Reader, keys *crypt.Keyring, put Sink) (Image, error) {
+	r, label, err := openBackup(in, keys)
 	if err != nil {
 		return Image{}, err
 	}
+	return readContents(ctx, r, label, put)
+}
+
+// openBackup reads the label, and the key if there is one.
+func openBackup(in io.Reader, keys *crypt.Keyring) (*blockReader, format.Label, error) {
+	r := newBlockReader(in)
+	label, err := r.readLabel()
+	if err != nil || !label.Has(format.Encryption) {
+		return r, label, err
+	}
+	if err := r.next(); err != nil {
+		return nil, label, err
+	}
+	if r.kind != blockKey || !crypt.IsRecord(r.body) {
+		return nil, label, r.corrupt("it is encrypted, and does not start with its key")
+	}
+	r.cipher, _ = keys.Unwrap(r.body)
+	if r.cipher == nil {
+		return nil, label, keys.Refusal("the backup")
+	}
+	return r, label, nil
+}
+
+func readContents(ctx context.Context, r *blockReader, label format.Label, put Sink) (Image, error) {
 	if err := r.next(); err != nil {
 		return Image{}, err
 	}

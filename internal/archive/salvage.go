@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/diagnose"
@@ -53,12 +54,12 @@ type salvage struct {
 }
 
 // Salvage copies what is readable of the store at from into a new one at to, which has the
-// current format. The source may have either format, and is not changed.
-func Salvage(ctx context.Context, from, to string) (_ Report, err error) {
+// current format. The source may have either format, and is not changed. With keys, the new store is encrypted.
+func Salvage(ctx context.Context, from, to string, keys *crypt.Keyring) (_ Report, err error) {
 	if ctx == nil {
 		return Report{}, fault.New(fault.ErrInvalid, "the context is nil")
 	}
-	dir, err := datadir.OpenWreck(from)
+	dir, err := datadir.OpenWreck(from, keys)
 	if err != nil {
 		return Report{}, err
 	}
@@ -69,7 +70,7 @@ func Salvage(ctx context.Context, from, to string) (_ Report, err error) {
 
 	s := salvage{dir: dir, tails: map[uint64][]record.Chunk{}, totals: map[uint64]record.Totals{}, schedules: newSalvagedSchedules()}
 	meter := progress.Start(ctx, 2*disk.Usage(dir.StorePath())) // everything is read twice: to find it, and to copy it
-	err = build(to, func(put Sink) (Image, error) { return s.run(ctx, meter, put) })
+	err = build(to, keys, func(put Sink) (Image, error) { return s.run(ctx, meter, put) })
 	if err != nil {
 		return Report{}, err
 	}
@@ -78,7 +79,7 @@ func Salvage(ctx context.Context, from, to string) (_ Report, err error) {
 }
 
 func (s *salvage) run(ctx context.Context, meter *progress.Meter, put Sink) (_ Image, err error) {
-	s.wreck, err = store.Scavenge(ctx, s.dir.StorePath(), meter.Add)
+	s.wreck, err = store.Scavenge(ctx, s.dir.StorePath(), s.dir.Cipher, meter.Add)
 	if err != nil {
 		return Image{}, err
 	}
@@ -158,7 +159,7 @@ func (s *salvage) replay(mark journal.Mark) error {
 	if err != nil {
 		return err
 	}
-	found := journal.Scavenge(segments, mark)
+	found := journal.Scavenge(segments, mark, s.dir.Cipher)
 	if errors.Is(found.Lost, codec.ErrTooNew) {
 		return found.Lost
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/fault"
 )
@@ -17,7 +18,7 @@ const buildDir = "unfinished"
 // After an error path is as it was. After a crash it holds a folder that Open refuses.
 //
 // The work is done in a folder inside path, since path may be a mount point and cannot be renamed onto.
-func Build(path string, fill func(*Dir) error) error {
+func Build(path string, keys *crypt.Keyring, fill func(*Dir) error) error {
 	path, err := absolute(path)
 	if err != nil {
 		return err
@@ -25,7 +26,7 @@ func Build(path string, fill func(*Dir) error) error {
 	if err := checkEmpty(path); err != nil {
 		return err
 	}
-	b := builder{path: path, newDirs: missingDirs(path)}
+	b := builder{path: path, keys: keys, newDirs: missingDirs(path)}
 	if err := b.build(fill); err != nil {
 		return errors.Join(err, b.undo())
 	}
@@ -48,6 +49,7 @@ func checkEmpty(path string) error {
 // A builder remembers what it has made, so that it can take that away again and nothing else.
 type builder struct {
 	path    string
+	keys    *crypt.Keyring
 	newDirs []string // path and those of its parents that did not exist, deepest first
 	made    []string // inside path
 }
@@ -62,7 +64,7 @@ func (b *builder) build(fill func(*Dir) error) error {
 	}
 	b.made = append(b.made, draft)
 
-	d, err := Open(draft)
+	d, err := Open(draft, b.keys)
 	if err != nil {
 		return err
 	}
@@ -70,8 +72,12 @@ func (b *builder) build(fill func(*Dir) error) error {
 		return err
 	}
 	makePrivate(b.path)
+	names := []string{storeDir, witnessFile}
+	if b.keys != nil {
+		names = append(names, keyFiles...)
+	}
 	// The label moves last, because it is what makes Open take the directory for a store.
-	for _, name := range []string{storeDir, witnessFile, formatFile} {
+	for _, name := range append(names, formatFile) {
 		if err := os.Rename(filepath.Join(draft, name), filepath.Join(b.path, name)); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/format"
@@ -41,6 +42,10 @@ type Dir struct {
 	Layout
 	Witness *Witness
 	Space   *Space
+	// Keys are the user's, and Cipher has the store's data key. Both are nil unless it is encrypted.
+	Keys      *crypt.Keyring
+	Cipher    *crypt.Cipher
+	KeyChange KeyChange
 	// FormerOwner is the user whose store root has opened for writing, or 0.
 	FormerOwner int
 
@@ -58,18 +63,22 @@ type Dir struct {
 
 // Open locks the store at path, and creates it if path is missing or empty. It upgrades nothing.
 // Anything else, such as a store with a format or a feature that this version lacks, is refused untouched.
-func Open(path string) (*Dir, error) { return open(path, true) }
+// So is a store that the keys do not fit. They may be nil.
+func Open(path string, keys *crypt.Keyring) (*Dir, error) { return open(path, keys, true) }
 
 // OpenExisting is Open that returns fault.ErrNotFound if path is missing or empty.
-func OpenExisting(path string) (*Dir, error) { return open(path, false) }
+func OpenExisting(path string, keys *crypt.Keyring) (*Dir, error) { return open(path, keys, false) }
 
-func open(path string, mayCreate bool) (*Dir, error) {
+func open(path string, keys *crypt.Keyring, mayCreate bool) (*Dir, error) {
 	path, err := absolute(path)
 	if err != nil {
 		return nil, err
 	}
 	// Taking the lock makes a file, so what is to be refused must be refused before that.
-	_, exists, err := inspect(path)
+	label, exists, err := inspect(path)
+	if exists && err == nil {
+		_, err = findKey(path, label, keys)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +93,7 @@ func open(path string, mayCreate bool) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{Layout: Layout{path}, Space: &Space{dir: path, Probe: disk.Free}, unlock: unlock}
+	d := &Dir{Layout: Layout{path}, Space: &Space{dir: path, Probe: disk.Free}, Keys: keys, unlock: unlock}
 	if exists && foreign {
 		d.FormerOwner = formerOwner
 	}
@@ -108,13 +117,15 @@ func (d *Dir) openLocked(mayCreate bool) error {
 		// cut could still undo. This process is about to rely on that label, so it finishes the job.
 		err = disk.SyncDir(d.Path)
 	} else {
-		label = format.Label{Version: format.Current}
-		err = create(d.Path, label)
+		label, err = create(d.Path, d.Keys)
 	}
 	if err != nil {
 		return err
 	}
 	d.label.current = label
+	if err := d.unlockForWriting(); err != nil {
+		return err
+	}
 	d.self, err = newAnchor(d.Path)
 	if err != nil {
 		return err
@@ -133,7 +144,7 @@ func errNoStore(path string) error {
 
 // Verify checks that the next Open would find the directory's own files whole.
 func (d *Dir) Verify() error {
-	if err := d.verifyLabel(); err != nil {
+	if err := cmp.Or(d.verifyLabel(), d.verifyKeyFiles()); err != nil {
 		return err
 	}
 	_, err := readWitness(filepath.Join(d.Path, witnessFile))
@@ -183,10 +194,17 @@ func makeDirs(path string) error {
 }
 
 // create writes the label last, so that a crash leaves a directory that still counts as empty.
-func create(path string, label format.Label) error {
+func create(path string, keys *crypt.Keyring) (format.Label, error) {
+	label := format.Label{Version: format.Current}
+	if keys != nil {
+		label = label.With(format.Encryption)
+	}
 	makePrivate(path)
 	if err := disk.WriteFile(filepath.Join(path, witnessFile), newIdentity().encode()); err != nil {
-		return err
+		return label, err
 	}
-	return writeLabel(path, label, nil)
+	if err := createKey(path, keys); err != nil {
+		return label, err
+	}
+	return label, writeLabel(path, label, nil)
 }

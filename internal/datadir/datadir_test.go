@@ -32,7 +32,7 @@ func dirWith(t *testing.T, files map[string]string) string {
 
 func wantLabel(t *testing.T, dir string, want format.Label) {
 	t.Helper()
-	d, err := Open(dir)
+	d, err := Open(dir, nil)
 	check(t, err)
 	if got := d.Label(); !got.Equal(want) {
 		t.Errorf("the label is %v, want %v", got, want)
@@ -58,7 +58,7 @@ func TestOnlyUpgradeChangesTheFormat(t *testing.T) {
 		formatDraft: "a draft that a crash tore, and that is longer than the next one",
 	})
 	wantLabel(t, dir, oldLabel)
-	d, err := Open(dir)
+	d, err := Open(dir, nil)
 	check(t, err)
 	check(t, errors.Join(d.Upgrade(nil), d.Close()))
 	wantLabel(t, dir, newLabel)
@@ -66,7 +66,7 @@ func TestOnlyUpgradeChangesTheFormat(t *testing.T) {
 
 func TestOnlyAKnownFeatureCanBeUsed(t *testing.T) {
 	dir := t.TempDir()
-	d, err := Open(dir)
+	d, err := Open(dir, nil)
 	check(t, err)
 	check(t, d.UseFeatures(knownFeature))
 	err = d.UseFeatures("undeclared")

@@ -52,7 +52,7 @@ func inspect(path string) (label format.Label, exists bool, err error) {
 // countsAsEmpty reports whether a file is litter, or what an interrupted creation leaves.
 func countsAsEmpty(dir, name string) bool {
 	if name != lockFile && name != witnessFile && name != formatDraft {
-		return slices.Contains(litter, name)
+		return slices.Contains(litter, name) || isLeftoverKey(dir, name)
 	}
 	path := filepath.Join(dir, name)
 	if id, err := readWitness(path); err == nil {

@@ -42,7 +42,7 @@ func (d *Dir) UseFeatures(features ...format.Feature) error {
 
 // Lacks reports whether UseFeatures would have to change the label.
 func (d *Dir) Lacks(features []format.Feature) bool {
-	isNew := func(feature format.Feature) bool { return !slices.Contains(d.Label().Features, feature) }
+	isNew := func(feature format.Feature) bool { return !d.Label().Has(feature) }
 	return slices.ContainsFunc(features, isNew)
 }
 

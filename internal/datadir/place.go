@@ -70,6 +70,11 @@ func (d *Dir) Anchor() error {
 		d.anchors = append(d.anchors, a)
 	}
 	d.anchors = append(d.anchors, anchor{path: filepath.Join(d.Path, formatFile)}, anchor{path: filepath.Join(d.StorePath(), badgerManifest)})
+	if d.Cipher != nil {
+		for _, name := range keyFiles {
+			d.anchors = append(d.anchors, anchor{path: filepath.Join(d.Path, name)})
+		}
+	}
 	return nil
 }
 
@@ -97,7 +102,7 @@ func (d *Dir) HasAnotherWriter() bool {
 	return !d.HasMoved() && slices.ContainsFunc(d.anchors, isReplaced)
 }
 
-// PutBack gives their names again to the witness and the segments of the journal, if those are all
+// PutBack gives their names again to the key files, the witness and the segments of the journal, if those are all
 // that has been deleted. They are still open, and the journal has confirmed commits that nothing else has.
 func (d *Dir) PutBack(segments [2]disk.File) error {
 	open := map[string]disk.File{
@@ -107,6 +112,9 @@ func (d *Dir) PutBack(segments [2]disk.File) error {
 	}
 	if d.self.check() != nil {
 		return nil
+	}
+	if err := d.putKeyBack(); err != nil {
+		return err
 	}
 	for _, a := range d.anchors {
 		if open[a.path] == nil && a.check() != nil {

@@ -5,18 +5,19 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/fault"
 )
 
 // OpenReadOnly opens the store at path, unless a writer has it. It changes nothing and holds no lock,
 // so a writer may come at any time. What has been read counts only if CheckUnchanged passes afterwards.
-func OpenReadOnly(path string) (*Dir, error) {
+func OpenReadOnly(path string, keys *crypt.Keyring) (*Dir, error) {
 	path, err := absolute(path)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{Layout: Layout{path}, Space: &Space{dir: path, Probe: disk.Free}}
+	d := &Dir{Layout: Layout{path}, Space: &Space{dir: path, Probe: disk.Free}, Keys: keys}
 	d.stamp = d.takeStamp()
 	label, exists, err := inspect(path)
 	if err != nil {
@@ -30,6 +31,11 @@ func OpenReadOnly(path string) (*Dir, error) {
 		return nil, errNoStore(path)
 	}
 	d.label.current = label
+	found, err := findKey(path, label, keys)
+	if err != nil {
+		return nil, err
+	}
+	d.Cipher = found.cipher
 	identity, err := d.StoredIdentity()
 	if err != nil {
 		return nil, err

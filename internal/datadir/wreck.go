@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/format"
 )
@@ -11,15 +12,16 @@ import (
 // Wreck is a store's directory, locked for reading whatever state it is in.
 type Wreck struct {
 	Layout
-	Identity              // zero if it cannot be read
-	Label    format.Label // zero if it cannot be read
+	Identity               // zero if it cannot be read
+	Label    format.Label  // zero if it cannot be read
+	Cipher   *crypt.Cipher // nil unless it is encrypted
 
 	unlock func() error
 }
 
 // OpenWreck changes nothing. It refuses only a directory that is open, that has
-// no trace of a store, or whose format or features this version does not know.
-func OpenWreck(path string) (*Wreck, error) {
+// no trace of a store, whose format or features this version does not know, or that is encrypted and cannot be opened with the keys.
+func OpenWreck(path string, keys *crypt.Keyring) (*Wreck, error) {
 	path, err := absolute(path)
 	if err != nil {
 		return nil, err
@@ -35,6 +37,13 @@ func OpenWreck(path string) (*Wreck, error) {
 	}
 	if !whole && !isPresent(w.StorePath()) {
 		return nil, fault.New(fault.ErrInvalid, "%s is not a brock store", path)
+	}
+	if w.Label.Has(format.Encryption) || !whole && hasKeyFile(path) {
+		found, err := unwrapKey(path, keys)
+		if err != nil {
+			return nil, err
+		}
+		w.Cipher = found.cipher
 	}
 	// Locking would make the lock file. If there is none, nobody has the store open.
 	if isPresent(filepath.Join(path, lockFile)) {

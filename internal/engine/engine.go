@@ -56,6 +56,7 @@ func Open(path string, opts Options) (*Engine, error) {
 		LockWait:  opts.LockWait,
 		MustExist: opts.MustExist,
 		ReadOnly:  opts.ReadOnly,
+		Keys:      opts.Keys,
 		Logger:    opts.Logger,
 		Hooks:     opts.Hooks,
 	})

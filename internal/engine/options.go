@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/engine/catalog"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/inject"
@@ -23,6 +24,7 @@ type Options struct {
 	LockWait            time.Duration
 	MustExist           bool
 	ReadOnly            bool
+	Keys                *crypt.Keyring
 	Logger              *slog.Logger
 	DefaultTopic        state.TopicConfig
 	Hooks               inject.Hooks

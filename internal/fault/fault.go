@@ -19,6 +19,7 @@ var (
 	ErrSchema      = errors.New("brock: schema")
 	ErrDiskFull    = errors.New("brock: disk full")
 	ErrCorrupt     = errors.New("brock: corrupt")
+	ErrKey         = errors.New("brock: key")
 	ErrReadOnly    = errors.New("brock: read-only")
 )
 

@@ -15,10 +15,20 @@ const (
 
 	envelopeMark = 0
 	schemePlain  = 1 // the contents follow as they are
+	// Under schemeSealed, package crypt has encrypted a value, which has its own envelope if it would otherwise have one.
+	schemeSealed = 2
 )
 
 // AppendEnvelope appends an envelope, which the caller follows with the contents.
 func AppendEnvelope(buf []byte) []byte { return append(buf, envelopeMark, schemePlain) }
+
+// AppendSealedEnvelope appends the envelope of an encrypted value.
+func AppendSealedEnvelope(buf []byte) []byte { return append(buf, envelopeMark, schemeSealed) }
+
+// IsSealed reports whether a value has the envelope of an encrypted one.
+func IsSealed(stored []byte) bool {
+	return len(stored) >= EnvelopeSize && HasEnvelope(stored) && stored[1] == schemeSealed
+}
 
 // HasEnvelope tells a chunk or root record of the current format from one of
 // format 1, which starts with a varint that is never zero.

@@ -23,6 +23,9 @@ var known = map[Feature]bool{}
 // Schedules is used by a store that has had a message scheduled.
 var Schedules = DeclareFeature("schedules")
 
+// Encryption is used by a store or a backup that was made with a key. Unlike other features, it is there from the start or never.
+var Encryption = DeclareFeature("encryption")
+
 // DeclareFeature makes a feature known. It is for a package-level variable.
 // The name is part of the format, and is lower-case letters, digits and hyphens.
 func DeclareFeature(name string) Feature {

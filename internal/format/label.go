@@ -46,6 +46,9 @@ func (l Label) With(features ...Feature) Label {
 	return Label{Version: Current, Features: slices.Compact(all)}
 }
 
+// Has reports whether the label lists a feature.
+func (l Label) Has(feature Feature) bool { return slices.Contains(l.Features, feature) }
+
 // Equal reports whether two labels say the same.
 func (l Label) Equal(other Label) bool {
 	return l.Version == other.Version && slices.Equal(l.Features, other.Features)

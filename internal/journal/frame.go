@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/format"
 )
 
@@ -58,6 +59,20 @@ func (h header) body(after []byte) ([]byte, bool) {
 	}
 	body := after[:h.size]
 	return body, codec.Checksum(0, body) == h.sum
+}
+
+// placeOf has a kind that no key of the store has.
+func placeOf(epoch, number uint64) crypt.Place {
+	return crypt.Place{Kind: 'j', Major: epoch, Minor: number}
+}
+
+// entries returns what the whole body of the frame holds.
+func (h header) entries(body []byte, version format.Version, cipher *crypt.Cipher) ([]byte, error) {
+	body, err := cipher.Open(body, placeOf(h.epoch, h.number))
+	if err != nil {
+		return nil, err
+	}
+	return format.Contents(version, body)
 }
 
 // headers yields each header of an epoch that is anywhere in data, with all the bytes after it.

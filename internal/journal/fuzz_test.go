@@ -66,14 +66,14 @@ func FuzzJournal(f *testing.F) {
 		}
 		for _, segments := range [][2][]byte{{a, b}, {withHeaderSums(a), withHeaderSums(b)}} {
 			var replayed [][]byte
-			_, err := New(readOnly{data: segments[0]}, readOnly{data: segments[1]}).Replay(from, func(body []byte) error {
+			_, err := New(readOnly{data: segments[0]}, readOnly{data: segments[1]}, nil).Replay(from, func(body []byte) error {
 				replayed = append(replayed, body)
 				return nil
 			})
 			if err != nil && !errors.Is(err, fault.ErrCorrupt) && !errors.Is(err, codec.ErrTooNew) {
 				t.Fatal(err)
 			}
-			scavenged := Scavenge(segments, from)
+			scavenged := Scavenge(segments, from, nil)
 			found, lost := scavenged.Frames, scavenged.Lost
 			if len(found) < len(replayed) || !slices.EqualFunc(found[:len(replayed)], replayed, bytes.Equal) {
 				t.Fatalf("Replay gave %q, and Scavenge %q", replayed, found)

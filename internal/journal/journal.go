@@ -8,8 +8,10 @@ package journal
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/format"
 )
@@ -23,6 +25,7 @@ type Journal struct {
 	synced   uint64 // the last frame that is durable
 	seal     [headerSize]byte
 	epochs   Epochs
+	cipher   *crypt.Cipher
 }
 
 // Epochs names the frames that a journal replayed, and those that it appends.
@@ -34,9 +37,9 @@ type Epochs struct {
 // Epochs does not change after Start, so from then on any goroutine may call it.
 func (j *Journal) Epochs() Epochs { return j.epochs }
 
-// New returns a journal that owns the two files. Replay it, then Start it.
-func New(a, b disk.File) *Journal {
-	return &Journal{segments: [2]segment{{file: a}, {file: b}}}
+// New returns a journal that owns the two files. Replay it, then Start it. cipher may be nil.
+func New(a, b disk.File, cipher *crypt.Cipher) *Journal {
+	return &Journal{segments: [2]segment{{file: a}, {file: b}}, cipher: cipher}
 }
 
 // Start begins a new epoch, which must be random and not zero. Its first frame will follow position.
@@ -61,6 +64,23 @@ func (j *Journal) Position() uint64 { return j.end.Position }
 
 // Append writes one frame: HeaderSize bytes for the journal to fill in, and then the entries.
 func (j *Journal) Append(frame []byte) error {
+	format.AppendEnvelope(frame[headerSize:headerSize])
+	if j.cipher == nil {
+		return j.write(frame)
+	}
+	// The caller's frame stays as it is, since it may be given again after fault.ErrDiskFull.
+	sealed := sealedFrames.Get().(*[]byte)
+	defer sealedFrames.Put(sealed)
+	*sealed = append((*sealed)[:0], frame[:headerSize]...)
+	*sealed = j.cipher.Seal(*sealed, frame[headerSize:], placeOf(j.end.Epoch, j.end.Position+1))
+	return j.write(*sealed)
+}
+
+// sealedFrames holds buffers. An idle store's is collected.
+var sealedFrames = sync.Pool{New: func() any { return new([]byte) }}
+
+// write fills in the header of a frame whose body is as it is to be stored, and appends that.
+func (j *Journal) write(frame []byte) error {
 	s := &j.segments[j.end.Segment]
 	// The file always has room for one more header. That is how Replay tells a file
 	// that has been cut from one whose frames simply end.
@@ -68,7 +88,6 @@ func (j *Journal) Append(frame []byte) error {
 		return err
 	}
 	body := frame[headerSize:]
-	format.AppendEnvelope(body[:0])
 	h := header{epoch: j.end.Epoch, number: j.end.Position + 1, synced: j.synced, size: uint32(len(body)), sum: codec.Checksum(0, body)}
 	h.put(frame)
 	if _, err := s.file.WriteAt(frame, j.offset); err != nil {

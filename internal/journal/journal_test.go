@@ -25,7 +25,7 @@ func open(t *testing.T, dir string) *Journal {
 	check(t, err)
 	b, err := disk.Open(filepath.Join(dir, "1"))
 	check(t, err)
-	j := New(a, b)
+	j := New(a, b, nil)
 	t.Cleanup(func() { check(t, j.Close()) })
 	return j
 }

@@ -1,9 +1,9 @@
 package journal
 
 import (
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/diagnose"
 	"github.com/brock/brock/internal/fault"
-	"github.com/brock/brock/internal/format"
 )
 
 // Replayed says how far a replay came.
@@ -32,12 +32,12 @@ func (j *Journal) Replay(from Mark, apply func(entries []byte) error) (Replayed,
 		}
 		segments[i] = data
 	}
-	return replay(segments, from, apply)
+	return replay(segments, from, j.cipher, apply)
 }
 
 // replay gives the Position that it came to even with an error.
-func replay(segments [2][]byte, from Mark, apply func(entries []byte) error) (Replayed, error) {
-	r := replayer{from: from, apply: apply, position: from.Position}
+func replay(segments [2][]byte, from Mark, cipher *crypt.Cipher, apply func(entries []byte) error) (Replayed, error) {
+	r := replayer{from: from, cipher: cipher, apply: apply, position: from.Position}
 	// The frames go on in the other segment if a later checkpoint began and was not stored.
 	var unread [2][]byte
 	for _, index := range [2]int{from.Segment, 1 - from.Segment} {
@@ -53,6 +53,7 @@ func replay(segments [2][]byte, from Mark, apply func(entries []byte) error) (Re
 
 type replayer struct {
 	from     Mark
+	cipher   *crypt.Cipher
 	apply    func(entries []byte) error
 	position uint64
 }
@@ -73,7 +74,7 @@ func (r *replayer) applySegment(index int, data []byte) ([]byte, error) {
 		if !whole {
 			return data, nil
 		}
-		entries, err := format.Contents(r.from.Format, body)
+		entries, err := h.entries(body, r.from.Format, r.cipher)
 		if err == nil {
 			err = r.apply(entries)
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/brock/brock/internal/codec"
-	"github.com/brock/brock/internal/format"
+	"github.com/brock/brock/internal/crypt"
 )
 
 // Scavenged is what can be read of a journal that may be damaged.
@@ -21,9 +21,9 @@ type Scavenged struct {
 }
 
 // Scavenge finds every whole frame after the mark, whatever lies between them.
-func Scavenge(segments [2][]byte, from Mark) Scavenged {
+func Scavenge(segments [2][]byte, from Mark, cipher *crypt.Cipher) Scavenged {
 	var s Scavenged
-	replayed, stopped := replay(segments, from, func(entries []byte) error {
+	replayed, stopped := replay(segments, from, cipher, func(entries []byte) error {
 		s.Frames = append(s.Frames, entries)
 		return nil
 	})
@@ -32,7 +32,7 @@ func Scavenge(segments [2][]byte, from Mark) Scavenged {
 		return s
 	}
 
-	later, synced := findFrames(segments, from, replayed.Position)
+	later, synced := findFrames(segments, from, cipher, replayed.Position)
 	var missing uint64
 	for _, number := range slices.Sorted(maps.Keys(later)) {
 		gap := number - s.Position - 1
@@ -56,7 +56,7 @@ func Scavenge(segments [2][]byte, from Mark) Scavenged {
 
 // findFrames returns the entries of each whole frame after a position, by number,
 // and the last frame that any header shows to have been synced.
-func findFrames(segments [2][]byte, from Mark, position uint64) (frames map[uint64][]byte, synced uint64) {
+func findFrames(segments [2][]byte, from Mark, cipher *crypt.Cipher, position uint64) (frames map[uint64][]byte, synced uint64) {
 	frames = map[uint64][]byte{}
 	for _, data := range segments {
 		for h, after := range headers(data, from.Epoch) {
@@ -65,7 +65,7 @@ func findFrames(segments [2][]byte, from Mark, position uint64) (frames map[uint
 				continue
 			}
 			body, whole := h.body(after)
-			entries, err := format.Contents(from.Format, body)
+			entries, err := h.entries(body, from.Format, cipher)
 			if whole && err == nil {
 				frames[h.number] = entries
 			}

@@ -177,7 +177,7 @@ func TestStoredSchedulesAndFlowOpenAndSalvageWhole(t *testing.T) {
 
 func TestTheFlowFixtureHasEveryPartOfATimetable(t *testing.T) {
 	t.Parallel()
-	wreck := must(store.Scavenge(t.Context(), filepath.Join(flowFixture.store("closed").Write(t), "badger"), func(int64) {}))
+	wreck := must(store.Scavenge(t.Context(), filepath.Join(flowFixture.store("closed").Write(t), "badger"), nil, func(int64) {}))
 	stored := state.New()
 	must(wreck.Load(wreck.Checkpoints()[0], stored.Load))
 	later := stored.Topics["public/default/later"]

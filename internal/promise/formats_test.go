@@ -67,7 +67,7 @@ func TestFixturesOfFormat2HaveASnapshotAndChanges(t *testing.T) {
 	t.Parallel()
 	format2.forEachStore(t, func(t *testing.T, files testkit.DirImage) {
 		t.Helper()
-		wreck := must(store.Scavenge(t.Context(), filepath.Join(files.Write(t), "badger"), func(int64) {}))
+		wreck := must(store.Scavenge(t.Context(), filepath.Join(files.Write(t), "badger"), nil, func(int64) {}))
 		changed := 0
 		must(wreck.Load(wreck.Checkpoints()[0], func(piece state.Piece) error {
 			if !piece.Snapshot {

@@ -26,7 +26,7 @@ func storeWith(t *testing.T, entries ...state.Entry) *testkit.Store {
 		testkit.Check(t, s.Apply(entry))
 	}
 	var backup bytes.Buffer
-	testkit.Check(t, archive.Backup(t.Context(), &backup, archive.Image{State: s}, nil))
+	testkit.Check(t, archive.Backup(t.Context(), &backup, archive.Image{State: s}, nil, nil))
 	dir := t.TempDir()
 	testkit.Check(t, brock.Restore(t.Context(), &backup, dir))
 	return must(testkit.OpenAt(t, dir))

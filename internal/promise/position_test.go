@@ -14,7 +14,7 @@ import (
 
 func positionIn(t *testing.T, backup io.Reader) uint64 {
 	t.Helper()
-	return must(archive.ReadBackup(t.Context(), backup, func(uint64, record.Chunk) error { return nil })).Position
+	return must(archive.ReadBackup(t.Context(), backup, nil, func(uint64, record.Chunk) error { return nil })).Position
 }
 
 func backupOf(s *testkit.Store) *bytes.Buffer {

@@ -58,7 +58,7 @@ func (r *rig) wantLoaded(load func(func(state.Piece) error) error, want ...state
 func (r *rig) wantState(want ...state.Piece) {
 	r.t.Helper()
 	r.wantLoaded(r.Verify, want...)
-	wreck, err := Scavenge(r.t.Context(), r.path, func(int64) {})
+	wreck, err := Scavenge(r.t.Context(), r.path, nil, func(int64) {})
 	r.ok(err)
 	r.wantLoaded(func(apply func(state.Piece) error) error {
 		_, err := wreck.Load(wreck.Checkpoints()[0], apply)

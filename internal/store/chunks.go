@@ -21,7 +21,7 @@ type StreamChunk struct {
 func (w *writer) setChunks(chunks []StreamChunk, frame uint64) {
 	for _, c := range chunks {
 		c.Frame = frame
-		w.set(key{kindChunk, c.Stream, c.Last}, c.AppendTo)
+		w.setSealed(key{kindChunk, c.Stream, c.Last}, c.AppendTo)
 	}
 }
 
@@ -59,7 +59,7 @@ func (s *Store) Chunk(stream, seq uint64) (record.Chunk, error) {
 // A chunk's key has its last sequence, so the first key at or after seq is the one.
 func (s *Store) findChunk(stream, seq uint64) (last uint64, value []byte, err error) {
 	if s.view != nil {
-		return s.view.findChunk(s.path, stream, seq)
+		return s.view.findChunk(s.path, s.dir.Cipher, stream, seq)
 	}
 	last = record.MaxSeq
 	// The guard is here so that last is known even if reading the value faults.
@@ -70,7 +70,7 @@ func (s *Store) findChunk(stream, seq uint64) (last uint64, value []byte, err er
 			}
 			found, _ := parseKey(it.Item().Key())
 			last = found.minor
-			value, err = readItem(it.Item())
+			value, err = readItem(it.Item(), s.dir.Cipher)
 			return err
 		})
 	})

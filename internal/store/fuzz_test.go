@@ -22,7 +22,7 @@ func sampleFiles(f *testing.F) (log, table []byte) {
 			f.Fatal(err)
 		}
 	}
-	dir, err := datadir.Open(f.TempDir())
+	dir, err := datadir.Open(f.TempDir(), nil)
 	check(err)
 	s, err := Open(dir, nil)
 	check(err)

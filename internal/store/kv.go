@@ -8,6 +8,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 )
 
 // A key is a kind and two numbers. Users' keys are never Badger's.
@@ -68,6 +69,12 @@ func (k key) ofCopy(copyNumber uint64) key {
 	return k
 }
 
+// place is the same for both copies of a value, since a salvage does not keep them apart.
+func (k key) place() crypt.Place {
+	k = k.ofCopy(0)
+	return crypt.Place{Kind: k.kind, Major: k.major, Minor: k.minor}
+}
+
 func parseKey(b []byte) (key, bool) {
 	if len(b) != keySize {
 		return key{}, false
@@ -75,15 +82,16 @@ func parseKey(b []byte) (key, bool) {
 	return key{b[0], binary.BigEndian.Uint64(b[1:]), binary.BigEndian.Uint64(b[9:])}, true
 }
 
-// readItem returns a copy of an item's value without the trailer. Badger has just verified
+// readItem returns a copy of an item's value without the trailer, opened by a cipher that may be nil. Badger has just verified
 // a checksum of its own over the same bytes, so only the key is left to check.
-func readItem(item *badger.Item) (contents []byte, err error) {
-	err = item.Value(func(value []byte) error {
+func readItem(item *badger.Item, cipher *crypt.Cipher) (contents []byte, err error) {
+	k, _ := parseKey(item.Key())
+	err = item.Value(func(value []byte) (err error) {
 		if !endsWithKey(item.Key(), value) {
 			return errChecksum
 		}
-		contents = bytes.Clone(value[:len(value)-trailerSize])
-		return nil
+		contents, err = cipher.OpenCopy(value[:len(value)-trailerSize], k.place())
+		return err
 	})
 	return contents, err
 }
@@ -104,6 +112,7 @@ func withoutTrailer(rawKey, value []byte) ([]byte, error) {
 	return value[:keyAt], nil
 }
 
+// get returns a value as it is stored.
 func (s *Store) get(k key) (contents []byte, err error) {
 	if s.view != nil {
 		return s.view.get(s.path, k)
@@ -116,27 +125,36 @@ func (s *Store) get(k key) (contents []byte, err error) {
 		if err != nil {
 			return err
 		}
-		contents, err = readItem(item)
+		contents, err = readItem(item, nil)
 		return err
 	})
 	return contents, err
 }
 
+// getCopy returns a copy of the root or of a page, opened.
+func (s *Store) getCopy(k key, copyNumber uint64) ([]byte, error) {
+	stored, err := s.get(k.ofCopy(copyNumber))
+	if err != nil {
+		return nil, err
+	}
+	return s.dir.Cipher.Open(stored, k.place())
+}
+
 // getAnyCopy fails only if both copies are damaged.
 func (s *Store) getAnyCopy(k key) ([]byte, error) {
-	contents, err := s.get(k.ofCopy(0))
+	contents, err := s.getCopy(k, 0)
 	if err != nil {
-		return s.get(k.ofCopy(1))
+		return s.getCopy(k, 1)
 	}
 	return contents, nil
 }
 
 // getAllCopies fails if either copy is damaged.
 func (s *Store) getAllCopies(k key) ([]byte, error) {
-	if _, err := s.get(k.ofCopy(0)); err != nil {
+	if _, err := s.getCopy(k, 0); err != nil {
 		return nil, err
 	}
-	return s.get(k.ofCopy(1))
+	return s.getCopy(k, 1)
 }
 
 // scan calls f with an iterator placed at from, over the keys that share its first fixed bytes.

@@ -75,7 +75,7 @@ func (r *rig) killedCopy() *Store {
 		data, err := readUsed(from)
 		return errors.Join(err, os.WriteFile(to, data, disk.FileMode))
 	}))
-	dir, err := datadir.Open(path)
+	dir, err := datadir.Open(path, nil)
 	r.ok(err)
 	s, err := Open(dir, nil)
 	r.ok(err)

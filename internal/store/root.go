@@ -54,7 +54,7 @@ func parseCurrentRoot(stored []byte) (r root, err error) {
 }
 
 func (s *Store) readRootCopy(copyNumber uint64) (root, error) {
-	value, err := s.get(key{kind: kindRoot}.ofCopy(copyNumber))
+	value, err := s.getCopy(key{kind: kindRoot}, copyNumber)
 	if err != nil {
 		return root{}, err
 	}

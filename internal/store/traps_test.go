@@ -27,7 +27,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{t: t, step: func(Step) error { return nil }}
 	var err error
-	r.dir, err = datadir.Open(t.TempDir())
+	r.dir, err = datadir.Open(t.TempDir(), nil)
 	r.ok(err)
 	r.open()
 	t.Cleanup(func() { r.ok(errors.Join(r.Close(), r.dir.Close())) })

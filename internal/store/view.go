@@ -11,6 +11,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/diagnose"
 	"github.com/brock/brock/internal/record"
@@ -101,12 +102,15 @@ func (v *view) get(dir string, k key) ([]byte, error) {
 }
 
 // findChunk is Store.findChunk.
-func (v *view) findChunk(dir string, stream, seq uint64) (last uint64, value []byte, err error) {
+func (v *view) findChunk(dir string, cipher *crypt.Cipher, stream, seq uint64) (last uint64, value []byte, err error) {
 	entry, found := v.index.Load().first(key{kindChunk, stream, seq})
 	if !found {
 		return record.MaxSeq, nil, errMissing
 	}
 	value, err = entry.read(dir)
+	if err == nil {
+		value, err = cipher.Open(value, entry.key.place())
+	}
 	return entry.key.minor, value, err
 }
 

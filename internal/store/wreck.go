@@ -11,6 +11,7 @@ import (
 	"sort"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/journal"
@@ -22,6 +23,7 @@ import (
 // The logs also hold what has been deleted, and only the state tells which is which.
 type Wreck struct {
 	path    string
+	cipher  *crypt.Cipher
 	roots   map[uint64]root         // by checkpoint
 	pages   map[key]foundValue      // the newest of either copy, under the key of copy 0
 	streams map[uint64][]foundChunk // in order, and not overlapping
@@ -30,6 +32,7 @@ type Wreck struct {
 
 // A foundValue is where a value lies in the logs.
 type foundValue struct {
+	key          key
 	log          uint64
 	offset, size int
 	version      uint64 // Badger's, which is higher for a later write
@@ -46,8 +49,9 @@ func newWreck(path string) *Wreck {
 }
 
 // Scavenge reads every value log under path. After each, it calls progress with the number of bytes read.
-func Scavenge(ctx context.Context, path string, progress func(int64)) (*Wreck, error) {
+func Scavenge(ctx context.Context, path string, cipher *crypt.Cipher, progress func(int64)) (*Wreck, error) {
 	w := newWreck(path)
+	w.cipher = cipher
 	logs, err := allValueLogs(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -80,13 +84,16 @@ func Scavenge(ctx context.Context, path string, progress func(int64)) (*Wreck, e
 // add notes an entry. It passes over one that does not decode, unless a later version wrote it:
 // then a salvage would throw away what that version can still read.
 func (w *Wreck) add(log uint64, entry logEntry) error {
-	found := foundValue{log: log, offset: entry.offset, size: len(entry.value), version: entry.version}
-	var err error
+	found := foundValue{key: entry.key, log: log, offset: entry.offset, size: len(entry.value), version: entry.version}
+	value, err := w.cipher.Open(entry.value, entry.key.place())
+	if err != nil {
+		return nil // it is scratch, or someone has tampered with it
+	}
 	switch entry.key.kind {
 	case kindRoot:
-		err = w.addRoot(entry.value)
+		err = w.addRoot(value)
 	case kindChunk:
-		err = w.addChunk(entry.key.major, entry.value, found)
+		err = w.addChunk(entry.key.major, value, found)
 	case kindVoid:
 		w.voids[entry.key.major] = true
 	case kindSnapshot, kindChanges:
@@ -135,7 +142,11 @@ func withoutOverlaps(chunks []foundChunk) (kept []foundChunk) {
 }
 
 func (w *Wreck) read(found foundValue) ([]byte, error) {
-	return readAt(findValueLog(w.path, found.log), found.offset, found.size)
+	stored, err := readAt(findValueLog(w.path, found.log), found.offset, found.size)
+	if err != nil {
+		return nil, err
+	}
+	return w.cipher.Open(stored, found.key.place())
 }
 
 // Checkpoints returns the numbers of those whose root was found, newest first.

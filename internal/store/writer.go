@@ -65,10 +65,15 @@ func (w *writer) set(k key, encode func([]byte) []byte) {
 	w.s.sizeEstimate += int64(len(values) - start)
 }
 
-// setCopies is set for each copy of the root or of a page.
+// setSealed is set for a new value. It encrypts that, if the store is encrypted.
+func (w *writer) setSealed(k key, encode func([]byte) []byte) {
+	w.set(k, func(buf []byte) []byte { return w.s.dir.Cipher.Append(buf, k.place(), encode) })
+}
+
+// setCopies is setSealed for each copy of the root or of a page.
 func (w *writer) setCopies(k key, encode func([]byte) []byte) {
 	for copyNumber := range uint64(copies) {
-		w.set(k.ofCopy(copyNumber), encode)
+		w.setSealed(k.ofCopy(copyNumber), encode)
 	}
 }
 

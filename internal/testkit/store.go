@@ -44,7 +44,14 @@ func OpenStore(tb testing.TB, opts brock.Options) *Store {
 // OpenAt opens a directory that the test has made.
 func OpenAt(tb testing.TB, dir string) (*Store, error) {
 	tb.Helper()
+	return OpenWithKeys(tb, dir, nil)
+}
+
+// OpenWithKeys is OpenAt for a store that may be encrypted.
+func OpenWithKeys(tb testing.TB, dir string, keys *brock.Keys) (*Store, error) {
+	tb.Helper()
 	s := &Store{TB: tb, Ctx: tb.Context(), Path: dir, Opts: ManualUpkeep}
+	s.Opts.Keys = keys
 	s.Opts.Logger = slog.New(slog.DiscardHandler)
 	var err error
 	if s.Log, err = brock.Open(dir, s.Opts); err == nil {

@@ -25,7 +25,7 @@ func Write(ctx context.Context, db *commit.DB, w io.Writer) error {
 		return fault.New(fault.ErrInvalid, "the writer is nil")
 	}
 	return withImage(ctx, db, func(ctx context.Context, image archive.Image, chunks archive.Source) error {
-		return archive.Backup(ctx, w, image, chunks)
+		return archive.Backup(ctx, w, image, chunks, db.Dir().Keys)
 	})
 }
 

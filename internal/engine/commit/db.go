@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/inject"
 	"github.com/brock/brock/internal/state"
@@ -17,6 +18,7 @@ type Options struct {
 	LockWait  time.Duration
 	MustExist bool
 	ReadOnly  bool
+	Keys      *crypt.Keyring
 	Logger    *slog.Logger
 	Hooks     inject.Hooks
 }
@@ -70,6 +72,12 @@ func (db *DB) load(path string, opts Options) error {
 	if owner := db.Dir().FormerOwner; owner != 0 {
 		tx.Note(slog.LevelWarn, "brock: root is writing to another user's store, who cannot open it again until it is given back with chown -R",
 			"dir", db.Dir().Path, "user", owner)
+	}
+	switch db.Dir().KeyChange {
+	case datadir.KeyRotated:
+		tx.Note(slog.LevelInfo, "brock: the store now has the current key; older ones are needed only for older backups", "dir", db.Dir().Path)
+	case datadir.KeyMended:
+		tx.Note(slog.LevelWarn, "brock: one of the store's two key files was missing or damaged, and has been written again", "dir", db.Dir().Path)
 	}
 	err := recoverState(tx, &db.files)
 	tx.Unlock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/disk"
 	"github.com/brock/brock/internal/format"
@@ -27,7 +28,7 @@ type files struct {
 // open may fail half way, so call close after an error too.
 func (f *files) open(path string, opts Options) error {
 	if opts.ReadOnly {
-		return f.openReadOnly(path)
+		return f.openReadOnly(path, opts.Keys)
 	}
 	if err := f.lockDir(path, opts); err != nil {
 		return err
@@ -60,7 +61,7 @@ func (f *files) lockDir(path string, opts Options) (err error) {
 	if opts.MustExist {
 		openDir = datadir.OpenExisting
 	}
-	f.dir, err = openDir(path)
+	f.dir, err = openDir(path, opts.Keys)
 	if err != nil {
 		return err
 	}
@@ -73,9 +74,9 @@ func (f *files) lockDir(path string, opts Options) (err error) {
 	return nil
 }
 
-func (f *files) openReadOnly(path string) (err error) {
+func (f *files) openReadOnly(path string, keys *crypt.Keyring) (err error) {
 	f.readOnly = true
-	f.dir, err = datadir.OpenReadOnly(path)
+	f.dir, err = datadir.OpenReadOnly(path, keys)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (f *files) openJournal(openSegment func(path string) (disk.File, error)) er
 		return errors.Join(err, first.Close())
 	}
 	f.segments = [2]disk.File{first, second}
-	f.journal = journal.New(first, second)
+	f.journal = journal.New(first, second, f.dir.Cipher)
 	return nil
 }
 

@@ -449,13 +449,13 @@ func TestAFeatureIsListedBeforeItsFirstFrameAndInEveryCopy(t *testing.T) {
 
 		r.close()
 		salvaged, restored := r.t.TempDir(), r.t.TempDir()
-		_, err := archive.Salvage(ctx, r.dir, salvaged)
+		_, err := archive.Salvage(ctx, r.dir, salvaged, nil)
 		r.open()
 		r.ok(err)
 		var backup bytes.Buffer
 		image := r.image()
-		r.ok(archive.Backup(ctx, &backup, archive.Image{State: image.State, Features: image.Features}, nil))
-		r.ok(archive.Restore(ctx, &backup, restored))
+		r.ok(archive.Backup(ctx, &backup, archive.Image{State: image.State, Features: image.Features}, nil, nil))
+		r.ok(archive.Restore(ctx, &backup, restored, nil))
 		for name, dir := range map[string]string{"reopened": r.dir, "salvaged": salvaged, "restored": restored} {
 			if !labelLists(dir, testFeature) {
 				r.t.Errorf("the %s store does not list the feature", name)

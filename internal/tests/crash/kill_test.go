@@ -26,7 +26,13 @@ var kills = flag.Int("kills", 20, "how often each kill test kills its child proc
 func init() {
 	children["traffic"] = func(dir string) { traffic(dir, brock.Options{}) }
 	children["traffic-nosync"] = func(dir string) { traffic(dir, brock.Options{NoSync: true}) }
+	children["traffic-encrypted"] = func(dir string) {
+		traffic(dir, brock.Options{Keys: keysUpTo(testkit.Must(strconv.Atoi(os.Getenv("BROCK_TEST_KEY"))))})
+	}
 }
+
+// keysUpTo makes each child rotate the key. A kill may come before it has, so it gets those of the children before it too.
+func keysUpTo(kill int) *brock.Keys { return testkit.Keys(kill, kill-1, kill-2) }
 
 const (
 	trafficBatch  = 5
@@ -156,7 +162,7 @@ func traffic(dir string, opts brock.Options) {
 func TestKillLosesNoConfirmedPublishOrAck(t *testing.T) {
 	t.Parallel()
 	total := testkit.FlagSize("kills", *kills, 3)
-	for i, child := range []string{"traffic", "traffic-nosync"} {
+	for i, child := range []string{"traffic", "traffic-nosync", "traffic-encrypted"} {
 		t.Run(child, func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(1, uint64(i)))
@@ -167,10 +173,13 @@ func TestKillLosesNoConfirmedPublishOrAck(t *testing.T) {
 					s := &testkit.Store{TB: t, Ctx: t.Context(), Path: t.TempDir(), Opts: brock.Options{Logger: slog.New(slog.DiscardHandler)}}
 					var printed []string
 					for kill := first; kill < min(first+4, total); kill++ {
-						lines := killTraffic(t, child, s.Path, killAims[kill%len(killAims)], random)
+						lines := killTraffic(t, child, s.Path, kill, random)
 						countUnfinished(landed, lines)
 						printed = append(printed, lines...)
 						if kill%2 == 1 || kill == total-1 {
+							if child == "traffic-encrypted" {
+								s.Opts.Keys = keysUpTo(kill)
+							}
 							s.Open()
 							checkTraffic(s, printed)
 							checkPages(s, printed)
@@ -190,8 +199,9 @@ func TestKillLosesNoConfirmedPublishOrAck(t *testing.T) {
 }
 
 // killTraffic runs the child until its fuse kills it, and returns what it printed.
-func killTraffic(t *testing.T, child, dir, aim string, random *rand.Rand) []string {
+func killTraffic(t *testing.T, child, dir string, kill int, random *rand.Rand) []string {
 	t.Helper()
+	aim := killAims[kill%len(killAims)]
 	nth, within := 1+random.IntN(4), 3*time.Millisecond
 	switch aim {
 	case "open":
@@ -200,7 +210,7 @@ func killTraffic(t *testing.T, child, dir, aim string, random *rand.Rand) []stri
 		nth = 1 + random.IntN(60)
 	}
 	cmd := killtest.Child(t, child, dir)
-	cmd.Env = append(cmd.Env, fmt.Sprintf("BROCK_TEST_FUSE=%s %d %d", aim, nth, random.Int64N(int64(within))))
+	cmd.Env = append(cmd.Env, fmt.Sprintf("BROCK_TEST_FUSE=%s %d %d", aim, nth, random.Int64N(int64(within))), fmt.Sprint("BROCK_TEST_KEY=", kill))
 	start := time.Now()
 	printed := killtest.After(t, cmd, 1, time.Minute)
 	if time.Since(start) >= time.Minute {

@@ -331,7 +331,7 @@ func (w *world) backUp() {
 		disk:     new(simDisk),
 		possible: []model{w.model()},
 	}
-	testkit.Check(w.TB, brock.Restore(w.Ctx, &backup, restored.Path))
+	testkit.Check(w.TB, w.Opts.Restore(w.Ctx, &backup, restored.Path))
 	restored.Open()
 	defer func() { testkit.Check(w.TB, restored.Close()) }()
 	restored.compare()

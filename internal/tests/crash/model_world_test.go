@@ -46,6 +46,9 @@ func inWorld(t *testing.T, seed uint64, noSync bool, test func(*world)) {
 			disk:     &simDisk{stepTime: 1_300_001}, // never ends at the same instant as an operation's wait
 			possible: []model{newModel()},
 		}
+		if seed%4 == 1 {
+			w.Opts.Keys = testkit.Keys(1)
+		}
 		w.Hooks = w.disk.hooks(4000)
 		defer func() {
 			if w.Log != nil {

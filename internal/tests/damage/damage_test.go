@@ -26,6 +26,7 @@ type specimen struct {
 	testkit.DirImage
 	records  map[string][]brock.Record
 	backlogs map[string]int64
+	keys     *brock.Keys
 }
 
 func backlogsOf(s *testkit.Store) map[string]int64 {
@@ -42,7 +43,12 @@ func backlogsOf(s *testkit.Store) map[string]int64 {
 // crash does: with commits in tables, in the memtable's log and in the journal.
 func specimens(t *testing.T) map[string]specimen {
 	t.Helper()
-	s := testkit.OpenStore(t, testkit.ManualUpkeep)
+	return specimensWith(t, nil)
+}
+
+func specimensWith(t *testing.T, keys *brock.Keys) map[string]specimen {
+	t.Helper()
+	s := testkit.OpenStore(t, brock.Options{MaintenanceInterval: brock.Unlimited, Keys: keys})
 	s.Partitioned("spread", 2)
 	testkit.Must(s.ConfigureTopic(s.Ctx, "keyed", brock.TopicConfig{Compaction: testkit.CompactionOn}))
 	round := func(n int) {
@@ -72,7 +78,7 @@ func specimens(t *testing.T) map[string]specimen {
 	}
 	backlogs, crashed := backlogsOf(s), testkit.ImageOf(t, s.Path)
 	testkit.Check(t, s.Close())
-	return map[string]specimen{"crashed": {crashed, records, backlogs}, "closed": {testkit.ImageOf(t, s.Path), records, backlogs}}
+	return map[string]specimen{"crashed": {crashed, records, backlogs, keys}, "closed": {testkit.ImageOf(t, s.Path), records, backlogs, keys}}
 }
 
 // checkOpen opens a damaged copy and reads it all. It returns Open's error, or the topics that cannot be read.
@@ -80,7 +86,7 @@ func (sp specimen) checkOpen(t *testing.T, damaged testkit.DirImage) (unreadable
 	t.Helper()
 	dir := damaged.Write(t)
 	before := testkit.ImageOf(t, dir)
-	s, err := testkit.OpenAt(t, dir)
+	s, err := testkit.OpenWithKeys(t, dir, sp.keys)
 	if err != nil {
 		testkit.WantError(t, err, brock.ErrCorrupt)
 		if !strings.Contains(err.Error(), dir) && !strings.Contains(err.Error(), "journal") {
@@ -128,12 +134,12 @@ func (sp specimen) checkSalvage(t *testing.T, damaged testkit.DirImage) brock.Sa
 	t.Helper()
 	from, to := damaged.Write(t), filepath.Join(t.TempDir(), "salvaged")
 	before := testkit.ImageOf(t, from)
-	report, err := brock.Salvage(t.Context(), from, to)
+	report, err := brock.Options{Keys: sp.keys}.Salvage(t.Context(), from, to)
 	testkit.Check(t, err)
 	if !reflect.DeepEqual(testkit.ImageOf(t, from), before) {
 		t.Error("Salvage changed its source")
 	}
-	s := testkit.Must(testkit.OpenAt(t, to))
+	s := testkit.Must(testkit.OpenWithKeys(t, to, sp.keys))
 	testkit.Check(t, s.Verify(s.Ctx))
 	if len(report.Problems) == 0 {
 		testkit.WantEqual(t, "salvaged backlogs", backlogsOf(s), sp.backlogs)
@@ -169,7 +175,9 @@ func (sp specimen) checkSalvage(t *testing.T, damaged testkit.DirImage) brock.Sa
 
 func TestDamageToEveryFile(t *testing.T) {
 	t.Parallel()
-	for ending, sp := range specimens(t) {
+	all := specimens(t)
+	all["encrypted and crashed"] = specimensWith(t, testkit.Keys(1))["crashed"]
+	for ending, sp := range all {
 		copies := map[string]testkit.DirImage{}
 		for name, f := range sp.DirImage {
 			copies[name+" removed"] = sp.Without(name)

@@ -42,6 +42,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	onlyImporter := map[string][]string{
 		"github.com/dgraph-io/": {"internal/store"},
 		"internal/archive":      {module, "internal/engine/backup"},
+		"crypto/cipher":         {"internal/crypt"},
 		"internal/runner":       {"internal/engine/work", "internal/broker"},
 		"internal/container":    {"avro"},
 		"github.com/ulikunitz/": {"internal/container"},
