@@ -86,7 +86,7 @@ func (opts Options) Salvage(ctx context.Context, from, to string) (SalvageReport
 type Progress struct{ Done, Total int64 }
 
 // WithProgress returns a context that makes [Log.Verify], [Log.Backup], [Restore],
-// [Salvage] and [Topic.Compact] call report as they go, on the caller's goroutine.
+// [Salvage], [Log.Scrub] and [Topic.Compact] call report as they go, on the caller's goroutine.
 func WithProgress(ctx context.Context, report func(Progress)) context.Context {
 	if report == nil {
 		return ctx

@@ -79,7 +79,7 @@ func (f *findings) inStore(stats *brock.Stats, now time.Time) {
 	if stats.UpkeepPostponed != nil {
 		f.addStoreProblem(api.Strained, stats.UpkeepPostponed, "Upkeep is postponed",
 			"Disk space or memory cannot be given back.",
-			"Free some space, or raise the limit that the error names.")
+			"Give it what the error names: free space, a higher limit, or the end of a backup.")
 	}
 	if stats.WaitingWrites > 0 {
 		f.addStoreProblem(api.Strained, nil, "The disk is behind",

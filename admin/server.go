@@ -61,6 +61,7 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 		api.Schemas:            takes(s.onTopic(schemas), "topic"),
 		api.RegisterSchema:     takes(s.registerSchema, "topic"),
 		api.Reap:               takes(s.reap),
+		api.Scrub:              takes(s.scrub),
 		api.Verify:             takes(s.verify),
 		api.Backup:             takes(s.backup),
 		api.Triggers:           takes(s.triggers),

@@ -11,6 +11,8 @@ func (s *server) reap(c *call) error {
 	return reply(c, api.Reaped(result), err)
 }
 
+func (s *server) scrub(c *call) error { return s.log.Scrub(c.withProgress()) }
+
 func (s *server) verify(c *call) error { return s.log.Verify(c.withProgress()) }
 
 // backup reports its result in a trailer, because the HTTP status is sent before the result is known.

@@ -90,7 +90,7 @@ func (a *app) root() *cobra.Command {
 		group("dlq", "Search, redrive and discard dead letters", a.dlqList(), a.dlqCauses(), a.dlqRedrive(), a.dlqDiscard()),
 		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),
 		group("mqtrigger", "Bind topics to HTTP functions", a.triggerCreate(), a.triggerUpdate(), a.triggerList(), a.triggerDelete()),
-		a.serve(), a.reap(), a.verify(), a.backup(), a.restore(), a.salvage(),
+		a.serve(), a.reap(), a.scrub(), a.verify(), a.backup(), a.restore(), a.salvage(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Example = `  export BROCK_DIR=./data

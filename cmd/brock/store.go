@@ -24,6 +24,20 @@ func (a *app) reap() *cobra.Command {
 	})
 }
 
+func (a *app) scrub() *cobra.Command {
+	return command("scrub", "Reap, and remove all that has been deleted from the store's files", func(ctx context.Context) error {
+		err := a.with(ctx, changing, func(s *session) error {
+			progress := newMeter("scrubbing")
+			defer progress.clear()
+			return s.Scrub(ctx, progress.bytes)
+		})
+		if err != nil {
+			return err
+		}
+		return a.report(map[string]bool{"ok": true}, "nothing that was deleted is left in the store's files; backups and other copies are as they were")
+	})
+}
+
 func (a *app) verify() *cobra.Command {
 	return command("verify", "Read the whole store and check it", func(ctx context.Context) error {
 		err := a.with(ctx, existing, func(s *session) error {

@@ -57,6 +57,7 @@ var (
 	Schemas            = Route{http.MethodGet, "/api/schemas"}
 	RegisterSchema     = Route{http.MethodPost, "/api/schemas"}
 	Reap               = Route{http.MethodPost, "/api/reap"}
+	Scrub              = Route{http.MethodPost, "/api/scrub"}
 	Verify             = Route{http.MethodGet, "/api/verify"}
 	Backup             = Route{http.MethodGet, "/api/backup"}
 	Triggers           = Route{http.MethodGet, "/api/triggers"}

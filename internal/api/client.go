@@ -185,6 +185,12 @@ func (c *Client) Reap(ctx context.Context) (Reaped, error) {
 	return call[Reaped](ctx, c, request{Route: Reap})
 }
 
+// Scrub removes from the store's files all that has been deleted. report may be nil.
+func (c *Client) Scrub(ctx context.Context, report func(Progress)) error {
+	_, err := outcome[struct{}](ctx, c, request{Route: Scrub}, report)
+	return err
+}
+
 // Verify checks the whole store. report may be nil.
 func (c *Client) Verify(ctx context.Context, report func(Progress)) error {
 	_, err := outcome[struct{}](ctx, c, request{Route: Verify}, report)

@@ -40,6 +40,7 @@ type Engine struct {
 	Workers    *work.Pool
 	Reaper     *upkeep.Reaper
 	Compactor  *upkeep.Compactor
+	Scrubber   *upkeep.Scrubber
 	Stats      *stats.Collector
 
 	closer closer
@@ -76,6 +77,7 @@ func Open(path string, opts Options) (*Engine, error) {
 	e.Workers = work.New(db, e.Intake, e.Dispatcher, e.Inquiry)
 	e.Reaper = upkeep.NewReaper(db, e.Reader, e.Dispatcher, e.Scheduler)
 	e.Compactor = upkeep.NewCompactor(db, e.Reader)
+	e.Scrubber = upkeep.NewScrubber(db, e.Reaper, e.Compactor)
 	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Intake, e.Scheduler, e.Dispatcher, e.Reaper)
 
 	if !opts.ReadOnly {

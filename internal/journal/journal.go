@@ -152,6 +152,10 @@ func (j *Journal) Skip() error {
 	return err
 }
 
+// Wipe durably overwrites a segment with zeros. All its frames must be in a stored checkpoint.
+// Unlike other methods, it may run beside those that write to the other segment.
+func (j *Journal) Wipe(segment int) error { return j.segments[segment].wipe() }
+
 // Close closes the files without syncing them.
 func (j *Journal) Close() error {
 	return errors.Join(j.segments[0].file.Close(), j.segments[1].file.Close())

@@ -54,6 +54,16 @@ func (s *segment) reserve(size int64) error {
 	return s.file.Sync()
 }
 
+func (s *segment) wipe() error {
+	zeros := make([]byte, zerosPerWrite)
+	for at := int64(0); at < s.size; at += zerosPerWrite {
+		if _, err := s.file.WriteAt(zeros[:min(zerosPerWrite, s.size-at)], at); err != nil {
+			return fmt.Errorf("wiping a segment of the journal: %w", err)
+		}
+	}
+	return s.file.Sync()
+}
+
 // shrink gives back what a burst made the segment take. It must hold no frame that is needed.
 func (s *segment) shrink() error {
 	if s.size <= keepSize {

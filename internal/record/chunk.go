@@ -127,6 +127,20 @@ func (c *Chunk) Search(seq uint64) int {
 	return sort.Search(c.Len(), func(i int) bool { return c.At(i).Seq >= seq })
 }
 
+// After returns a ledger's chunk without its records up to a sequence, which must lie in it and before Last.
+func (c *Chunk) After(seq uint64) Chunk {
+	rest := Chunk{From: seq + 1, Before: c.Before}
+	for i := range c.Len() {
+		if r := c.At(i); r.Seq > seq {
+			rest.Add(r)
+		} else {
+			rest.Before.Bytes += int64(len(r.Body))
+		}
+	}
+	rest.Last = c.Last
+	return rest
+}
+
 // fields codes the chunk, with the number of its records in count. That
 // comes first, so that a chunk which is cut short cannot pass for an empty one.
 func (c *Chunk) fields(coder *codec.Codec, count *uint64) {

@@ -7,6 +7,8 @@
 package state
 
 import (
+	"iter"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +54,9 @@ func New() *State {
 
 // Ledger returns the ledger with that ID, or nil.
 func (s *State) Ledger(id uint64) *Ledger { return s.ledgers[id] }
+
+// Ledgers yields every ledger with its ID.
+func (s *State) Ledgers() iter.Seq2[uint64, *Ledger] { return maps.All(s.ledgers) }
 
 // Topic returns the topic with that ID, or nil.
 func (s *State) Topic(id uint64) *Topic { return s.topics[id] }

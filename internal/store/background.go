@@ -11,6 +11,7 @@ type upkeep struct {
 	failed    error // a task has failed, so nothing more may be written
 	reclaim   reclaimProgress
 	garbage   garbage
+	rewritten []uint64 // value logs that Badger may not have removed yet, and would fail to rewrite again
 	postponed postponements
 }
 

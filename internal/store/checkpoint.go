@@ -30,6 +30,9 @@ var (
 // LastCheckpoint returns the number of the last checkpoint, or 0 if there is none. Each Commit adds one.
 func (s *Store) LastCheckpoint() uint64 { return s.root.chain.last }
 
+// Pieces returns the checkpoint of the snapshot in use, and the first that may still have a piece of the state.
+func (s *Store) Pieces() (snapshot, oldest uint64) { return s.root.chain.first, s.oldestPiece }
+
 // NeedsSnapshot reports whether there is no snapshot of the current format for changes to follow.
 func (s *Store) NeedsSnapshot() bool {
 	return s.root.chain.last == 0 || s.root.chain.format != format.Current

@@ -182,10 +182,7 @@ func (s *Store) finishValueLog() error {
 		return nil
 	}
 	for s.dir.Space.Need(maxTxnBytes+s.headroom()) == nil {
-		err := s.write(StepMerge, func(w *writer) {
-			w.set(paddingKey, func(b []byte) []byte { return append(b, make([]byte, maxTxnBytes/2)...) })
-		})
-		if err != nil {
+		if err := s.padValueLog(); err != nil {
 			return err
 		}
 		now, err := valueLogs(s.path)
@@ -194,4 +191,10 @@ func (s *Store) finishValueLog() error {
 		}
 	}
 	return nil
+}
+
+func (s *Store) padValueLog() error {
+	return s.write(StepMerge, func(w *writer) {
+		w.set(paddingKey, func(b []byte) []byte { return append(b, make([]byte, maxTxnBytes/2)...) })
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -39,65 +40,83 @@ func (l wastefulLog) share() float64 { return float64(l.waste) / float64(max(l.s
 
 // rewriteOne rewrites a value log, if one is worth it, and reports whether it did.
 func (s *Store) rewriteOne() (rewritten bool, err error) {
-	log, found, err := s.prepareRewrite()
-	if err != nil {
-		// Nothing has been written, so the Log can go on.
-		s.upkeep.postponed.note(choreRewrite, err)
-		if errors.Is(err, fault.ErrDiskFull) {
-			return false, err
-		}
-		return false, nil
-	}
-	s.upkeep.postponed.note(choreRewrite, nil)
-	if !found {
-		return false, nil
-	}
-	if err := s.rescue(log); err != nil {
+	log, contents, err := s.prepareRewrite()
+	s.upkeep.postponed.note(choreRewrite, err)
+	if errors.Is(err, fault.ErrDiskFull) {
 		return false, err
+	}
+	if err != nil || log == 0 {
+		return false, nil // nothing has been written, so the Log can go on
+	}
+	refusal, err := s.rewriteMarked(log, contents)
+	if refusal != nil {
+		s.upkeep.postponed.note(choreRewrite, refusal)
+	}
+	return refusal == nil && err == nil, err
+}
+
+// prepareRewrite chooses and marks a log, makes sure that there is room to rewrite it, and returns its contents. It returns 0 if none is worth it.
+func (s *Store) prepareRewrite() (id uint64, contents []byte, err error) {
+	if err := s.checkLogsCanClose(); err != nil {
+		return 0, nil, err
+	}
+	counts, err := s.readWaste()
+	if err != nil {
+		return 0, nil, err
+	}
+	logs, err := s.finishedLogs(counts)
+	if err != nil {
+		return 0, nil, err
+	}
+	log, found := chooseToRewrite(logs, s.spaceIsShort())
+	if !found {
+		return 0, nil, nil
+	}
+	if err := s.dir.Space.Need(log.size - log.waste + s.headroom()); err != nil {
+		return 0, nil, err
+	}
+	if err := disk.AwaitDescriptors(s.path, spareDescriptors); err != nil {
+		return 0, nil, err
+	}
+	contents, err = disk.ReadFile(valueLogPath(s.path, log.id))
+	if err != nil {
+		return 0, nil, err
+	}
+	return log.id, contents, s.markForRewrite(counts, log.id)
+}
+
+// markForRewrite stores the counts, of which one must be the log's, so that Badger will choose that.
+func (s *Store) markForRewrite(counts []wasteCount, log uint64) error {
+	for i := range counts {
+		counts[i].bytes = counts[i].believable()
+		if counts[i].log == log {
+			counts[i].bytes += chosenMark
+		}
+	}
+	return s.writeWaste(counts)
+}
+
+// rewriteMarked rewrites the log that has the mark. A refusal by Badger leaves the store as it was.
+func (s *Store) rewriteMarked(log uint64, contents []byte) (refusal, err error) {
+	if err := s.rescue(contents); err != nil {
+		return nil, err
 	}
 	err = s.guard(s.rewriteChosen)
 	_, syncFailed := diagnose.SystemCause(err)
 	if errors.Is(err, badger.ErrNoRewrite) && !syncFailed {
-		s.upkeep.postponed.note(choreRewrite, err)
-		return false, nil
+		return err, nil
 	}
-	return err == nil, err
+	s.upkeep.rewritten = append(s.upkeep.rewritten, log)
+	s.forgetRemovedLogs()
+	return nil, err
 }
 
-// prepareRewrite chooses a log, makes sure that there is room to rewrite it, and returns its contents.
-func (s *Store) prepareRewrite() (contents []byte, found bool, err error) {
-	if err := s.checkLogsCanClose(); err != nil {
-		return nil, false, err
-	}
-	counts, err := s.readWaste()
-	if err != nil {
-		return nil, false, err
-	}
-	logs, err := s.finishedLogs(counts)
-	if err != nil {
-		return nil, false, err
-	}
-	log, found := chooseToRewrite(logs, s.spaceIsShort())
-	if !found {
-		return nil, false, nil
-	}
-	if err := s.dir.Space.Need(log.size - log.waste + s.headroom()); err != nil {
-		return nil, false, err
-	}
-	if err := disk.AwaitDescriptors(s.path, spareDescriptors); err != nil {
-		return nil, false, err
-	}
-	contents, err = disk.ReadFile(valueLogPath(s.path, log.id))
-	if err != nil {
-		return nil, false, err
-	}
-	for i := range counts {
-		counts[i].bytes = counts[i].believable()
-		if counts[i].log == log.id {
-			counts[i].bytes += chosenMark
-		}
-	}
-	return contents, true, s.writeWaste(counts)
+// forgetRemovedLogs leaves among the rewritten logs only those that a reader is still keeping.
+func (s *Store) forgetRemovedLogs() {
+	s.upkeep.rewritten = slices.DeleteFunc(s.upkeep.rewritten, func(log uint64) bool {
+		_, err := os.Lstat(valueLogPath(s.path, log))
+		return errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 // believable returns a count without the mark of a rewrite that was cut short, and within what a log can hold.

@@ -114,8 +114,8 @@ func (v *view) findChunk(dir string, cipher *crypt.Cipher, stream, seq uint64) (
 	return entry.key.minor, value, err
 }
 
-// chunkBesideWriter is Chunk for a read-only store. A chunk never changes, but a writer that has come
-// since Open may have moved it to another value log, or deleted it. Neither is damage.
+// chunkBesideWriter is Chunk for a read-only store. A chunk's records never change, but a writer that has come
+// since Open may have moved it to another value log, cut off its front, or deleted it. None of that is damage.
 func (s *Store) chunkBesideWriter(stream, seq uint64) (record.Chunk, error) {
 	for tries := 0; ; tries++ {
 		used := s.view.index.Load()

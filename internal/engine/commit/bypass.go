@@ -38,7 +38,8 @@ func newBypassRule(hooks inject.Hooks) bypassRule {
 // decide reports whether a frame that has just closed is worth a checkpoint of its own, which must have little else to store.
 // That takes longer than the journal does, so small publishers would wait longer behind it. Under NoSync nobody is to wait for a sync.
 func (r *bypassRule) decide(tx *Tx, f *frame) bool {
-	if tx.pipeline.noSync || tx.Closed() {
+	// Only an ordinary checkpoint wipes the journal.
+	if tx.pipeline.noSync || tx.Closed() || tx.checkpoints.wipesJournal() {
 		return false
 	}
 	if f.hasSmall {

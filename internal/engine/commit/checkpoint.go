@@ -44,8 +44,13 @@ type checkpointer struct {
 
 	begun, stored uint64 // checkpoints since Open
 	starved       error  // why the one under way is waiting for disk space
-	progress      Signal // one began, starved or ended, or writing stopped
+	progress      Signal // one began, starved or ended, a fold ended, an Image closed, or writing stopped
 	pins          int    // open Images, which read chunks that may have been freed since
+
+	// These serve a scrub.
+	lastUnpinned uint64  // the last checkpoint, as begun counts them, that was cut while no Image was open
+	awaitsImages bool    // a scrub is waiting for another
+	toWipe       [2]bool // for each segment of the journal
 
 	quiet   *Alarm
 	written bool // something has been, since quiet last rang
@@ -125,8 +130,12 @@ func (c *checkpointer) wakeWaiters(tx *Tx) {
 }
 
 // pin keeps every chunk in the store until unpin.
-func (c *checkpointer) pin()   { c.pins++ }
-func (c *checkpointer) unpin() { c.pins-- }
+func (c *checkpointer) pin() { c.pins++ }
+
+func (c *checkpointer) unpin(tx *Tx) {
+	c.pins--
+	c.progress.Broadcast(tx)
+}
 
 func (c *checkpointer) watchForQuiet(tx *Tx) { c.quiet.After(tx, quietAfter) }
 
@@ -163,6 +172,7 @@ func (c *checkpointer) begin(tx *Tx) *checkpoint {
 	cp := &checkpoint{last: tx.Closed()}
 	if c.pins == 0 {
 		cp.garbage = tx.State().TakeGarbage()
+		c.lastUnpinned = c.begun + 1
 	}
 	tx.tails.cut()
 	cp.State = c.changes.take(tx.State())
@@ -214,6 +224,9 @@ func (cp *checkpoint) save(db *DB) {
 	// checkpoint before, which still refers to these chunks.
 	if err == nil {
 		err = db.files.store.DeleteSoon(cp.garbage)
+	}
+	if err == nil {
+		err = cp.wipeIfDue(db)
 	}
 
 	tx := db.Lock()

@@ -10,6 +10,7 @@ package commit
 // So a fold takes as much memory again as the state, for as long as it runs.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -22,6 +23,8 @@ import (
 // The folder starts folds, one at a time.
 type folder struct {
 	running bool
+	wanted  bool  // one is due, however little it saves
+	starved error // why the last one found no room
 	// retryAtExcess holds back the next fold after one found no room. Each attempt costs a pass over the whole state.
 	retryAtExcess int
 }
@@ -29,13 +32,13 @@ type folder struct {
 // startIfDue follows the storing of a checkpoint.
 func (f *folder) startIfDue(tx *Tx, stored *checkpoint) {
 	changes := &tx.checkpoints.changes
-	due := !changes.isSmall() && changes.excess() >= f.retryAtExcess
+	due := f.wanted || changes.excess() >= f.retryAtExcess
 	// A fold ends by asking for a checkpoint, which must not start the next fold unless something has changed.
-	changed := !stored.State.Snapshot && len(stored.State.Data) > 0
-	if !due || !changed || f.running || changes.mustSnapshot || tx.Closed() {
+	changed := !stored.State.Snapshot && (len(stored.State.Data) > 0 || f.wanted)
+	if !due || !changed || changes.isSmall() || f.running || changes.mustSnapshot || tx.Closed() {
 		return
 	}
-	f.running = true
+	f.running, f.wanted = true, false
 	db, folded := tx.db, changes.sinceSnapshot
 	held := db.files.store.HoldState()
 	tx.Go(func() {
@@ -44,6 +47,31 @@ func (f *folder) startIfDue(tx *Tx, stored *checkpoint) {
 		defer tx.Unlock()
 		f.finish(tx, snapshot, folded, err)
 	})
+}
+
+// renewSnapshot lets go of the lock while it tries for a snapshot of a later checkpoint. A fold that is running may take its place.
+func (f *folder) renewSnapshot(ctx context.Context, tx *Tx) error {
+	c := &tx.checkpoints
+	if c.changes.isSmall() {
+		c.changes.requireSnapshot()
+		return tx.Checkpoint(ctx)
+	}
+	f.wanted, f.starved = true, nil
+	defer func() { f.wanted = false }()
+	if err := tx.Checkpoint(ctx); err != nil {
+		return err
+	}
+	f.wanted = false
+	for f.running {
+		if err := cmp.Or(tx.Err(), tx.CheckReadable(ctx)); err != nil {
+			return err
+		}
+		tx.AwaitCheckpoint(ctx)
+	}
+	if f.starved != nil {
+		return f.starved
+	}
+	return tx.Checkpoint(ctx) // which puts the fold to use
 }
 
 // fold makes and stores a snapshot of a held state, which it releases.
@@ -100,6 +128,7 @@ func loadYielding(s *state.State, piece state.Piece, yielder *Yielder) error {
 func (f *folder) finish(tx *Tx, snapshot state.Piece, folded tally, err error) {
 	f.running = false
 	f.retryAtExcess = 0
+	tx.checkpoints.progress.Broadcast(tx)
 	changes := &tx.checkpoints.changes
 	switch {
 	case tx.Closed() || tx.Err() != nil:
@@ -108,6 +137,7 @@ func (f *folder) finish(tx *Tx, snapshot state.Piece, folded tally, err error) {
 		changes.countFold(snapshot, folded)
 		tx.checkpoints.request(tx) // which frees the space of the old pieces
 	case errors.Is(err, fault.ErrDiskFull):
+		f.starved = err
 		f.retryAtExcess = changes.excess() + len(snapshot.Data)/4
 		tx.Note(slog.LevelWarn, "brock: a snapshot of topics and cursors is waiting for disk space", "error", err)
 	default:

@@ -164,5 +164,5 @@ func (im *Image) Close() {
 	}
 	im.releaseHold()
 	tx.tails.endCopy(im.tails)
-	tx.checkpoints.unpin()
+	tx.checkpoints.unpin(tx)
 }

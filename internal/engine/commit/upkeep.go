@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/brock/brock/internal/store"
@@ -44,8 +45,14 @@ func (db *DB) reclaimStep(ctx context.Context, step func(*store.Store) (bool, er
 	}
 }
 
-// PostponedUpkeep returns why the store cannot merge its tables or give space back just now, or nil.
-func (db *DB) PostponedUpkeep() error { return db.files.store.Postponed() }
+// PostponedUpkeep returns why the store cannot merge its tables, give space back or be scrubbed just now, or nil.
+func (tx *Tx) PostponedUpkeep() error {
+	postponed := tx.db.files.store.Postponed()
+	if tx.checkpoints.awaitsImages {
+		return errors.Join(postponed, errScrubAwaitsImage)
+	}
+	return postponed
+}
 
 // LogPostponedUpkeep has a warning logged whenever some upkeep starts to wait.
 func (db *DB) LogPostponedUpkeep() {

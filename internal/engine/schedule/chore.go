@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -43,6 +45,28 @@ func (c *chore) request(tx *commit.Tx, t *state.Topic) {
 
 // isUnderWay reports whether a topic's work is sure to be tried soon, and has not just failed.
 func (c *chore) isUnderWay(t *state.Topic) bool { return c.requested[t] && c.obstacles[t] == nil }
+
+// awaitCurrent lets go of the lock until the topic that is being worked on, if any, is done.
+func (c *chore) awaitCurrent(ctx context.Context, tx *commit.Tx) {
+	if c.running {
+		tx.Await(ctx, &c.progress)
+	}
+}
+
+// repeatUntil lets go of the lock while it has a topic worked on, until that is enough, the topic has nothing left, or the work fails.
+func (c *chore) repeatUntil(ctx context.Context, tx *commit.Tx, t *state.Topic, isEnough func() bool) error {
+	for hasPending(t) && !isEnough() {
+		if c.scheduler.ctx.Err() != nil {
+			return commit.ErrClosed
+		}
+		if err := cmp.Or(tx.Err(), tx.CheckReadable(ctx), c.obstacles[t]); err != nil {
+			return err
+		}
+		c.request(tx, t)
+		tx.Await(ctx, &c.progress)
+	}
+	return nil
+}
 
 // postponed returns why some topic's work has failed, or nil.
 func (c *chore) postponed() error {

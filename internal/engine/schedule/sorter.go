@@ -33,6 +33,9 @@ type sorter struct {
 	scheduler     *Scheduler
 	sortAt        uint64
 	sorts, merges *chore
+
+	purging     *state.Timetable // nil unless a purge is under way
+	lastToPurge uint64           // the streams after this one were begun during the purge
 }
 
 func newSorter(scheduler *Scheduler, sortAt int) *sorter {
@@ -79,6 +82,9 @@ func (s *sorter) giveWayToSorts(ctx context.Context, t *state.Topic) {
 
 // dueForMerge returns the runs that should become one, if any: many of one size, or any if most of their messages have ended.
 func (s *sorter) dueForMerge(tt *state.Timetable) []*state.Ledger {
+	if runs := s.dueForPurge(tt); len(runs) > 0 {
+		return runs
+	}
 	var stored uint64
 	var perClass [64/mergeBits + 1]int
 	for _, run := range tt.Runs {

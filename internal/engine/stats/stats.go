@@ -113,7 +113,7 @@ func (c *Collector) Store() Store {
 	tx := c.db.Lock()
 	stats := Store{Err: stopCause(tx), LastReap: c.reaper.LastReap(tx), Commits: tx.Latency(), Waits: tx.Waits(), UpkeepRest: tx.UpkeepRest()}
 	topics := slices.Collect(tx.Topics())
-	stats.UpkeepPostponed = errors.Join(c.db.PostponedUpkeep(), c.keeper.Postponed(tx), c.scheduler.Postponed(tx))
+	stats.UpkeepPostponed = errors.Join(tx.PostponedUpkeep(), c.keeper.Postponed(tx), c.scheduler.Postponed(tx))
 	stats.Space = tx.Space()
 	tx.Unlock()
 	stats.Refusals = c.intake.Refusals()

@@ -84,7 +84,7 @@ func trafficPage(seq uint64) brock.Record {
 }
 
 // killAims are the activities that kills are aimed at. A publish is always under way, so that aim is anywhere.
-var killAims = []string{"open", "checkpoint", "compact", "reap", "publish"}
+var killAims = []string{"open", "checkpoint", "compact", "reap", "scrub", "publish"}
 
 // A fuse kills its process soon after an activity begins for the nth time. The
 // parent cannot aim as well, since most activities end before it hears of them.
@@ -146,6 +146,9 @@ func traffic(dir string, opts brock.Options) {
 			report("compacted", horizon)
 			f.during("reap", func() { testkit.Must(log.Reap(ctx)) })
 			report("reaped", horizon)
+			if f.aim == "scrub" {
+				f.during("scrub", func() { testkit.Must(0, log.Scrub(ctx)) })
+			}
 		}
 	}()
 	for head := pages.Stats().Heads[0]; ; {
@@ -206,6 +209,8 @@ func killTraffic(t *testing.T, child, dir string, kill int, random *rand.Rand) [
 	switch aim {
 	case "open":
 		nth, within = 1, time.Millisecond<<random.IntN(6)
+	case "scrub":
+		nth, within = 1, 20*time.Millisecond<<random.IntN(6)
 	case "publish":
 		nth = 1 + random.IntN(60)
 	}

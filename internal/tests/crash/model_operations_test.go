@@ -350,9 +350,14 @@ func (w *world) compact() {
 }
 
 func (w *world) reap() {
-	w.note("reap")
+	name, reap := "reap", func() error { return testkit.ErrorOf(w.Reap(w.Ctx)) }
+	// A scrub must change no more than a reap does. It is rare, since each writes 36 MiB.
+	if w.random.IntN(*reapsPerScrub) == 0 {
+		name, reap = "scrub", func() error { return w.Scrub(w.Ctx) }
+	}
+	w.note("%s", name)
 	jobs, pages := func(m model) { m.reap(jobsTopic) }, func(m model) { m.reap(pagesTopic) }
-	w.commit(testkit.ErrorOf(w.Reap(w.Ctx)), jobs, pages, func(m model) { jobs(m); pages(m) })
+	w.commit(reap(), jobs, pages, func(m model) { jobs(m); pages(m) })
 }
 
 // idle waits for the second within which NoSync syncs, and sometimes for the idle checkpoint.

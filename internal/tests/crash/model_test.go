@@ -10,8 +10,9 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 40, "how many seeds the model test runs")
-	firstSeed = flag.Uint64("first-seed", 1, "the model test's first seed")
+	seeds         = flag.Int("seeds", 40, "how many seeds the model test runs")
+	reapsPerScrub = flag.Int("reaps-per-scrub", 40, "how rare scrubs are in the model test")
+	firstSeed     = flag.Uint64("first-seed", 1, "the model test's first seed")
 )
 
 // modelMix lists each operation as often as it is likely.
