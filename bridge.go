@@ -3,6 +3,7 @@ package brock
 import (
 	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/bridge"
+	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/inject"
 )
 
@@ -19,5 +20,7 @@ func init() {
 		asGuest.HoldSchedules = stay == bridge.Brief
 		return open(dir, opts.Keys, asGuest)
 	}
+	bridge.DBOf = func(l *Log) *commit.DB { return l.engine.DB }
+	bridge.KeyringOf = (*Keys).internal
 	bridge.AllowExtend = func(d *Delivery, e attempt.Extender) { d.extender = e }
 }

@@ -35,9 +35,23 @@ type Stats struct {
 	WriteWait time.Duration
 	// UpkeepRest is how long compacting and freeing space have rested since Open, so as not to slow commits.
 	UpkeepRest time.Duration
+	// Replica is nil unless package replica is replicating the Log, or has stopped with an error.
+	Replica *ReplicaStats
 	// Err is set once the log has stopped accepting writes: after Close, after a
 	// failed write or sync, or once its directory has been deleted, renamed or made read-only.
 	// Reopening is the only way on. A read-only Log has [ErrReadOnly] from the start.
+	Err error
+}
+
+// ReplicaStats describes the replication of a [Log].
+type ReplicaStats struct {
+	// Target says where the replica is.
+	Target string
+	// Lag is the age of the oldest commit that a restore would lack, or 0 if it would lack none.
+	Lag time.Duration
+	// LastUpload is zero until there has been one. An idle store has none.
+	LastUpload time.Time
+	// Err is why uploads are failing just now, or why replication has stopped.
 	Err error
 }
 
@@ -100,6 +114,7 @@ func (l *Log) Stats() Stats {
 		WaitingWrites:   stats.Waits.Waiting,
 		WriteWait:       stats.Waits.Total,
 		UpkeepRest:      stats.UpkeepRest,
+		Replica:         (*ReplicaStats)(stats.Replica),
 		Err:             stats.Err,
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/brock/brock/internal/codec"
 	"github.com/brock/brock/internal/crypt"
+	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/format"
 	"github.com/brock/brock/internal/progress"
 	"github.com/brock/brock/internal/record"
@@ -19,6 +20,8 @@ type Image struct {
 	// Position is the number of the last frame that the image holds. It is 0 in a backup of format 1.
 	Position uint64
 	Features []format.Feature
+	// Origin is set only for a store that is built from a replica.
+	Origin datadir.Origin
 }
 
 // featuresOfContents leaves out encryption, which each copy has or lacks by itself.

@@ -17,9 +17,9 @@ const putBytes = 4 << 20
 // A Sink takes the chunks of a store that is being copied.
 type Sink func(stream uint64, chunk record.Chunk) error
 
-// build makes a store at path from the chunks that fill puts and the image that
+// Build makes a store at path from the chunks that fill puts and the image that
 // it returns. The store's frame numbers go on from the image's. After an error, path is as it was.
-func build(path string, keys *crypt.Keyring, fill func(Sink) (Image, error)) error {
+func Build(path string, keys *crypt.Keyring, fill func(Sink) (Image, error)) error {
 	err := datadir.Build(path, keys, func(dir *datadir.Dir) (err error) {
 		db, err := store.Open(dir, nil)
 		if err != nil {
@@ -34,6 +34,11 @@ func build(path string, keys *crypt.Keyring, fill func(Sink) (Image, error)) err
 		// The features may come after the chunks here, because nothing can open the store until it is whole.
 		if err := dir.UseFeatures(image.featuresOfContents()...); err != nil {
 			return err
+		}
+		if image.Origin != (datadir.Origin{}) {
+			if err := dir.SetOrigin(image.Origin); err != nil {
+				return err
+			}
 		}
 		return db.Commit(&store.Checkpoint{Chunks: batch.chunks, State: image.State.Snapshot(), Journal: journal.Closed(image.Position)})
 	})

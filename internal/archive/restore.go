@@ -24,7 +24,7 @@ func Restore(ctx context.Context, in io.Reader, path string, keys *crypt.Keyring
 	if err != nil {
 		return err
 	}
-	return build(path, keys, func(put Sink) (Image, error) { return readContents(ctx, r, label, put) })
+	return Build(path, keys, func(put Sink) (Image, error) { return readContents(ctx, r, label, put) })
 }
 
 // ReadBackup checks a backup, passes its chunks to put, and returns the rest.
@@ -34,6 +34,15 @@ func ReadBackup(ctx context.Context, in io.Reader, keys *crypt.Keyring, put Sink
 		return Image{}, err
 	}
 	return readContents(ctx, r, label, put)
+}
+
+// ReadImage is ReadBackup that stops before the chunks.
+func ReadImage(ctx context.Context, in io.Reader, keys *crypt.Keyring) (Image, error) {
+	r, label, err := openBackup(in, keys)
+	if err != nil {
+		return Image{}, err
+	}
+	return readImage(ctx, r, label)
 }
 
 // openBackup reads the label, and the key if there is one.
@@ -56,7 +65,7 @@ func openBackup(in io.Reader, keys *crypt.Keyring) (*blockReader, format.Label, 
 	return r, label, nil
 }
 
-func readContents(ctx context.Context, r *blockReader, label format.Label, put Sink) (Image, error) {
+func readImage(ctx context.Context, r *blockReader, label format.Label) (Image, error) {
 	if err := r.next(); err != nil {
 		return Image{}, err
 	}
@@ -66,7 +75,12 @@ func readContents(ctx context.Context, r *blockReader, label format.Label, put S
 			return Image{}, err
 		}
 	}
-	if err := readState(ctx, r, label.Version, image.State); err != nil {
+	return image, readState(ctx, r, label.Version, image.State)
+}
+
+func readContents(ctx context.Context, r *blockReader, label format.Label, put Sink) (Image, error) {
+	image, err := readImage(ctx, r, label)
+	if err != nil {
 		return Image{}, err
 	}
 	meter := progress.Start(ctx, image.State.Size())

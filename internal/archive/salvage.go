@@ -70,7 +70,7 @@ func Salvage(ctx context.Context, from, to string, keys *crypt.Keyring) (_ Repor
 
 	s := salvage{dir: dir, tails: map[uint64][]record.Chunk{}, totals: map[uint64]record.Totals{}, schedules: newSalvagedSchedules()}
 	meter := progress.Start(ctx, 2*disk.Usage(dir.StorePath())) // everything is read twice: to find it, and to copy it
-	err = build(to, keys, func(put Sink) (Image, error) { return s.run(ctx, meter, put) })
+	err = Build(to, keys, func(put Sink) (Image, error) { return s.run(ctx, meter, put) })
 	if err != nil {
 		return Report{}, err
 	}

@@ -19,3 +19,9 @@ const (
 
 // AllowExtend is a func(d *brock.Delivery, e attempt.Extender). It gives a back end's delivery what its Extend calls.
 var AllowExtend any
+
+// DBOf is a func(*brock.Log) *commit.DB, for package replica.
+var DBOf any
+
+// KeyringOf is a func(*brock.Keys) (*crypt.Keyring, error), for package replica.
+var KeyringOf any

@@ -33,6 +33,31 @@ func Build(path string, keys *crypt.Keyring, fill func(*Dir) error) error {
 	return nil
 }
 
+// builtFiles names all that a build may move into place before the label.
+func builtFiles() []string { return append([]string{storeDir, witnessFile, originFile}, keyFiles...) }
+
+// HoldsStore reports whether path has a store. If it has only what a build that was killed has left, it removes that.
+func HoldsStore(path string) (bool, error) {
+	path, err := absolute(path)
+	if err != nil {
+		return false, err
+	}
+	draft := filepath.Join(path, buildDir)
+	if isPresent(draft) && !isPresent(filepath.Join(path, formatFile)) {
+		if err := checkNoWriter(draft); err != nil {
+			return false, err
+		}
+		// The draft goes last, since it is what shows that the rest is no store.
+		for _, name := range append(builtFiles(), buildDir) {
+			if err := os.RemoveAll(filepath.Join(path, name)); err != nil {
+				return false, err
+			}
+		}
+	}
+	_, exists, err := inspect(path)
+	return exists, err
+}
+
 func checkEmpty(path string) error {
 	entries, err := os.ReadDir(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -72,10 +97,7 @@ func (b *builder) build(fill func(*Dir) error) error {
 		return err
 	}
 	makePrivate(b.path)
-	names := []string{storeDir, witnessFile}
-	if b.keys != nil {
-		names = append(names, keyFiles...)
-	}
+	names := slices.DeleteFunc(builtFiles(), func(name string) bool { return !isPresent(filepath.Join(draft, name)) })
 	// The label moves last, because it is what makes Open take the directory for a store.
 	for _, name := range append(names, formatFile) {
 		if err := os.Rename(filepath.Join(draft, name), filepath.Join(b.path, name)); err != nil {

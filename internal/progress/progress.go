@@ -39,3 +39,6 @@ func (m *Meter) Finish() {
 	m.total = m.done
 	m.Add(0)
 }
+
+// Muted returns a context that reports nothing, for a step of a job that has a Meter of its own.
+func Muted(ctx context.Context) context.Context { return With(ctx, nil) }

@@ -48,9 +48,7 @@ func (s *State) Live() map[uint64]record.Extent {
 // Size returns about how many bytes all the streams take.
 func (s *State) Size() (bytes int64) {
 	for _, l := range s.ledgers {
-		bodies := l.Bytes - l.FloorBytes + l.Survivors.Bytes
-		records := int64(l.Head-l.Floor) + l.Survivors.Records
-		bytes += bodies + record.Overhead*records
+		bytes += l.Size()
 	}
 	for _, set := range s.keys.byID {
 		for _, layer := range set.Layers {
@@ -58,6 +56,31 @@ func (s *State) Size() (bytes int64) {
 		}
 	}
 	return bytes
+}
+
+// Size returns about how many bytes the ledger's messages and survivors take.
+func (l *Ledger) Size() int64 {
+	bodies := l.Bytes - l.FloorBytes + l.Survivors.Bytes
+	records := int64(l.Head-l.Floor) + l.Survivors.Records
+	return bodies + record.Overhead*records
+}
+
+// StreamAddedBy returns the stream that an entry is about to add, if its chunks were stored apart from any frame.
+func (s *State) StreamAddedBy(entry Entry) (added record.Extent, isAdded bool) {
+	added.From = 1
+	switch e := entry.(type) {
+	case *Compact:
+		if s.compacted[e.Survivors.Stream] == nil {
+			added.Stream, added.To = e.Survivors.Stream, e.Survivors.Horizon
+		}
+	case *SpillKeys:
+		added.Stream, added.To = e.Layer.Stream, e.Layer.Buckets
+	case *MergeLayers:
+		added.Stream, added.To = e.Layer.Stream, e.Layer.Buckets
+	case *AddRun:
+		added.Stream, added.To = e.Stream, e.Count
+	}
+	return added, added.Stream != 0 && added.To > 0
 }
 
 // Adopt gives a new topic to a stream whose own topic is lost, and reports whether it could.

@@ -24,7 +24,7 @@ func Write(ctx context.Context, db *commit.DB, w io.Writer) error {
 	if w == nil {
 		return fault.New(fault.ErrInvalid, "the writer is nil")
 	}
-	return withImage(ctx, db, func(ctx context.Context, image archive.Image, chunks archive.Source) error {
+	return WithImage(ctx, db, func(ctx context.Context, image archive.Image, chunks archive.Source) error {
 		return archive.Backup(ctx, w, image, chunks, db.Dir().Keys)
 	})
 }
@@ -39,7 +39,7 @@ func Verify(ctx context.Context, db *commit.DB) error {
 	if err != nil {
 		return err
 	}
-	err = withImage(ctx, db, func(ctx context.Context, image archive.Image, chunks archive.Source) error {
+	err = WithImage(ctx, db, func(ctx context.Context, image archive.Image, chunks archive.Source) error {
 		lost, err := findLost(ctx, image.State, chunks)
 		damage = append(damage, lost...)
 		return err
@@ -93,8 +93,8 @@ func findLost(ctx context.Context, s *state.State, chunks archive.Source) (lost 
 	return lost, nil
 }
 
-// withImage calls f on the store as of one commit.
-func withImage(ctx context.Context, db *commit.DB, f func(ctx context.Context, image archive.Image, chunks archive.Source) error) error {
+// WithImage calls f on the store as of one commit.
+func WithImage(ctx context.Context, db *commit.DB, f func(ctx context.Context, image archive.Image, chunks archive.Source) error) error {
 	image, err := db.Image(ctx)
 	if err != nil {
 		return err

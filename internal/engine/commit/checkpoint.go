@@ -48,7 +48,7 @@ type checkpointer struct {
 	pins          int    // open Images, which read chunks that may have been freed since
 
 	// These serve a scrub.
-	lastUnpinned uint64  // the last checkpoint, as begun counts them, that was cut while no Image was open
+	lastUnpinned uint64  // the last checkpoint, as begun counts them, that has left no garbage
 	awaitsImages bool    // a scrub is waiting for another
 	toWipe       [2]bool // for each segment of the journal
 
@@ -91,7 +91,7 @@ func (tx *Tx) AwaitCheckpoint(ctx context.Context) { tx.Await(ctx, &tx.checkpoin
 
 // DeleteGarbage lets go of the lock until the chunks that have been freed are deleted from the store.
 func (tx *Tx) DeleteGarbage(ctx context.Context) error {
-	if tx.State().HasGarbage() || tx.checkpoints.underWay() {
+	if tx.State().HasGarbage() || len(tx.following.heldBack) > 0 || tx.checkpoints.underWay() {
 		return tx.Checkpoint(ctx)
 	}
 	return nil
@@ -137,6 +137,9 @@ func (c *checkpointer) unpin(tx *Tx) {
 	c.progress.Broadcast(tx)
 }
 
+// keepsGarbage reports whether a checkpoint would leave some freed chunks, for an Image or for the Follower.
+func (c *checkpointer) keepsGarbage(tx *Tx) bool { return c.pins > 0 || tx.following.holdsGarbage() }
+
 func (c *checkpointer) watchForQuiet(tx *Tx) { c.quiet.After(tx, quietAfter) }
 
 // checkQuiet gives back memory, and asks for a checkpoint of what is pending, if nothing has been written since it last looked.
@@ -171,7 +174,9 @@ func (c *checkpointer) cut(tx *Tx) *checkpoint {
 func (c *checkpointer) begin(tx *Tx) *checkpoint {
 	cp := &checkpoint{last: tx.Closed()}
 	if c.pins == 0 {
-		cp.garbage = tx.State().TakeGarbage()
+		cp.garbage = tx.following.exchangeGarbage(tx.State().TakeGarbage())
+	}
+	if !c.keepsGarbage(tx) {
 		c.lastUnpinned = c.begun + 1
 	}
 	tx.tails.cut()

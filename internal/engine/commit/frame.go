@@ -5,6 +5,7 @@ import (
 
 	"github.com/brock/brock/internal/format"
 	"github.com/brock/brock/internal/journal"
+	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -12,6 +13,7 @@ import (
 type frame struct {
 	entries  state.Encoder    // begins with room for the journal's header
 	features []format.Feature // those that its entries need
+	streams  []record.Extent  // those that its entries add, and whose chunks are in no frame
 	awaited  bool             // someone wants to know when it is durable
 	hasSmall bool             // a small publish is in it
 	urgent   bool             // it is to be written as soon as the journal is free

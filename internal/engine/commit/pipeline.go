@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/journal"
 	"github.com/brock/brock/internal/state"
 	"github.com/brock/brock/internal/timing"
 )
@@ -211,6 +212,7 @@ func (p *pipeline) flush(tx *Tx) {
 	tx.tails.closeFrame()
 	tx.images.frameClosed(tx, f)
 	tx.checkpoints.frameClosed(tx)
+	follower, position := tx.following.frameClosed(f), tx.images.position
 
 	// The open frame is empty, so the state is exactly that after f. This is the only
 	// moment at which a checkpoint can be cut so that replay may start at a frame's edge.
@@ -223,6 +225,9 @@ func (p *pipeline) flush(tx *Tx) {
 	db := tx.db
 	tx.Unlock()
 	took, bypassed, err := commitFrame(db, f, sync, cp, bypass)
+	if follower != nil && err == nil {
+		follower.Follow(position, f.entries.Bytes()[journal.HeaderSize:], f.streams)
+	}
 	db.Lock()
 
 	p.writing = nil

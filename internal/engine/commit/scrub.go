@@ -17,7 +17,7 @@ import (
 	"github.com/brock/brock/internal/store"
 )
 
-var errScrubAwaitsImage = errors.New("a scrub is waiting for a backup or a check of the store, which may still read what has been deleted")
+var errScrubAwaitsImage = errors.New("a scrub is waiting for a backup, a check of the store or an upload to its replica, which may still read what has been deleted")
 
 // Supersede leaves nothing that was deleted before the call in the journal, or in a live value of the store.
 // It goes on past chunks that cannot be read, and returns their errors as damage. One call may run at a time.
@@ -46,14 +46,14 @@ func (db *DB) Supersede(ctx context.Context) (damage, err error) {
 	return damage, db.dropPiecesBefore(ctx, since)
 }
 
-// outliveImages lets go of the lock until a checkpoint has been stored that was cut after the call, while no Image was open.
+// outliveImages lets go of the lock until a checkpoint has been stored that was cut after the call, and has left no garbage.
 func (c *checkpointer) outliveImages(ctx context.Context, tx *Tx) error {
 	defer func() { c.awaitsImages = false }()
 	for before := c.begun; c.lastUnpinned <= before || c.stored < c.lastUnpinned; {
 		if err := cmp.Or(tx.Err(), tx.CheckReadable(ctx)); err != nil {
 			return err
 		}
-		if c.pins == 0 || c.lastUnpinned > before {
+		if !c.keepsGarbage(tx) || c.lastUnpinned > before {
 			if err := tx.Checkpoint(ctx); err != nil {
 				return err
 			}

@@ -27,6 +27,7 @@ type Tx struct {
 	checkpoints checkpointer
 	courtesy    courtesy
 	images      imager
+	following   following
 	notes       notes
 	reads       Yielder // of all who read chunks
 }
@@ -85,6 +86,9 @@ func (tx *Tx) Write(entry state.Entry) {
 	}
 	if tx.pipeline.openIsEmpty() {
 		tx.checkpoints.watchForQuiet(tx)
+	}
+	if stream, isAdded := tx.state.StreamAddedBy(entry); isAdded {
+		tx.pipeline.open.streams = append(tx.pipeline.open.streams, stream)
 	}
 	tx.checkpoints.count(tx.pipeline.add(entry))
 	if err := tx.apply(entry); err != nil {

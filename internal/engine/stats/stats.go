@@ -30,6 +30,7 @@ type Store struct {
 	commit.Space
 	Refusals        []ingest.Refusal
 	UpkeepRest      time.Duration
+	Replica         *commit.ReplicaStatus
 	UpkeepPostponed error
 
 	Topics   []Topic
@@ -115,7 +116,11 @@ func (c *Collector) Store() Store {
 	topics := slices.Collect(tx.Topics())
 	stats.UpkeepPostponed = errors.Join(tx.PostponedUpkeep(), c.keeper.Postponed(tx), c.scheduler.Postponed(tx))
 	stats.Space = tx.Space()
+	follower := tx.Follower()
 	tx.Unlock()
+	if follower != nil {
+		stats.Replica = new(follower.Status())
+	}
 	stats.Refusals = c.intake.Refusals()
 	stats.Topics = slices.Grow(stats.Topics, len(topics))
 

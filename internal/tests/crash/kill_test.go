@@ -19,15 +19,35 @@ import (
 	"github.com/brock/brock/internal/killtest"
 	storage "github.com/brock/brock/internal/store"
 	"github.com/brock/brock/internal/testkit"
+	"github.com/brock/brock/replica"
 )
 
 var kills = flag.Int("kills", 20, "how often each kill test kills its child process")
 
 func init() {
-	children["traffic"] = func(dir string) { traffic(dir, brock.Options{}) }
-	children["traffic-nosync"] = func(dir string) { traffic(dir, brock.Options{NoSync: true}) }
+	children["traffic"] = func(dir string) { traffic(dir, brock.Options{}, reportAtOnce) }
+	children["traffic-nosync"] = func(dir string) { traffic(dir, brock.Options{NoSync: true}, reportAtOnce) }
 	children["traffic-encrypted"] = func(dir string) {
-		traffic(dir, brock.Options{Keys: keysUpTo(testkit.Must(strconv.Atoi(os.Getenv("BROCK_TEST_KEY"))))})
+		traffic(dir, brock.Options{Keys: keysUpTo(testkit.Must(strconv.Atoi(os.Getenv("BROCK_TEST_KEY"))))}, reportAtOnce)
+	}
+	children["traffic-replicated"] = func(dir string) { traffic(dir, brock.Options{NoSync: true}, reportOnceReplicated) }
+}
+
+// A reporter returns the function that tells the parent what a Log has confirmed.
+type reporter func(*brock.Log) func(words ...any)
+
+func reportAtOnce(*brock.Log) func(...any) { return func(words ...any) { fmt.Println(words...) } }
+
+func replicaBeside(dir string) replica.Target { return replica.Dir(dir + ".replica") }
+
+// reportOnceReplicated replicates the Log, and reports only what a Sync has confirmed.
+func reportOnceReplicated(log *brock.Log) func(...any) {
+	ctx := context.Background()
+	replicator := testkit.Must(replica.New(ctx, log, replica.Config{To: replicaBeside(log.Dir())}))
+	go func() { panic(replicator.Run(ctx)) }()
+	return func(words ...any) {
+		testkit.Must(0, replicator.Sync(ctx))
+		fmt.Println(words...)
 	}
 }
 
@@ -108,8 +128,8 @@ func (f *fuse) during(activity string, do func()) {
 }
 
 // traffic publishes, acks, compacts and reaps, all at once, and prints what was confirmed.
-func traffic(dir string, opts brock.Options) {
-	ctx, report := context.Background(), func(words ...any) { fmt.Println(words...) }
+func traffic(dir string, opts brock.Options, newReport reporter) {
+	ctx := context.Background()
 	var f fuse
 	var nth int64
 	_, _ = fmt.Sscan(os.Getenv("BROCK_TEST_FUSE"), &f.aim, &nth, &f.delay) // without one, only the parent kills
@@ -133,6 +153,7 @@ func traffic(dir string, opts brock.Options) {
 		hooks.BypassAt = 1000
 	}
 	f.during("open", func() { log = testkit.Must(testkit.OpenWithHooks(dir, opts, hooks)) })
+	report := newReport(log)
 	sub, topic := testkit.Must(log.Subscribe(ctx, trafficSubscription)), testkit.Must(log.Topic(ctx, "t"))
 	pages := testkit.Must(log.ConfigureTopic(ctx, pagesTopic, brock.TopicConfig{Compaction: brock.Compaction{Enabled: true}}))
 	for range 2 {
@@ -165,7 +186,7 @@ func traffic(dir string, opts brock.Options) {
 func TestKillLosesNoConfirmedPublishOrAck(t *testing.T) {
 	t.Parallel()
 	total := testkit.FlagSize("kills", *kills, 3)
-	for i, child := range []string{"traffic", "traffic-nosync", "traffic-encrypted"} {
+	for i, child := range []string{"traffic", "traffic-nosync", "traffic-encrypted", "traffic-replicated"} {
 		t.Run(child, func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(1, uint64(i)))
@@ -182,6 +203,10 @@ func TestKillLosesNoConfirmedPublishOrAck(t *testing.T) {
 						if kill%2 == 1 || kill == total-1 {
 							if child == "traffic-encrypted" {
 								s.Opts.Keys = keysUpTo(kill)
+							}
+							if child == "traffic-replicated" {
+								testkit.Check(t, os.RemoveAll(s.Path))
+								testkit.Must(replica.Restore(s.Ctx, replicaBeside(s.Path), s.Path, replica.RestoreOptions{IfMissing: true}))
 							}
 							s.Open()
 							checkTraffic(s, printed)

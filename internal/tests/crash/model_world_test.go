@@ -17,6 +17,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/testkit"
+	"github.com/brock/brock/replica"
 )
 
 type world struct {
@@ -32,6 +33,8 @@ type world struct {
 	confirmed int
 	// inDoubt says that the Log has been opened, and has not yet been compared with those.
 	inDoubt bool
+	// replicator is set while the disk may be lost. Only what a Sync has confirmed is then certain.
+	replicator *replica.Replicator
 }
 
 // inWorld runs a test in a bubble, on a store that has not been opened yet.
@@ -91,14 +94,20 @@ func (w *world) commit(err error, changes ...func(model)) bool {
 		return false
 	}
 	w.confirmed = len(w.possible) - 1
-	if !w.Opts.NoSync {
+	if !w.Opts.NoSync && w.replicator == nil {
 		w.settle()
 	}
 	return true
 }
 
 // settle rules out the loss of anything confirmed so far.
-func (w *world) settle() { w.possible, w.confirmed = w.possible[w.confirmed:], 0 }
+func (w *world) settle() {
+	if w.replicator != nil {
+		w.note("sync the replica")
+		testkit.Check(w.TB, w.replicator.Sync(w.Ctx))
+	}
+	w.possible, w.confirmed = w.possible[w.confirmed:], 0
+}
 
 // awaitSync makes all that has been confirmed durable, even under NoSync, and reports whether the disk let it.
 func (w *world) awaitSync() bool {

@@ -41,20 +41,24 @@ func TestImportsRunOneWay(t *testing.T) {
 	impure := []string{"os", "net", "sync", "syscall", "context", "log/slog", "math/rand/v2", "crypto/rand"}
 	onlyImporter := map[string][]string{
 		"github.com/dgraph-io/": {"internal/store"},
-		"internal/archive":      {module, "internal/engine/backup"},
+		"internal/archive":      {module, "internal/engine/backup", "internal/replication/ship", "internal/replication/rebuild"},
 		"crypto/cipher":         {"internal/crypt"},
 		"internal/runner":       {"internal/engine/work", "internal/broker"},
 		"internal/container":    {"avro"},
 		"github.com/ulikunitz/": {"internal/container"},
+		"github.com/minio/":     {"replica/s3"},
+		"internal/replication/": {"replica", "internal/replication/ship", "internal/replication/rebuild"},
 		"github.com/robfig/":    {"internal/recur"},
 		"github.com/linkedin/":  {"internal/schema"},
 	}
-	// None of these reaches a Log other than through the public API.
+	// None of these reaches a Log other than through the public API, apart from replica, which needs its frames.
 	mayImport := map[string][]string{
 		"avro":             {"container", "schema"},
 		"admin":            {"api", "name", "retain"},
 		"internal/api":     {"limit", "msgfile", "strictjson"},
 		"internal/msgfile": {"limit", "schema", "strictjson"},
+		"replica":          {"bridge", "crypt", "disk", "engine/commit", "fault", "replication/objects", "replication/rebuild", "replication/ship"},
+		"replica/s3":       {"fault"},
 		"trigger":          {"limit", "name"},
 		"tracing":          {"cursor", "system"},
 		"streamx":          {"broker", "limit", "name"},
@@ -107,7 +111,7 @@ var rooms = []struct {
 func TestEngineIsLayered(t *testing.T) {
 	t.Parallel()
 	const engine = "internal/engine"
-	uses := map[string][]string{}
+	uses := map[string][]string{"replica": {"commit"}, "internal/replication/ship": {"commit", "backup"}}
 	for _, room := range rooms {
 		for _, used := range room.uses {
 			if _, earlier := uses[engine+"/"+used]; !earlier {

@@ -1,0 +1,150 @@
+// Package rebuild makes a store from a replica, and checks and describes replicas.
+//
+// A restore reads twice. It first replays the frames onto the state of a snapshot, which shows what is
+// still needed at the end. It then copies only that, so it takes no more space than the store had.
+package rebuild
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/brock/brock/internal/archive"
+	"github.com/brock/brock/internal/datadir"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/replication/objects"
+	"github.com/brock/brock/internal/state"
+)
+
+// latest is the time of a restore that leaves nothing out.
+const latest = math.MaxInt64
+
+// Report is replica.RestoreReport.
+type Report struct {
+	Restored bool
+	Time     time.Time
+	Behind   bool
+	Damaged  []string
+}
+
+// An Obstacle is damage that keeps a restore from going as far as it was asked to.
+type Obstacle struct {
+	*objects.Damage
+	// Until is a time that a restore can reach, or zero if there is none.
+	Until time.Time
+}
+
+// Unwrap gives the damage.
+func (o *Obstacle) Unwrap() error { return o.Damage }
+
+// Restore makes a store at path as it was at a time, or at its latest if that is zero.
+func Restore(ctx context.Context, from objects.Replica, path string, at time.Time) (Report, error) {
+	survey, err := from.Survey(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	return restore(ctx, from, survey, path, at)
+}
+
+// RestoreIfMissing is Restore that leaves a store which is there alone, and takes a replica with nothing to restore for a first start.
+func RestoreIfMissing(ctx context.Context, from objects.Replica, path string, at time.Time) (Report, error) {
+	if exists, err := datadir.HoldsStore(path); exists || err != nil {
+		return Report{}, err
+	}
+	survey, err := from.Survey(ctx)
+	switch {
+	case err != nil || survey.Head == 0:
+		return Report{}, err
+	case len(survey.Snapshots) > 0:
+		return restore(ctx, from, survey, path, at)
+	}
+	// The first writer was lost before its first snapshot. Only a store that comes from the replica may follow it.
+	empty := archive.Image{State: state.New(), Origin: originOf(survey)}
+	err = archive.Build(path, from.Keys, func(archive.Sink) (archive.Image, error) { return empty, nil })
+	return Report{Behind: survey.Last.Position > 0}, err
+}
+
+func originOf(survey objects.Survey) datadir.Origin {
+	return datadir.Origin{Replica: survey.Last.Replica, Segment: survey.Head}
+}
+
+func restore(ctx context.Context, from objects.Replica, survey objects.Survey, path string, at time.Time) (Report, error) {
+	limit := limitOf(at)
+	candidates := slices.DeleteFunc(slices.Clone(survey.Snapshots), func(id objects.SnapshotID) bool { return id.Time > limit })
+	switch {
+	case len(survey.Snapshots) == 0:
+		return Report{}, errNoSnapshot(from)
+	case len(candidates) == 0:
+		oldest := objects.TimeOf(survey.Snapshots[0].Time)
+		return Report{}, fault.New(fault.ErrNotFound, "%s goes back only to %s", from, oldest.Format(time.RFC3339Nano))
+	}
+
+	// A damaged snapshot costs nothing if the frames after an older one lead to the same commit.
+	var damaged []string
+	var first *snapshotDamage
+	for _, id := range slices.Backward(candidates) {
+		p, err := makePlan(ctx, from, survey, id, limit)
+		if err == nil && first != nil && p.endsBefore(first.id) {
+			// If a later writer's clock was behind, the plan's own time would choose the damaged snapshot again.
+			return Report{}, &Obstacle{first.Damage, objects.TimeOf(min(p.time, first.id.Time-1))}
+		}
+		if err == nil {
+			err = archive.Build(path, from.Keys, func(put archive.Sink) (archive.Image, error) { return p.image, p.copyChunks(ctx, put) })
+		}
+		damage, isInSnapshot := errors.AsType[*snapshotDamage](err)
+		switch {
+		case err == nil:
+			return Report{Restored: true, Time: objects.TimeOf(p.time), Behind: p.behind, Damaged: damaged}, nil
+		case !isInSnapshot:
+			return Report{}, err
+		case first == nil:
+			first = damage
+		}
+		damaged = append(damaged, damage.Name.String())
+	}
+	return Report{}, &Obstacle{Damage: first.Damage}
+}
+
+func limitOf(at time.Time) int64 {
+	switch {
+	case at.IsZero() || at.After(time.Unix(0, latest)):
+		return latest
+	case at.Before(time.Unix(0, 0)):
+		return 0
+	}
+	return at.UnixNano()
+}
+
+func errNoSnapshot(r objects.Replica) error {
+	return fault.New(fault.ErrNotFound, "%s has no snapshot of a store", r)
+}
+
+// snapshotDamage is damage that another snapshot may get round.
+type snapshotDamage struct {
+	*objects.Damage
+	id objects.SnapshotID
+}
+
+func (d *snapshotDamage) Unwrap() error { return d.Damage }
+
+// inSnapshot marks any damage that reading a snapshot has met.
+func inSnapshot(id objects.SnapshotID, err error) error {
+	if damage, isDamage := errors.AsType[*objects.Damage](err); isDamage {
+		return &snapshotDamage{damage, id}
+	}
+	if errors.Is(err, fault.ErrCorrupt) {
+		return &snapshotDamage{&objects.Damage{Name: id.Name(), Problem: fmt.Sprintf("is no whole snapshot (%v)", err)}, id}
+	}
+	return err
+}
+
+// asObstacle adds to any damage the time before it.
+func asObstacle(err error, until int64) error {
+	if damage, isDamage := errors.AsType[*objects.Damage](err); isDamage {
+		return &Obstacle{damage, objects.TimeOf(until)}
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package ship
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/brock/brock/internal/replication/objects"
+)
+
+// deletesAtOnce lets expiry keep up with a writer that makes segments as fast as it can.
+const deletesAtOnce = 8
+
+// expire deletes what no restore to within Keep needs. A failure only puts that off.
+func (g *generation) expire(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, max(g.config.Keep/expiriesPerKeep, minPatience))
+	defer cancel()
+	err := g.deleteExpired(limited)
+	if err != nil {
+		err = fmt.Errorf("deleting old objects from %s: %w", g.config.To, err)
+	}
+	if ctx.Err() == nil {
+		g.tracker.noteResult(taskExpiry, err)
+	}
+}
+
+func (g *generation) deleteExpired(ctx context.Context) error {
+	all, err := g.uploader.Snapshots(ctx)
+	if err != nil {
+		return err
+	}
+	// Later snapshots are another writer's, which may keep its objects for longer than this one would.
+	last := g.chain.last.Load()
+	if len(all) == 0 || all[len(all)-1].Segment > last {
+		return nil
+	}
+	oldest, horizon := 0, time.Now().Add(-g.config.Keep).UnixNano()
+	for oldest+1 < len(all) && all[oldest+1].Time <= horizon {
+		oldest++
+	}
+	kept := all[oldest:]
+	header, err := g.uploader.Header(ctx, kept[0].Name())
+	if err != nil {
+		return err
+	}
+	firstStream := objects.StreamID{Generation: header.Manifest.Generation, Position: header.Manifest.Position + 1}.Name()
+
+	// The manifests go first, so that no snapshot is offered once a part of what it needs has gone.
+	for _, bound := range []objects.Name{kept[0].Name(), firstStream, firstStream.Part(0), objects.SegmentName(kept[0].Segment)} {
+		if err := g.deleteBefore(ctx, bound, func(string) bool { return false }); err != nil {
+			return err
+		}
+	}
+	// This also deletes the parts of the snapshots that were given up.
+	return g.deleteBefore(ctx, kept[len(kept)-1].Name().Part(0), func(part string) bool {
+		return slices.ContainsFunc(kept, func(id objects.SnapshotID) bool { return strings.HasPrefix(part, id.Name().Base) })
+	})
+}
+
+// deleteBefore deletes the objects that come before a name in its folder, unless they are spared or are not brock's.
+func (g *generation) deleteBefore(ctx context.Context, bound objects.Name, isSpared func(base string) bool) error {
+	deletes, ctx := errgroup.WithContext(ctx)
+	deletes.SetLimit(deletesAtOnce)
+	for base, err := range g.uploader.List(ctx, bound.Folder, "") {
+		if err != nil {
+			deletes.Go(func() error { return err })
+		}
+		if err != nil || base >= bound.Base || ctx.Err() != nil {
+			break
+		}
+		if bound.IsLike(base) && !isSpared(base) {
+			deletes.Go(func() error { return g.uploader.Delete(ctx, objects.Name{Folder: bound.Folder, Base: base}.String()) })
+		}
+	}
+	return deletes.Wait()
+}
