@@ -17,6 +17,7 @@ type collector struct {
 
 	store         family[brock.Stats]
 	topics        family[brock.TopicStats]
+	replica       family[brock.ReplicaStats]
 	subscriptions family[subscription]
 	triggers      family[api.TriggerStatus]
 	egress        family[trigger.EgressStatus]
@@ -32,6 +33,7 @@ func NewCollector(log *brock.Log, triggers *trigger.Manager) prometheus.Collecto
 	return &collector{
 		log: log, manager: triggers,
 		store:         newFamily(storeMetrics),
+		replica:       newFamily(replicaMetrics),
 		topics:        newFamily(topicMetrics, "topic"),
 		subscriptions: newFamily(subscriptionMetrics, "topic", "subscription"),
 		triggers:      newFamily(triggerMetrics, "namespace", "trigger", "mqtype"),
@@ -47,7 +49,7 @@ func NewCollector(log *brock.Log, triggers *trigger.Manager) prometheus.Collecto
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	others := []*prometheus.Desc{c.trimmed, c.refused, c.free, c.kept, c.commits, c.handlers}
-	for _, desc := range slices.Concat(others, c.store.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, c.egress.descs) {
+	for _, desc := range slices.Concat(others, c.store.descs, c.replica.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, c.egress.descs) {
 		out <- desc
 	}
 }
@@ -83,6 +85,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 func (c *collector) collectStore(out chan<- prometheus.Metric, stats *brock.Stats) {
 	c.store.collect(out, stats)
 	out <- histogram(c.commits, stats.Commits)
+	if stats.Replica != nil {
+		c.replica.collect(out, stats.Replica)
+	}
 	if freeBytes(stats) >= 0 {
 		out <- sample(c.free, prometheus.GaugeValue, float64(stats.FreeBytes))
 	}

@@ -47,6 +47,9 @@ func newDigest(stats *brock.Stats, lists []api.LetterList, triggers []api.Trigge
 		triggers:     troubledFirst(triggers),
 		triggerCount: len(triggers),
 	}
+	if stats.Replica != nil {
+		d.totals.ReplicaLag = new(stats.Replica.Lag.Milliseconds())
+	}
 	var found findings
 	for i := range stats.Topics {
 		t := &stats.Topics[i]

@@ -29,6 +29,11 @@ var storeMetrics = []metric[brock.Stats]{
 	{"disk_full", "1 while publishes are refused for want of space.", func(s *brock.Stats) float64 { return truth(s.DiskFull != nil) }},
 }
 
+var replicaMetrics = []metric[brock.ReplicaStats]{
+	{"replica_lag_seconds", "Age of the oldest commit that a restore would lack.", func(r *brock.ReplicaStats) float64 { return r.Lag.Seconds() }},
+	{"replica_failing", "1 while uploads fail, or once replication has stopped with an error.", func(r *brock.ReplicaStats) float64 { return truth(r.Err != nil) }},
+}
+
 var topicMetrics = []metric[brock.TopicStats]{
 	{"published_total", "Messages stored.", func(t *brock.TopicStats) float64 { return float64(published(t)) }},
 	{"retained_messages", "Messages held.", func(t *brock.TopicStats) float64 { return float64(t.Retained) }},

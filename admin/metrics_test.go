@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/brock/brock/admin"
 	"github.com/brock/brock/internal/inject"
 	"github.com/brock/brock/internal/testkit"
+	"github.com/brock/brock/replica"
 )
 
 func wantMetrics(tb testing.TB, s *service, lines ...string) {
@@ -79,9 +81,35 @@ func TestMetricsOfAFullDisk(t *testing.T) {
 	wantMetrics(t, s, "brock_writable 1", "brock_disk_full 0")
 }
 
+// replicate returns once the target has a snapshot.
+func replicate(s *service, to replica.Target) (stop func()) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	replicator := must(replica.New(ctx, s.log, replica.Config{To: to}))
+	stopped := testkit.InBackground(func() error { return replicator.Run(ctx) })
+	must(0, replicator.Sync(ctx))
+	return func() {
+		cancel()
+		must(0, <-stopped)
+	}
+}
+
+func TestMetricsOfAReplica(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *service) {
+		target := testkit.NewMemoryTarget()
+		defer replicate(s, target)()
+		wantMetrics(t, s, "brock_replica_lag_seconds 0\n", "brock_replica_failing 0")
+		target.SetUpload(testkit.Down)
+		s.publish("orders", brock.Message{})
+		time.Sleep(90 * time.Second)
+		wantMetrics(t, s, "brock_replica_lag_seconds 90\n", "brock_replica_failing 1")
+		target.SetUpload(nil)
+	})
+}
+
 func TestTheAlertRulesUseMetricsThatExist(t *testing.T) {
 	inBubble(t, func(t testkit.Bubble, s *service) {
 		s.fail("declined")
+		defer replicate(s, testkit.NewMemoryTarget())()
 		manual := must(os.ReadFile("../docs/operations.md"))
 		names := regexp.MustCompile(`brock_[a-z_]+`).FindAllString(string(manual), -1)
 		want(t, "there are rules", len(names) > 5, true)

@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// replicaBehindAfter is the lag from which a replica that works is a problem.
+	replicaBehindAfter = time.Minute
 	// refusalShownFor is how long a refused publish stays among the problems.
 	refusalShownFor = time.Minute
 	// refusingWithin is how recent a refusal must be for a topic that has some room to count as full.
@@ -76,6 +78,9 @@ func (f *findings) inStore(stats *brock.Stats, now time.Time) {
 			"Publishes and redrives are refused. Consumers go on, and publishing resumes by itself once there is space.",
 			"Free some space or grow the volume. `brock reap` gives back the space of what has been acked.")
 	}
+	if stats.Replica != nil {
+		f.inReplica(stats.Replica)
+	}
 	if stats.UpkeepPostponed != nil {
 		f.addStoreProblem(api.Strained, stats.UpkeepPostponed, "Upkeep is postponed",
 			"Disk space or memory cannot be given back.",
@@ -90,6 +95,19 @@ func (f *findings) inStore(stats *brock.Stats, now time.Time) {
 		if ago := now.Sub(refusal.LastAt); refusal.Count > 0 && ago < refusalShownFor && !isExplained(refusal, stats) {
 			f.inRefusal(refusal, ago)
 		}
+	}
+}
+
+func (f *findings) inReplica(r *brock.ReplicaStats) {
+	const remedy = "Publishing goes on. Fix what the error names, and the replica catches up by itself. If another writer has taken over, stop this service."
+	switch {
+	case r.Err != nil && r.Lag > 0:
+		f.addStoreProblem(api.Unprotected, r.Err, "Replication is failing", "A restore would lack the commits of the last "+ageText(r.Lag)+".", remedy)
+	case r.Err != nil:
+		f.addStoreProblem(api.Unprotected, r.Err, "Replication is failing", "New commits may not reach the replica, or old ones may not expire.", remedy)
+	case r.Lag >= replicaBehindAfter:
+		f.addStoreProblem(api.Unprotected, nil, "The replica is behind", "A restore would lack the commits of the last "+ageText(r.Lag)+".",
+			"After a start or an outage, wait for the snapshot to be uploaded. Otherwise the target is too slow.")
 	}
 }
 

@@ -98,6 +98,13 @@ func TestOrders(t *testing.T) {
 	}
 }
 
+func TestReplicate(t *testing.T) {
+	testkit.SkipIfShort(t, "links a program")
+	t.Parallel()
+	out := run(t, build(t, "./replicate"))
+	wantInOrder(t, out, "the service starts with 0 orders", "every confirmed order was kept, and none was shipped again once that was confirmed")
+}
+
 func TestPagecache(t *testing.T) {
 	testkit.SkipIfShort(t, "links a program")
 	t.Parallel()

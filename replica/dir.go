@@ -33,6 +33,14 @@ type directory struct {
 
 func (d *directory) String() string { return d.path }
 
+func (d *directory) isWithin(dir string) bool {
+	path, err := filepath.Abs(d.path)
+	if err == nil {
+		path, err = filepath.Rel(dir, path)
+	}
+	return err == nil && filepath.IsLocal(path)
+}
+
 // locate refuses an empty path, which would otherwise be the working directory.
 func (d *directory) locate(ctx context.Context, name string) (string, error) {
 	if d.path == "" {

@@ -63,6 +63,9 @@ func New(ctx context.Context, log *brock.Log, cfg Config) (*Replicator, error) {
 	if log == nil {
 		return nil, fault.New(fault.ErrInvalid, "the Log is nil")
 	}
+	if d, isDir := cfg.To.(*directory); isDir && d.isWithin(log.Dir()) {
+		return nil, fault.New(fault.ErrInvalid, "the replica %s is within the store's own directory, and would be lost with it", d)
+	}
 	config, err := cfg.internal()
 	if err != nil {
 		return nil, err

@@ -258,7 +258,8 @@ func TestNewRefuses(t *testing.T) {
 		down.SetUpload(testkit.Down)
 		for cause, cfg := range map[string]replica.Config{
 			"nil": {}, "directory is empty": {To: replica.Dir("")}, "only if absent": {To: careless},
-			"Config.Keep": {To: target, Keep: time.Second}, "Config.Interval": {To: target, Interval: -1}, "Config.QueueBytes": {To: target, QueueBytes: -1},
+			"within the store": {To: replica.Dir(s.Path + "/replica")},
+			"Config.Keep":      {To: target, Keep: time.Second}, "Config.Interval": {To: target, Interval: -1}, "Config.QueueBytes": {To: target, QueueBytes: -1},
 		} {
 			testkit.WantError(t, testkit.ErrorOf(replica.New(s.Ctx, s.Log, cfg)), brock.ErrInvalid, cause)
 		}

@@ -26,8 +26,8 @@ type RestoreOptions struct {
 
 // RestoreReport says what [Restore] has done.
 type RestoreReport struct {
-	// Restored is false only under IfMissing.
-	Restored bool
+	// Restored is false only under IfMissing. Existed then says that the directory had a store, and not that the target had none.
+	Restored, Existed bool
 	// Time is when the store was as it has been restored.
 	Time time.Time
 	// Behind says that the store is known to have made later commits, which may be from before At, and which the replica

@@ -9,6 +9,7 @@ const HARMS = new Map([
   ['topic-full', ['full', 'bad']],
   ['losing', ['may lose messages', 'bad']],
   ['stuck', ['stuck', 'bad']],
+  ['unprotected', ['unprotected', 'bad']],
   ['behind', ['behind', 'warn']],
   ['refused', ['refused', 'warn']],
   ['strained', ['strained', 'warn']],

@@ -3,7 +3,7 @@
 import { ALL_LETTERS, href } from './address.js';
 import { charts } from './chart.js';
 import { h } from './dom.js';
-import { age, bytes, count, rate } from './format.js';
+import { age, bytes, count, duration, rate } from './format.js';
 import { STORE, publishRate } from './history.js';
 import { badge, code, empty, facts, link, more, quiet, section, title } from './parts.js';
 import { attention } from './problems.js';
@@ -31,7 +31,8 @@ export class OverviewView {
         ['Backlog', count(totals.backlog)],
         ['Dead letters', link(href(ALL_LETTERS), count(totals.deadLetters))],
         ['On disk', totals.diskBytes > 0 && bytes(totals.diskBytes)],
-        ['Free space', totals.freeBytes >= 0 && bytes(totals.freeBytes)]),
+        ['Free space', totals.freeBytes >= 0 && bytes(totals.freeBytes)],
+        ['Replica lag', totals.replicaLag !== undefined && duration(totals.replicaLag)]),
       totals.topics === 0
         ? empty('There are no topics yet. Publish from your service, or run ', code('brock topic publish --topic orders --data hello'), '.')
         : charts(STORE, [{ name: 'all', label: 'all subscriptions' }], overview),

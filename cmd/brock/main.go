@@ -90,6 +90,7 @@ func (a *app) root() *cobra.Command {
 		group("dlq", "Search, redrive and discard dead letters", a.dlqList(), a.dlqCauses(), a.dlqRedrive(), a.dlqDiscard()),
 		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),
 		group("mqtrigger", "Bind topics to HTTP functions", a.triggerCreate(), a.triggerUpdate(), a.triggerList(), a.triggerDelete()),
+		group("replica", "Look into a replica, and check it", a.replicaList(), a.replicaVerify()),
 		a.serve(), a.reap(), a.scrub(), a.verify(), a.backup(), a.restore(), a.salvage(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -155,7 +156,7 @@ func command(use, short string, run func(ctx context.Context) error) *cobra.Comm
 		Use: use, Short: short, Args: noArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset variable in a script must not fall back to another store or subscription.
-			if err := refuseEmpty(cmd, []string{"dir", "server", "secret-file", "key-file", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"}); err != nil {
+			if err := refuseEmpty(cmd, []string{"dir", "server", "secret-file", "key-file", "replica", "from", "tenant", "namespace", "subscription", "file", "key-field", "event-time-field", "cron", "schedule-name"}); err != nil {
 				return err
 			}
 			return run(cmd.Context())

@@ -30,9 +30,10 @@ const (
 // A service is what "brock serve" runs.
 type service struct {
 	*app
-	brokers                    brokers
-	address, certFile, keyFile string
-	readOnly                   bool
+	brokers                        brokers
+	replication                    replication
+	address, certFile, certKeyFile string
+	readOnly                       bool
 }
 
 // A job runs until its context ends, and then winds down.
@@ -46,13 +47,14 @@ func (a *app) serve() *cobra.Command {
 Other brock commands on this machine reach it through the socket in --dir. Over TCP
 it needs a secret: BROCK_SECRET, --secret-file, or else one that it keeps in
 ` + secretName + ` in --dir. The first SIGTERM or interrupt lets running deliveries
-finish; a second ends it at once.`
+finish; a second ends it at once.` + replicaHelp
 	flags := cmd.Flags()
 	flags.StringVar(&s.address, "listen", defaultListen, "the `address` to listen on; port 0 picks a free one")
 	flags.BoolVar(&s.readOnly, "read-only", false, "refuse every request that would change the store; triggers and retention still run")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
-	flags.StringVar(&s.keyFile, "tls-key", "", "the PEM `file` with the certificate's key")
+	flags.StringVar(&s.certKeyFile, "tls-key", "", "the PEM `file` with the certificate's key")
 	s.brokers.addFlags(cmd)
+	s.replication.addFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -65,6 +67,9 @@ func (s *service) run(ctx context.Context) (err error) {
 	}
 	secret, err := s.givenSecret()
 	if err != nil {
+		return err
+	}
+	if err := s.replication.check(); err != nil {
 		return err
 	}
 	listener, url, err := s.listen(ctx)
@@ -90,6 +95,10 @@ func (s *service) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 
+	replicating, err := s.replication.claim(ctx, log)
+	if err != nil {
+		return err
+	}
 	started := started{Dir: log.Dir(), URL: url}
 	if secret == "" {
 		started.SecretFile = filepath.Join(log.Dir(), secretName)
@@ -122,7 +131,7 @@ func (s *service) run(ctx context.Context) (err error) {
 		func(ctx context.Context) error { return admin.ServeSocket(ctx, log, opts) },
 		func(ctx context.Context) error { return serveHTTP(ctx, server, listener, shutdownGrace) },
 	}
-	return supervise(ctx, workers, servers)
+	return supervise(ctx, workers, servers, replicating)
 }
 
 // warnOfOtherTenants catches a forgotten --tenant, which would otherwise look like a store with no triggers.
@@ -139,8 +148,8 @@ func (s *service) listen(ctx context.Context) (_ net.Listener, url string, _ err
 		return nil, "", errors.New("--listen is empty") // An empty address would listen on every interface.
 	}
 	var secure *tls.Config
-	if s.certFile != "" || s.keyFile != "" {
-		cert, err := tls.LoadX509KeyPair(s.certFile, s.keyFile)
+	if s.certFile != "" || s.certKeyFile != "" {
+		cert, err := tls.LoadX509KeyPair(s.certFile, s.certKeyFile)
 		if err != nil {
 			return nil, "", fmt.Errorf("loading the certificate: %w", err)
 		}
@@ -184,30 +193,34 @@ func (s *service) announce(ctx context.Context, what started) error {
 	return say("serving %s on %s", what.Dir, what.URL)
 }
 
-// supervise runs every job until ctx ends or one fails. The servers stop only
-// once the workers have drained, since a function that is being called may still publish.
-func supervise(ctx context.Context, workers, servers []job) error {
+// supervise runs every job until ctx ends or one fails. Each tier stops only once the one before it has: a function
+// that is being called may still publish through a server, and the replica must get the last commit of both.
+func supervise(ctx context.Context, tiers ...[]job) (err error) {
 	working, drain := context.WithCancel(ctx)
 	defer drain()
-	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	start := func(ctx context.Context, jobs []job) *errgroup.Group {
+	var stops []func() error
+	for _, jobs := range tiers {
+		running, stop := context.WithCancel(context.WithoutCancel(ctx))
 		group := new(errgroup.Group)
 		for _, run := range jobs {
 			group.Go(func() error {
-				err := run(ctx)
+				err := run(running)
 				if err != nil {
 					drain()
 				}
 				return err
 			})
 		}
-		return group
+		stops = append(stops, func() error {
+			stop()
+			return group.Wait()
+		})
 	}
-	served, worked := start(serving, servers), start(working, workers)
 	<-working.Done()
-	err := worked.Wait()
-	stop()
-	return errors.Join(err, served.Wait())
+	for _, stop := range stops {
+		err = errors.Join(err, stop())
+	}
+	return err
 }
 
 // serveHTTP serves until ctx ends, and then gives requests the grace before it cuts them off.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/replica"
 )
 
 func (a *app) reap() *cobra.Command {
@@ -83,13 +84,18 @@ func (a *app) backup() *cobra.Command {
 
 func (a *app) restore() *cobra.Command {
 	var path string
-	cmd := command("restore", "Make a store in --dir, which must be missing or empty, from a backup", func(ctx context.Context) error {
+	var from replicaFlags
+	var opts replica.RestoreOptions
+	cmd := command("restore", "Make a store in --dir, which must be missing or empty, from a backup or a replica", func(ctx context.Context) error {
 		dir, err := a.directory()
 		if err != nil {
 			return err
 		}
 		if err := a.loadKeys(); err != nil {
 			return err
+		}
+		if from.url != "" {
+			return a.restoreReplica(ctx, &from, dir, opts)
 		}
 		f, err := openInput(path)
 		if err != nil {
@@ -109,7 +115,14 @@ func (a *app) restore() *cobra.Command {
 		return a.report(affected{Dir: dir}, "restored the store in %s", dir)
 	})
 	cmd.Flags().StringVarP(&path, "file", "f", "", "the backup `file`, or - for stdin")
-	must(cmd.MarkFlagRequired("file"))
+	cmd.Long = cmd.Short + "." + replicaHelp
+	from.add(cmd, "from", "the replica's `URL`")
+	timeFlag(cmd, &opts.At, "at", "leave out what the replica has from after this `time`, which is UTC unless it has a zone")
+	cmd.Flags().BoolVar(&opts.IfMissing, "if-missing", false, "do nothing if --dir has a store, or if the replica has none yet")
+	exactlyOne(cmd, "file", "from")
+	for _, name := range []string{"at", "if-missing", "s3-endpoint", "s3-region"} {
+		cmd.MarkFlagsMutuallyExclusive("file", name)
+	}
 	return cmd
 }
 

@@ -44,6 +44,8 @@ type Totals struct {
 	DiskBytes    int64 `json:"diskBytes"`
 	// FreeBytes is -1 if it is not known.
 	FreeBytes int64 `json:"freeBytes"`
+	// ReplicaLag is in milliseconds, and absent if the store is not replicated.
+	ReplicaLag *int64 `json:"replicaLag,omitempty"`
 }
 
 // TopicSummary is what a list of topics shows of one.

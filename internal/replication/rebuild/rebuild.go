@@ -24,10 +24,10 @@ const latest = math.MaxInt64
 
 // Report is replica.RestoreReport.
 type Report struct {
-	Restored bool
-	Time     time.Time
-	Behind   bool
-	Damaged  []string
+	Restored, Existed bool
+	Time              time.Time
+	Behind            bool
+	Damaged           []string
 }
 
 // An Obstacle is damage that keeps a restore from going as far as it was asked to.
@@ -52,7 +52,7 @@ func Restore(ctx context.Context, from objects.Replica, path string, at time.Tim
 // RestoreIfMissing is Restore that leaves a store which is there alone, and takes a replica with nothing to restore for a first start.
 func RestoreIfMissing(ctx context.Context, from objects.Replica, path string, at time.Time) (Report, error) {
 	if exists, err := datadir.HoldsStore(path); exists || err != nil {
-		return Report{}, err
+		return Report{Existed: exists}, err
 	}
 	survey, err := from.Survey(ctx)
 	switch {
