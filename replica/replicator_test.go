@@ -39,6 +39,18 @@ func TestCommitsGoOutEachIntervalAndAnIdleStoreUploadsNothing(t *testing.T) {
 	})
 }
 
+func TestALogWithNoLoggerIsReplicated(t *testing.T) {
+	testkit.InBubble(t, func(t testkit.Bubble, s *testkit.Store) {
+		s.Opts.Logger = nil
+		s.Reopen()
+		target := testkit.NewMemoryTarget()
+		r := startSynced(s, target)
+		target.SetUpload(testkit.Down)
+		s.Publish("orders", "a")
+		testkit.WantError(t, r.stop(), testkit.ErrOutage) // which is logged
+	})
+}
+
 func TestConcurrentSyncsShareAnUpload(t *testing.T) {
 	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
 		r := startSynced(s, target)

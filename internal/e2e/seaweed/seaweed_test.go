@@ -2,7 +2,6 @@ package seaweed_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,7 +55,7 @@ func startSeaweed(t *testing.T) s3.Options {
 	testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, identities, accessKey, secretKey), 0o600))
 	args := []string{
 		"server", "-s3", "-dir=" + dir, "-s3.config=" + config, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1",
-		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-s3.port.iceberg=0",
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0", "-s3.port.iceberg=0",
 		"-filer.localSocket=" + filepath.Join(dir, "filer.sock"), "-s3.localSocket=" + filepath.Join(dir, "s3.sock"),
 	}
 	ports := freePorts(t, 8)
@@ -120,7 +119,9 @@ func testLostDisk(t *testing.T, target replica.Target) {
 		testkit.Must(replica.Restore(s.Ctx, target, s.Path, replica.RestoreOptions{Keys: keys, IfMissing: true}))
 		s.Open()
 		r := testkit.Must(replica.New(s.Ctx, s.Log, replica.Config{To: target}))
-		return s, r, testkit.InBackground(func() error { return r.Run(context.WithoutCancel(s.Ctx)) })
+		ended := make(chan error, 1)
+		go func() { ended <- r.Run(s.Ctx) }()
+		return s, r, ended
 	}
 	old, first, firstEnded := start()
 	old.CompactedPages(time.Hour)

@@ -147,5 +147,5 @@ func (db *DB) SyncJournal(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), f.err)
 }
 
-// Logger returns the Log's logger, for use without the lock.
-func (db *DB) Logger() *slog.Logger { return db.logger }
+// Logger returns the Log's logger, or else the default one as it is now. It is for use without the lock.
+func (db *DB) Logger() *slog.Logger { return cmp.Or(db.logger, slog.Default()) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,8 +13,12 @@ import (
 	"github.com/brock/brock/internal/replication/objects"
 )
 
-// maxStreams bounds the streams that the store keeps for a target which cannot take them fast enough.
-const maxStreams = 4096
+const (
+	// maxStreams bounds the streams that the store keeps for a target which cannot take them fast enough.
+	maxStreams = 4096
+	// A batch that outgrows smallBatch gets all its room at once, since publishers wait while it is copied.
+	smallBatch = 128 << 10
+)
 
 var errTooManyStreams = errors.New("too many results of compactions and sorts are waiting for the target")
 
@@ -80,6 +85,9 @@ func (q *queue) add(frame objects.Frame, streams []record.Extent) bool {
 	}
 	b := q.batches[len(q.batches)-1]
 	before := len(b.body)
+	if before >= smallBatch {
+		b.body = slices.Grow(b.body, objectSize+smallBatch-before)
+	}
 	b.body, b.last = frame.AppendTo(b.body), frame.Position
 	q.bytes += int64(len(b.body) - before)
 	if q.hasEnough() {

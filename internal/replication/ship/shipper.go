@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,7 +55,8 @@ func New(ctx context.Context, db *commit.DB, config Config) (*Shipper, error) {
 		return nil, err
 	}
 	s := &Shipper{db: db, config: config}
-	s.tracker = newTracker(db.Logger().With("dir", db.Dir().Path, "replica", config.To.String()), config.Interval)
+	logger := func() *slog.Logger { return db.Logger().With("dir", db.Dir().Path, "replica", config.To.String()) }
+	s.tracker = newTracker(logger, config.Interval)
 	s.uploader = newUploader(objects.Replica{Target: config.To, Keys: db.Dir().Keys}, s.tracker)
 	var err error
 	s.chain, err = claim(ctx, db, s.uploader)

@@ -43,7 +43,7 @@ type mark struct {
 
 // A tracker knows how far the replica has come, tells the log of trouble, and wakes those who wait. It is safe for concurrent use.
 type tracker struct {
-	logger    *slog.Logger
+	logger    func() *slog.Logger
 	warnAfter time.Duration
 	awaited   chan struct{} // nudged when someone starts to wait
 
@@ -60,7 +60,7 @@ type tracker struct {
 	warned     bool // of trouble that has not passed
 }
 
-func newTracker(logger *slog.Logger, interval time.Duration) *tracker {
+func newTracker(logger func() *slog.Logger, interval time.Duration) *tracker {
 	return &tracker{logger: logger, warnAfter: interval + lagWarning, awaited: make(chan struct{}, 1), advanced: make(chan struct{})}
 }
 
@@ -119,7 +119,7 @@ func (t *tracker) noteResult(kind task, err error) {
 	t.warned = t.warned || isNews
 	t.mu.Unlock()
 	if isNews {
-		t.logger.Warn("brock: replication is failing, and will be tried again", "error", err)
+		t.logger().Warn("brock: replication is failing, and will be tried again", "error", err)
 	}
 	t.logAnyRecovery()
 }
@@ -133,7 +133,7 @@ func (t *tracker) noteRestart(cause error) {
 	t.warned = true
 	t.mu.Unlock()
 	if isNews {
-		t.logger.Warn("brock: replication has dropped its queue, and will start again from a snapshot", "error", cause)
+		t.logger().Warn("brock: replication has dropped its queue, and will start again from a snapshot", "error", cause)
 	}
 }
 
@@ -143,7 +143,7 @@ func (t *tracker) logAnyRecovery() {
 	t.warned = t.warned && !recovered
 	t.mu.Unlock()
 	if recovered {
-		t.logger.Info("brock: replication is working again")
+		t.logger().Info("brock: replication is working again")
 	}
 }
 
@@ -163,7 +163,7 @@ func (t *tracker) checkLag() {
 	}
 	t.mu.Unlock()
 	if isNews {
-		t.logger.Warn("brock: the replica is behind, and a restore would lack the newest commits", "lag", lag.Round(time.Second))
+		t.logger().Warn("brock: the replica is behind, and a restore would lack the newest commits", "lag", lag.Round(time.Second))
 	}
 }
 
@@ -184,7 +184,7 @@ func (t *tracker) finish(err error) {
 	t.wakeWaiters()
 	t.mu.Unlock()
 	if err != nil {
-		t.logger.Error("brock: replication has stopped", "error", err)
+		t.logger().Error("brock: replication has stopped", "error", err)
 	}
 }
 
