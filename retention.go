@@ -81,6 +81,6 @@ func (l *Log) Reap(ctx context.Context) (ReapResult, error) {
 // Scrub reaps, and returns when nothing that had been trimmed, compacted away, unscheduled or deleted
 // is left in any file of the store. The Log goes on working meanwhile. It waits for a backup that is under way.
 //
-// It reads the whole store, and may rewrite most of it. It cannot reach backups, or the copies that the
+// It reads the whole store, and may rewrite most of it. It cannot reach backups, replicas, or the copies that the
 // file system and the device keep. After an error, some of the data may remain; call it again.
 func (l *Log) Scrub(ctx context.Context) error { return l.engine.Scrubber.Scrub(ctx) }
