@@ -1,11 +1,11 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"sync"
@@ -24,7 +24,7 @@ const (
 
 // Dir returns the Target in a directory, which is made when it is first written to. Its file system must have hard links.
 // It protects against the loss of a disk only if it is on another.
-func Dir(path string) Target { return &directory{path: path} }
+func Dir(path string) Target { return newDetached(&directory{path: path}) }
 
 type directory struct {
 	path  string
@@ -55,13 +55,17 @@ func (d *directory) Create(ctx context.Context, name string, data []byte) error 
 		return err
 	}
 	drafts := filepath.Join(d.path, draftFolder)
-	if err := errors.Join(makeFolder(drafts), makeFolder(filepath.Dir(path))); err != nil {
+	if err := cmp.Or(makeFolder(drafts), makeFolder(filepath.Dir(path))); err != nil {
 		return err
 	}
 	d.swept.Do(func() { removeStale(drafts) })
 	draft := filepath.Join(drafts, rand.Text())
 	defer func() { _ = os.Remove(draft) }() // one that stays is removed once it is stale
 	if err := disk.WriteFile(draft, data); err != nil {
+		return err
+	}
+	// The caller may have stopped waiting, and changed the data while it was written.
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	linked := os.Link(draft, path)
@@ -107,23 +111,21 @@ func (d *directory) Read(ctx context.Context, name string) ([]byte, error) {
 	return disk.ReadFile(path)
 }
 
-func (d *directory) List(ctx context.Context, folder, after string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		path, err := d.locate(ctx, folder)
-		var entries []fs.DirEntry
-		if err == nil {
-			entries, err = disk.ReadDir(path)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			yield("", err)
-			return
-		}
-		for _, entry := range entries {
-			if entry.Name() > after && !yield(entry.Name(), nil) {
-				return
-			}
+func (d *directory) namesAfter(ctx context.Context, folder, after string) (names []string, _ error) {
+	path, err := d.locate(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := disk.ReadDir(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if entry.Name() > after {
+			names = append(names, entry.Name())
 		}
 	}
+	return names, nil
 }
 
 func (d *directory) Delete(ctx context.Context, name string) error {

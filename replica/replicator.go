@@ -55,7 +55,7 @@ type Stats = brock.ReplicaStats
 //
 // The target must be empty, or this store's, or just as it was when this store was restored from it.
 // If another writer has had it since, New returns [ErrFenced]. It returns [brock.ErrInvalid] for a target that holds
-// another store, or that ignores create-if-absent. A Log has one Replicator at a time; a second is [brock.ErrBusy].
+// another store, or that ignores create-if-absent. While another Replicator of the Log runs, it returns [brock.ErrBusy].
 func New(ctx context.Context, log *brock.Log, cfg Config) (*Replicator, error) {
 	if err := checkArguments(ctx, cfg.To); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func New(ctx context.Context, log *brock.Log, cfg Config) (*Replicator, error) {
 	if log == nil {
 		return nil, fault.New(fault.ErrInvalid, "the Log is nil")
 	}
-	if d, isDir := cfg.To.(*directory); isDir && d.isWithin(log.Dir()) {
+	if d, isDir := cfg.To.(*detached); isDir && d.isWithin(log.Dir()) {
 		return nil, fault.New(fault.ErrInvalid, "the replica %s is within the store's own directory, and would be lost with it", d)
 	}
 	config, err := cfg.internal()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -254,7 +256,66 @@ func TestAnOldCopyOfTheDirectoryIsFenced(t *testing.T) {
 		r := startSynced(s, target)
 		copied := testkit.ImageOf(t, s.Path).Without("BALLAST")
 		r.publish("a")
-		testkit.WantError(t, testkit.ErrorOf(replica.New(s.Ctx, open(t, copied.Write(t), nil).Log, replica.Config{To: target})), replica.ErrFenced, "an old copy")
+		old := open(t, copied.Write(t), nil)
+		for range 5 { // so that it overtakes the original
+			old.Publish("orders", "of another history")
+			old.Reopen()
+		}
+		testkit.WantError(t, testkit.ErrorOf(replica.New(s.Ctx, old.Log, replica.Config{To: target})), replica.ErrFenced, "an old copy")
+	})
+}
+
+func TestAStoreKeepsItsReplicaThroughManyClaimsThatFail(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
+		testkit.Check(t, startSynced(s, target).stop())
+		target.SetUpload(func(_ context.Context, name string, store func() error) error {
+			if strings.HasPrefix(name, "log/") {
+				return testkit.ErrOutage
+			}
+			return store()
+		})
+		for range 20 {
+			testkit.WantError(t, testkit.ErrorOf(replica.New(s.Ctx, s.Log, replica.Config{To: target})), testkit.ErrOutage)
+		}
+		s.Reopen()
+		target.SetUpload(nil)
+		startSynced(s, target).publish("a")
+	})
+}
+
+func TestAReplicaThatVanishesConfirmsNothing(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, _ *testkit.MemoryTarget) {
+		mount := filepath.Join(t.TempDir(), "mount")
+		r := startSynced(s, replica.Dir(mount))
+		synctest.Wait()
+		testkit.Check(t, os.Rename(mount, mount+".away"))
+		s.Publish("orders", "a")
+		impatient, cancel := context.WithTimeout(s.Ctx, time.Minute)
+		defer cancel()
+		testkit.WantError(t, r.Sync(impatient), context.DeadlineExceeded, "vanished")
+		synctest.Wait()
+		testkit.Check(t, errors.Join(os.RemoveAll(mount), os.Rename(mount+".away", mount)))
+		r.publish("b")
+		wantOrders(t, replica.Dir(mount), latest, "a", "b")
+	})
+}
+
+func TestSnapshotsThatFailLeaveNothingAndEndWithTheOutage(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
+		s.Publish("large", strings.Repeat("x", 4_500_000))
+		target.SetUpload(func(_ context.Context, name string, store func() error) error {
+			if strings.HasPrefix(name, "snapshot-parts/") && strings.HasSuffix(name, "-00000001") {
+				return testkit.ErrOutage
+			}
+			return store()
+		})
+		r := start(s, replica.Config{To: target})
+		time.Sleep(20 * time.Minute)
+		testkit.WantEqual(t, "at most one orphan", len(target.Names("snapshot-parts/")) <= 1, true)
+		target.SetUpload(nil)
+		back := time.Now()
+		r.sync()
+		testkit.WantEqual(t, "it has caught up within seconds", time.Since(back) < 15*time.Second, true)
 	})
 }
 

@@ -59,10 +59,10 @@ func (*DamageError) Unwrap() error { return brock.ErrCorrupt }
 
 // public converts any damage.
 func public(err error) error {
-	if obstacle, ok := errors.AsType[*rebuild.Obstacle](err); ok {
-		return &DamageError{Object: obstacle.Name.String(), Until: obstacle.Until, cause: obstacle.Damage}
+	if obstacle, ok := errors.AsType[*rebuild.ObstacleError](err); ok {
+		return &DamageError{Object: obstacle.Name.String(), Until: obstacle.Until, cause: obstacle.DamageError}
 	}
-	if damage, ok := errors.AsType[*objects.Damage](err); ok {
+	if damage, ok := errors.AsType[*objects.DamageError](err); ok {
 		return &DamageError{Object: damage.Name.String(), cause: damage}
 	}
 	return err
@@ -126,8 +126,12 @@ func Verify(ctx context.Context, from Target, keys *brock.Keys) error {
 	}
 	damage, err := rebuild.Verify(ctx, source)
 	var found []error
-	for _, err := range append(damage, err) {
-		found = append(found, public(err))
+	for _, finding := range damage {
+		named := public(finding.Err)
+		if finding.IsPast {
+			named = fmt.Errorf("%w; a restore from a later snapshot does not need that object", named)
+		}
+		found = append(found, named)
 	}
-	return errors.Join(found...)
+	return errors.Join(append(found, public(err))...)
 }

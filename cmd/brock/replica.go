@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/datadir"
 	"github.com/brock/brock/internal/msgfile"
 	"github.com/brock/brock/replica"
 	"github.com/brock/brock/replica/s3"
@@ -152,16 +153,30 @@ func (r *replication) addFlags(cmd *cobra.Command) {
 	r.add(cmd, "replica", "ship every commit to the replica at this `URL`")
 	cmd.Flags().Func("replica-keep", "the `duration` for which a restore can go back (default 3d)", func(text string) (err error) {
 		r.config.Keep, err = parseWait(text)
+		if err == nil && r.config.Keep < time.Minute {
+			return errors.New("it must be at least a minute")
+		}
 		return err
 	})
 }
 
-// check comes before the store is opened.
-func (r *replication) check() (err error) {
-	if r.url != "" {
-		r.config.To, err = r.target()
-	} else if r.replicaFlags != (replicaFlags{}) || r.config.Keep != 0 {
-		err = errors.New("--replica-keep, --s3-endpoint and --s3-region need --replica")
+// check comes before the store is opened. An empty store that the replica then refused would keep "restore --if-missing" from ever restoring.
+func (r *replication) check(ctx context.Context, dir string) (err error) {
+	if r.url == "" {
+		if r.replicaFlags != (replicaFlags{}) || r.config.Keep != 0 {
+			return errors.New("--replica-keep, --s3-endpoint and --s3-region need --replica")
+		}
+		return nil
+	}
+	if r.config.To, err = r.target(); err != nil {
+		return err
+	}
+	if exists, err := datadir.HoldsStore(dir); exists || err != nil {
+		return err
+	}
+	spans, err := replica.List(ctx, r.config.To)
+	if len(spans) > 0 {
+		return fmt.Errorf(`%s has no store, and %s holds one; run "brock restore --from" first, or choose an empty replica`, dir, r.config.To)
 	}
 	return err
 }

@@ -36,6 +36,7 @@ func TestServeReplicatesAndANewVolumeGoesOn(t *testing.T) {
 	u.ok("restore --dir earlier --at " + between + " --from " + url)
 	u.mentions("head: 1", "topic peek -t orders --dir earlier")
 	must(os.Rename(u.path("store"), u.path("old")))
+	u.fails("first", "serve --listen 127.0.0.1:0 --replica "+url)
 	u.mentions("restored the store", "restore --if-missing --from "+url)
 	u.mentions("second", "topic peek -t orders")
 	server, _ = u.serve("--replica", url)

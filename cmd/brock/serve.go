@@ -69,7 +69,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.replication.check(); err != nil {
+	if err := s.replication.check(ctx, dir); err != nil {
 		return err
 	}
 	listener, url, err := s.listen(ctx)

@@ -35,7 +35,7 @@ func (a *app) scrub() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.report(map[string]bool{"ok": true}, "nothing that was deleted is left in the store's files; backups and other copies are as they were")
+		return a.report(map[string]bool{"ok": true}, "nothing that was deleted is left in the store's files; backups still have it, and so does a replica until its objects expire")
 	})
 }
 

@@ -75,7 +75,7 @@ func (db *DB) load(path string, opts Options) error {
 	}
 	switch db.Dir().KeyChange {
 	case datadir.KeyRotated:
-		tx.Note(slog.LevelInfo, "brock: the store now has the current key; older ones are needed only for older backups", "dir", db.Dir().Path)
+		tx.Note(slog.LevelInfo, "brock: the store now has the current key; older ones are needed only for older backups and a replica's past", "dir", db.Dir().Path)
 	case datadir.KeyMended:
 		tx.Note(slog.LevelWarn, "brock: one of the store's two key files was missing or damaged, and has been written again", "dir", db.Dir().Path)
 	}

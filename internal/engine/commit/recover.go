@@ -57,6 +57,9 @@ func readStore(tx *Tx, files *files) (store.Loaded, error) {
 
 // resumeWriting stores what readStore found as a checkpoint, and starts a new epoch of the journal after it.
 func resumeWriting(tx *Tx, files *files, loaded store.Loaded) error {
+	if err := files.dir.EndTenures(tx.images.position); err != nil {
+		return err
+	}
 	// An interrupted checkpoint may have stored the replayed messages already, in chunks that end elsewhere.
 	if err := files.store.Delete(tx.tails.extents()); err != nil {
 		return err

@@ -29,7 +29,7 @@ func FramesOf(name Name, body []byte) iter.Seq2[Frame, error] {
 	return func(yield func(Frame, error) bool) {
 		for len(body) > 0 {
 			if len(body) < frameHeaderSize || int64(binary.LittleEndian.Uint32(body[16:])) > int64(len(body)-frameHeaderSize) {
-				yield(Frame{}, &Damage{name, "ends within a commit"})
+				yield(Frame{}, &DamageError{name, "ends within a commit"})
 				return
 			}
 			end := frameHeaderSize + int(binary.LittleEndian.Uint32(body[16:]))
@@ -55,13 +55,13 @@ func ChunksOf(name Name, body []byte) iter.Seq2[record.Chunk, error] {
 	return func(yield func(record.Chunk, error) bool) {
 		for len(body) > 0 {
 			if len(body) < 4 || int64(binary.LittleEndian.Uint32(body)) > int64(len(body)-4) {
-				yield(record.Chunk{}, &Damage{name, "ends within a chunk"})
+				yield(record.Chunk{}, &DamageError{name, "ends within a chunk"})
 				return
 			}
 			end := 4 + int(binary.LittleEndian.Uint32(body))
 			chunk, err := record.ParseChunk(body[4:end])
 			if err != nil {
-				yield(chunk, &Damage{name, "has a chunk that cannot be decoded"})
+				yield(chunk, &DamageError{name, "has a chunk that cannot be decoded"})
 				return
 			}
 			if !yield(chunk, nil) {

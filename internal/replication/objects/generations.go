@@ -13,7 +13,7 @@ type End struct {
 	Segment
 	Number uint64
 	// Unreadable is the segment after it, if that may belong to the generation too.
-	Unreadable *Damage
+	Unreadable *DamageError
 }
 
 // EndOf walks back from a later end, one generation at a time, and returns that of a generation.
@@ -30,7 +30,7 @@ func (r Replica) EndOf(ctx context.Context, generation uint64, later End) (end E
 func (r Replica) lastReadable(ctx context.Context, last uint64) (end End, err error) {
 	for end.Number = last; end.Number > 0 && last-end.Number < mostDamagedInARow; end.Number-- {
 		header, err := r.Header(ctx, SegmentName(end.Number))
-		damage, isDamage := errors.AsType[*Damage](err)
+		damage, isDamage := errors.AsType[*DamageError](err)
 		if !isDamage {
 			end.Segment = header.Segment
 			return end, err
@@ -38,7 +38,7 @@ func (r Replica) lastReadable(ctx context.Context, last uint64) (end End, err er
 		end.Unreadable = damage
 	}
 	if end.Unreadable == nil {
-		return End{}, &Damage{SegmentName(last), "is missing"}
+		return End{}, &DamageError{SegmentName(last), "is missing"}
 	}
 	return End{}, end.Unreadable
 }

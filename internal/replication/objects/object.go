@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"time"
 
 	"github.com/brock/brock/internal/codec"
 	"github.com/brock/brock/internal/crypt"
@@ -21,7 +22,11 @@ import (
 	"github.com/brock/brock/internal/format"
 )
 
-const sumSize = 4
+const (
+	sumSize = 4
+	// readPatience ends a download that has stalled, which would otherwise keep a service from starting and say nothing.
+	readPatience = 5 * time.Minute
+)
 
 // Target is replica.Target.
 type Target interface {
@@ -73,16 +78,16 @@ type Object struct {
 	Body []byte
 }
 
-// Damage is an object that is missing, or is not as it was written.
-type Damage struct {
+// DamageError is an object that is missing, or is not as it was written.
+type DamageError struct {
 	Name    Name
 	Problem string // completes the sentence "the object ..."
 }
 
-func (d *Damage) Error() string { return fmt.Sprintf("the object %s %s", d.Name, d.Problem) }
+func (d *DamageError) Error() string { return fmt.Sprintf("the object %s %s", d.Name, d.Problem) }
 
 // Unwrap gives fault.ErrCorrupt.
-func (d *Damage) Unwrap() error { return fault.ErrCorrupt }
+func (d *DamageError) Unwrap() error { return fault.ErrCorrupt }
 
 // An Encoder makes objects. It is safe for concurrent use.
 type Encoder struct {
@@ -123,6 +128,8 @@ func placeOf(name Name, header []byte) crypt.Place {
 type Replica struct {
 	Target
 	Keys *crypt.Keyring
+	// OnlySealed refuses a plain object, which anyone who can write to the target could have put among encrypted ones.
+	OnlySealed bool
 }
 
 // Header checks an object, and returns its header. It needs no key.
@@ -131,9 +138,12 @@ func (r Replica) Header(ctx context.Context, name Name) (Header, error) {
 	return o.Header, err
 }
 
-// Object returns an object with its body decrypted. The error is a *Damage if it is missing or damaged.
+// Object returns an object with its body decrypted. The error is a *DamageError if it is missing or damaged.
 func (r Replica) Object(ctx context.Context, name Name) (Object, error) {
 	o, line, err := r.fetch(ctx, name)
+	if err == nil && o.Key == nil && r.OnlySealed {
+		return Object{}, &DamageError{name, "is not encrypted, though its snapshot is"}
+	}
 	if err != nil || o.Key == nil {
 		return o, err
 	}
@@ -143,16 +153,18 @@ func (r Replica) Object(ctx context.Context, name Name) (Object, error) {
 	}
 	o.Body, err = cipher.Open(o.Body, placeOf(name, line))
 	if err != nil {
-		return Object{}, &Damage{name, err.Error()}
+		return Object{}, &DamageError{name, err.Error()}
 	}
 	return o, nil
 }
 
 // fetch returns an object whose body is as it is stored, and the text of its header.
 func (r Replica) fetch(ctx context.Context, name Name) (o Object, line []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readPatience)
+	defer cancel()
 	data, err := r.Read(ctx, name.String())
 	if errors.Is(err, fs.ErrNotExist) {
-		return Object{}, nil, &Damage{name, "is missing"}
+		return Object{}, nil, &DamageError{name, "is missing"}
 	}
 	if err != nil {
 		return Object{}, nil, fmt.Errorf("reading %s from %s: %w", name, r, err)
@@ -169,11 +181,11 @@ func (r Replica) HeaderIn(name Name, data []byte) (Header, error) {
 func (r Replica) parse(name Name, data []byte) (o Object, line []byte, err error) {
 	sumAt := len(data) - sumSize
 	if sumAt < 0 || binary.LittleEndian.Uint32(data[sumAt:]) != checksum(name, data[:sumAt]) {
-		return Object{}, nil, &Damage{name, "fails its checksum"}
+		return Object{}, nil, &DamageError{name, "fails its checksum"}
 	}
 	line, o.Body, _ = bytes.Cut(data[:sumAt], []byte("\n"))
 	if json.Unmarshal(line, &o.Header) != nil {
-		return Object{}, nil, &Damage{name, "has no header"}
+		return Object{}, nil, &DamageError{name, "has no header"}
 	}
 	return o, line, format.Label{Version: o.Format, Features: o.Features}.Check(r.String())
 }

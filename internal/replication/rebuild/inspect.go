@@ -44,8 +44,15 @@ func Spans(ctx context.Context, r objects.Replica) (spans []Span, err error) {
 	return spans, nil
 }
 
+// A Finding is damage that Verify has met.
+type Finding struct {
+	Err error
+	// IsPast says that a later snapshot does without the object.
+	IsPast bool
+}
+
 // Verify does all the reading of a restore from each snapshot up to the next, and returns the first damage that each meets.
-func Verify(ctx context.Context, r objects.Replica) (damage []error, err error) {
+func Verify(ctx context.Context, r objects.Replica) (damage []Finding, err error) {
 	survey, err := r.Survey(ctx)
 	if err != nil {
 		return nil, err
@@ -59,8 +66,8 @@ func Verify(ctx context.Context, r objects.Replica) (damage []error, err error) 
 			limit = max(survey.Snapshots[i+1].Time, id.Time+1)
 		}
 		err := verifyFrom(ctx, r, survey, id, limit)
-		if _, isDamage := errors.AsType[*objects.Damage](err); isDamage {
-			damage = append(damage, err)
+		if _, isDamage := errors.AsType[*objects.DamageError](err); isDamage {
+			damage = append(damage, Finding{err, limit != latest})
 		} else if err != nil {
 			return damage, err
 		}

@@ -28,6 +28,7 @@ type plan struct {
 	time         int64 // of the last commit, or of the snapshot if that is later
 	reachedLimit bool
 	behind       bool
+	halfApplied  bool // the state has a part of a frame, and is of no use
 
 	withMessages []objects.Name // the segments that have any
 	streams      []addedStream
@@ -53,12 +54,13 @@ func makePlan(ctx context.Context, from objects.Replica, survey objects.Survey, 
 	if err == nil && !p.reachedLimit && p.end.Unreadable != nil {
 		err = p.end.Unreadable
 	}
-	// Whatever is damaged past the limit is not needed.
-	if _, isDamage := errors.AsType[*objects.Damage](err); err != nil && (!isDamage || p.time < limit || p.image.State == nil) {
-		return nil, asObstacle(err, p.time)
-	}
-	if err != nil || p.reachedLimit {
+	_, isDamage := errors.AsType[*objects.DamageError](err)
+	isPastLimit := isDamage && p.time >= limit && !p.halfApplied
+	switch {
+	case isPastLimit || err == nil && p.reachedLimit:
 		return p, nil
+	case err != nil:
+		return nil, asObstacle(err, p.time)
 	}
 	p.behind, err = p.isBehind(ctx, survey)
 	return p, err
@@ -70,6 +72,7 @@ func (p *plan) readState(ctx context.Context) error {
 		return err
 	}
 	p.manifest = manifest.Manifest
+	p.from.OnlySealed = manifest.Key != nil
 	in := p.openSnapshot(ctx)
 	defer in.stop()
 	p.image, err = archive.ReadImage(ctx, in, nil)
@@ -93,7 +96,7 @@ func (p *plan) replay(ctx context.Context) error {
 			return segment.Err
 		}
 		if segment.Segment.Replica != p.end.Replica || segment.Segment.Generation != p.manifest.Generation {
-			return &objects.Damage{Name: segment.Name, Problem: "belongs to another replica"}
+			return &objects.DamageError{Name: segment.Name, Problem: "belongs to another replica"}
 		}
 		if done, err := p.replaySegment(segment); done || err != nil {
 			return err
@@ -110,7 +113,7 @@ func (p *plan) replaySegment(segment objects.Fetched) (done bool, err error) {
 		case frame.Position <= p.manifest.Position:
 			continue
 		case frame.Position != p.image.Position+1:
-			return false, &objects.Damage{Name: segment.Name, Problem: fmt.Sprintf("has commit %d in the place of %d", frame.Position, p.image.Position+1)}
+			return false, &objects.DamageError{Name: segment.Name, Problem: fmt.Sprintf("has commit %d in the place of %d", frame.Position, p.image.Position+1)}
 		case frame.Time > p.limit || frame.Position > p.end.Restorable:
 			p.reachedLimit = frame.Time > p.limit
 			return true, nil
@@ -129,7 +132,7 @@ func (p *plan) apply(segment objects.Name, frame objects.Frame) error {
 	err := state.Decode(format.Current, frame.Entries, func(entry state.Entry) error {
 		if added, isAdded := s.StreamAddedBy(entry); isAdded {
 			id := objects.StreamID{Generation: p.manifest.Generation, Position: frame.Position, Stream: added.Stream}
-			p.streams = append(p.streams, addedStream{id, p.time})
+			p.streams = append(p.streams, addedStream{id, min(p.time, frame.Time-1)})
 		}
 		_, isAppend := entry.(*state.Append)
 		hasMessages = hasMessages || isAppend
@@ -139,8 +142,8 @@ func (p *plan) apply(segment objects.Name, frame objects.Frame) error {
 		return fault.New(fault.ErrInvalid, "the object %s of %s %w", segment, p.from, err)
 	}
 	if err != nil {
-		p.image.State = nil // it has a part of the frame
-		return &objects.Damage{Name: segment, Problem: fmt.Sprintf("has a commit that cannot be applied (%v)", err)}
+		p.halfApplied = true
+		return &objects.DamageError{Name: segment, Problem: fmt.Sprintf("has a commit that cannot be applied (%v)", err)}
 	}
 	s.TakeGarbage() // nothing has been stored that would have to be deleted
 	if count := len(p.withMessages); hasMessages && (count == 0 || p.withMessages[count-1] != segment) {

@@ -30,15 +30,15 @@ type Report struct {
 	Damaged           []string
 }
 
-// An Obstacle is damage that keeps a restore from going as far as it was asked to.
-type Obstacle struct {
-	*objects.Damage
+// An ObstacleError is damage that keeps a restore from going as far as it was asked to.
+type ObstacleError struct {
+	*objects.DamageError
 	// Until is a time that a restore can reach, or zero if there is none.
 	Until time.Time
 }
 
 // Unwrap gives the damage.
-func (o *Obstacle) Unwrap() error { return o.Damage }
+func (o *ObstacleError) Unwrap() error { return o.DamageError }
 
 // Restore makes a store at path as it was at a time, or at its latest if that is zero.
 func Restore(ctx context.Context, from objects.Replica, path string, at time.Time) (Report, error) {
@@ -84,17 +84,17 @@ func restore(ctx context.Context, from objects.Replica, survey objects.Survey, p
 
 	// A damaged snapshot costs nothing if the frames after an older one lead to the same commit.
 	var damaged []string
-	var first *snapshotDamage
+	var first *snapshotError
 	for _, id := range slices.Backward(candidates) {
 		p, err := makePlan(ctx, from, survey, id, limit)
 		if err == nil && first != nil && p.endsBefore(first.id) {
 			// If a later writer's clock was behind, the plan's own time would choose the damaged snapshot again.
-			return Report{}, &Obstacle{first.Damage, objects.TimeOf(min(p.time, first.id.Time-1))}
+			return Report{}, &ObstacleError{first.DamageError, objects.TimeOf(min(p.time, first.id.Time-1))}
 		}
 		if err == nil {
 			err = archive.Build(path, from.Keys, func(put archive.Sink) (archive.Image, error) { return p.image, p.copyChunks(ctx, put) })
 		}
-		damage, isInSnapshot := errors.AsType[*snapshotDamage](err)
+		damage, isInSnapshot := errors.AsType[*snapshotError](err)
 		switch {
 		case err == nil:
 			return Report{Restored: true, Time: objects.TimeOf(p.time), Behind: p.behind, Damaged: damaged}, nil
@@ -105,7 +105,7 @@ func restore(ctx context.Context, from objects.Replica, survey objects.Survey, p
 		}
 		damaged = append(damaged, damage.Name.String())
 	}
-	return Report{}, &Obstacle{Damage: first.Damage}
+	return Report{}, &ObstacleError{DamageError: first.DamageError}
 }
 
 func limitOf(at time.Time) int64 {
@@ -122,29 +122,29 @@ func errNoSnapshot(r objects.Replica) error {
 	return fault.New(fault.ErrNotFound, "%s has no snapshot of a store", r)
 }
 
-// snapshotDamage is damage that another snapshot may get round.
-type snapshotDamage struct {
-	*objects.Damage
+// snapshotError is damage that another snapshot may get round.
+type snapshotError struct {
+	*objects.DamageError
 	id objects.SnapshotID
 }
 
-func (d *snapshotDamage) Unwrap() error { return d.Damage }
+func (d *snapshotError) Unwrap() error { return d.DamageError }
 
 // inSnapshot marks any damage that reading a snapshot has met.
 func inSnapshot(id objects.SnapshotID, err error) error {
-	if damage, isDamage := errors.AsType[*objects.Damage](err); isDamage {
-		return &snapshotDamage{damage, id}
+	if damage, isDamage := errors.AsType[*objects.DamageError](err); isDamage {
+		return &snapshotError{damage, id}
 	}
 	if errors.Is(err, fault.ErrCorrupt) {
-		return &snapshotDamage{&objects.Damage{Name: id.Name(), Problem: fmt.Sprintf("is no whole snapshot (%v)", err)}, id}
+		return &snapshotError{&objects.DamageError{Name: id.Name(), Problem: fmt.Sprintf("is no whole snapshot (%v)", err)}, id}
 	}
 	return err
 }
 
 // asObstacle adds to any damage the time before it.
 func asObstacle(err error, until int64) error {
-	if damage, isDamage := errors.AsType[*objects.Damage](err); isDamage {
-		return &Obstacle{damage, objects.TimeOf(until)}
+	if damage, isDamage := errors.AsType[*objects.DamageError](err); isDamage {
+		return &ObstacleError{damage, objects.TimeOf(until)}
 	}
 	return err
 }

@@ -59,19 +59,7 @@ func (c *chain) append(ctx context.Context, db *commit.DB, body []byte) error {
 	if err := c.encode(ctx, db, body); err != nil {
 		return err
 	}
-	var abandoned bool
-	err := c.uploader.keepTrying(ctx, taskSegments, func() error {
-		err := c.createNext(ctx)
-		abandoned = errors.Is(err, errAbandoned)
-		if abandoned {
-			return nil
-		}
-		return err
-	})
-	if abandoned {
-		return errAbandoned
-	}
-	return err
+	return c.uploader.keepTrying(ctx, taskSegments, func() error { return c.createNext(ctx) })
 }
 
 func (c *chain) encode(ctx context.Context, db *commit.DB, body []byte) error {

@@ -32,6 +32,9 @@ func claim(ctx context.Context, db *commit.DB, u *uploader) (c *chain, err error
 		if err := c.enrol(ctx); err != nil {
 			return nil, err
 		}
+		if err := db.Dir().BeginTenure(c.header.Writer, survey.Last.Writer); err != nil {
+			return nil, err
+		}
 		if err := c.encode(ctx, db, nil); err != nil {
 			return nil, err
 		}
@@ -57,21 +60,23 @@ func (c *chain) follow(ctx context.Context, db *commit.DB, survey objects.Survey
 // checkRight lets a store write to a replica only if that cannot hide a commit which a Sync has confirmed.
 func (c *chain) checkRight(ctx context.Context, dir *datadir.Dir, survey objects.Survey) error {
 	last, target := survey.Last, c.uploader.Target
-	origin, err := dir.Origin()
-	isOwner := last.Store == c.header.Store
-	switch {
-	case err != nil:
-		return err
-	case survey.Head == 0, isOwner && last.Position <= c.header.Position:
-		return nil
-	case isOwner:
-		return fault.New(ErrFenced, "%s has later commits than %s, which must be an old copy of the store; restore from the replica instead", target, dir.Path)
-	case origin == datadir.Origin{Replica: last.Replica, Segment: survey.Head}:
+	if survey.Head == 0 {
 		return nil
 	}
-	_, err = c.uploader.Read(ctx, objects.StoreName(c.header.Store).String())
+	if last.Store == c.header.Store {
+		isOwn, err := dir.HasCommitted(last.Writer, last.Position)
+		if err != nil || isOwn {
+			return err
+		}
+		return fault.New(ErrFenced, "%s has commits that %s lacks, so that must be an old copy of the store; restore from the replica instead", target, dir.Path)
+	}
+	origin, err := dir.Origin()
+	if err != nil || origin == (datadir.Origin{Replica: last.Replica, Segment: survey.Head}) {
+		return err
+	}
+	_, err = c.uploader.Header(ctx, objects.StoreName(c.header.Store))
 	switch {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
+	case err != nil && !errors.Is(err, fault.ErrCorrupt):
 		return err
 	case err == nil:
 		return c.fenced()
@@ -88,6 +93,7 @@ func (c *chain) enrol(ctx context.Context) error {
 	for range 2 {
 		err := c.uploader.createOnce(ctx, name, data)
 		if errors.Is(err, fs.ErrExist) {
+			c.uploader.enrolment = name
 			return nil
 		}
 		if err != nil {

@@ -29,6 +29,9 @@ func (g *generation) expire(ctx context.Context) {
 }
 
 func (g *generation) deleteExpired(ctx context.Context) error {
+	if err := g.uploader.checkPresent(ctx); err != nil {
+		return err
+	}
 	all, err := g.uploader.Snapshots(ctx)
 	if err != nil {
 		return err
@@ -59,6 +62,45 @@ func (g *generation) deleteExpired(ctx context.Context) error {
 	return g.deleteBefore(ctx, kept[len(kept)-1].Name().Part(0), func(part string) bool {
 		return slices.ContainsFunc(kept, func(id objects.SnapshotID) bool { return strings.HasPrefix(part, id.Name().Base) })
 	})
+}
+
+// deleteOrphans deletes the parts of the snapshots that have been given up since the newest whole one.
+// It spares the last of them unless it is known to have failed, since its manifest may still be on its way.
+func (g *generation) deleteOrphans(ctx context.Context, lastHasFailed bool) error {
+	ctx, cancel := context.WithTimeout(ctx, lastSnapshotRetry)
+	defer cancel()
+	var newest objects.SnapshotID
+	whole, err := g.uploader.Snapshots(ctx)
+	if err != nil {
+		return err
+	}
+	if len(whole) > 0 {
+		newest = whole[len(whole)-1]
+	}
+	// A later segment is another writer's.
+	bound := objects.SnapshotID{Segment: g.chain.last.Load() + 1}.Name().Part(0)
+	if !lastHasFailed {
+		bound, err = g.lastSnapshotBefore(ctx, bound, newest)
+	}
+	if err != nil {
+		return err
+	}
+	afterNewest := objects.SnapshotID{Segment: newest.Segment, Time: newest.Time + 1}.Name().Base
+	return g.deleteBefore(ctx, bound, func(part string) bool { return part < afterNewest })
+}
+
+// lastSnapshotBefore names the first part of the last snapshot that has been begun since another, and before a bound.
+func (g *generation) lastSnapshotBefore(ctx context.Context, bound objects.Name, since objects.SnapshotID) (objects.Name, error) {
+	last := since.Name()
+	for base, err := range g.uploader.List(ctx, bound.Folder, last.Base) {
+		if err != nil {
+			return objects.Name{}, err
+		}
+		if base < bound.Base && bound.IsLike(base) {
+			last.Base = base[:len(last.Base)]
+		}
+	}
+	return last.Part(0), nil
 }
 
 // deleteBefore deletes the objects that come before a name in its folder, unless they are spared or are not brock's.

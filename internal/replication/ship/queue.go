@@ -160,8 +160,9 @@ func (q *queue) due(said standing, interval time.Duration, awaited uint64) (at t
 	if len(q.batches) == 0 {
 		return time.Time{}, hasNews
 	}
-	isAwaited := awaited > said.position || hasNews && (awaited > said.restorable || !said.isRestorable)
-	if isAwaited || q.hasEnough() {
+	framesAreAwaited := awaited > said.position
+	newsIsAwaited := !said.isRestorable || awaited > said.restorable
+	if framesAreAwaited || hasNews && newsIsAwaited || q.hasEnough() {
 		return time.Time{}, true
 	}
 	return q.batches[0].began.Add(interval), true

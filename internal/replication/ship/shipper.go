@@ -163,6 +163,9 @@ func (s *Shipper) shipGenerations(ctx context.Context) error {
 			if isFinal(err) {
 				return err
 			}
+			if ctx.Err() == nil {
+				s.tracker.noteResult(taskSegments, err)
+			}
 		}
 	}
 }

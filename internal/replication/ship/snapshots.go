@@ -76,15 +76,28 @@ func (g *generation) shipSnapshots(ctx context.Context) error {
 	}
 }
 
-// keepTryingSnapshot waits longer and longer, since each try may upload most of the store.
 func (g *generation) keepTryingSnapshot(ctx context.Context) (lastSnapshot, error) {
-	for retry := (backoff{time.Second, lastSnapshotRetry}); ; {
-		last, err := g.uploadSnapshot(ctx)
+	// Damage in the store does not pass as an outage does, and each try may upload most of the store before it meets that.
+	afterOutage, afterDamage := newBackoff(), backoff{time.Second, lastSnapshotRetry}
+	for hasFailed := false; ; hasFailed = true {
+		// A target that is full takes no snapshot until these have made room. Without them, orphans would pile up.
+		err := g.deleteOrphans(ctx, hasFailed)
+		if hasFailed {
+			g.expire(ctx)
+		}
+		var last lastSnapshot
+		if err == nil || !hasFailed {
+			last, err = g.uploadSnapshot(ctx)
+		}
 		if err == nil || isFinal(err) {
 			return last, err
 		}
 		if ctx.Err() == nil {
 			g.tracker.noteResult(taskSnapshots, err)
+		}
+		retry := &afterOutage
+		if errors.Is(err, fault.ErrCorrupt) {
+			retry = &afterDamage
 		}
 		if !retry.wait(ctx) {
 			return lastSnapshot{}, ctx.Err()

@@ -218,7 +218,7 @@ func (t *tracker) await(ctx context.Context, position uint64) error {
 		select {
 		case <-advanced:
 		case <-ctx.Done():
-			return errors.Join(ctx.Err(), t.status().Err)
+			return withCause(ctx.Err(), t.status().Err)
 		}
 	}
 }

@@ -273,7 +273,7 @@ func TestKeysAreCheckedAndNeverPrinted(t *testing.T) {
 	keys := testkit.Must(brock.NewKeys(key))
 	clear(key)
 	s := testkit.OpenStore(t, encrypted(keys))
-	testkit.WantEqual(t, "printed", fmt.Sprintf("%v %+v %s", keys, *keys, testkit.Must(json.Marshal(s.Options().Keys))), "brock.Keys brock.Keys {}")
+	testkit.WantEqual(t, "printed", fmt.Sprintf("%v %+v %s", keys, *keys, testkit.Must(json.Marshal(s.Options().Keys))), "brock.Keys brock.Keys {}") //nolint:staticcheck // the point is that it gives nothing
 	s.Opts.Keys = testkit.Keys(1)
 	s.Reopen()
 }
