@@ -218,7 +218,8 @@ func TestAnEncryptedReplica(t *testing.T) {
 			return folders
 		}
 		s := open(t, t.TempDir(), testkit.Keys(1))
-		testkit.WantEqual(t, "in the clear", foldersWithSecret(plain, testkit.NewMemoryTarget()), map[string]bool{"log": true, "snapshot-parts": true, "stream-parts": true})
+		inTheClear := testkit.NewMemoryTarget()
+		testkit.WantEqual(t, "in the clear", foldersWithSecret(plain, inTheClear), map[string]bool{"log": true, "snapshot-parts": true, "stream-parts": true})
 		testkit.WantEqual(t, "encrypted", foldersWithSecret(s, target), map[string]bool{})
 
 		for _, keys := range []*brock.Keys{nil, testkit.Keys(2)} {
@@ -228,6 +229,10 @@ func TestAnEncryptedReplica(t *testing.T) {
 			testkit.WantError(t, replica.Verify(s.Ctx, target, keys), brock.ErrKey)
 		}
 		testkit.WantEqual(t, "spans, without a key", len(testkit.Must(replica.List(s.Ctx, target))), 1)
+
+		mixed, segment := target.Clone(), target.Names("log/")[1]
+		testkit.Check(t, errors.Join(mixed.Delete(s.Ctx, segment), mixed.Create(s.Ctx, segment, testkit.Must(inTheClear.Read(s.Ctx, segment)))))
+		testkit.WantError(t, replica.Verify(s.Ctx, mixed, s.Opts.Keys), brock.ErrCorrupt, segment, "is not encrypted")
 
 		// The writer with the new key starts with a snapshot, so the latest commit needs the old key no longer.
 		rotated, _ := restored(t, target, replica.RestoreOptions{Keys: testkit.Keys(2, 1)})

@@ -1,7 +1,10 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/brock/brock/internal/crypt"
 	"github.com/brock/brock/internal/datadir"
@@ -28,6 +31,7 @@ func Build(path string, keys *crypt.Keyring, fill func(Sink) (Image, error)) err
 		defer func() { err = errors.Join(err, db.Close()) }()
 		batch := chunkBatch{db: db}
 		image, err := fill(batch.put)
+		err = cmp.Or(err, batch.storing.Wait())
 		if err != nil {
 			return err
 		}
@@ -45,11 +49,12 @@ func Build(path string, keys *crypt.Keyring, fill func(Sink) (Image, error)) err
 	return diagnose.MarkDiskFull(err)
 }
 
-// A chunkBatch gathers chunks until they are worth a sync.
+// A chunkBatch gathers chunks until they are worth a sync, and stores them while the next ones are read.
 type chunkBatch struct {
-	db     *store.Store
-	chunks []store.StreamChunk
-	size   int
+	db      *store.Store
+	chunks  []store.StreamChunk
+	size    int
+	storing errgroup.Group
 }
 
 func (b *chunkBatch) put(stream uint64, chunk record.Chunk) error {
@@ -58,7 +63,11 @@ func (b *chunkBatch) put(stream uint64, chunk record.Chunk) error {
 	if b.size < putBytes {
 		return nil
 	}
-	err := b.db.Put(b.chunks)
+	if err := b.storing.Wait(); err != nil {
+		return err
+	}
+	full := b.chunks
 	b.chunks, b.size = nil, 0
-	return err
+	b.storing.Go(func() error { return b.db.Put(full) })
+	return nil
 }
