@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -200,6 +201,52 @@ func TestOldObjectsExpireButNotBeforeANewerSnapshotIsWhole(t *testing.T) {
 		release()
 		work(3)
 		testkit.WantEqual(t, "parts of snapshots that were given up", len(target.Names("snapshot-parts/")), len(target.Names("snapshots/")))
+	})
+}
+
+func TestManySegmentsLeadToASnapshot(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
+		r := startSynced(s, target)
+		for range 1100 {
+			r.publish("a")
+		}
+		synctest.Wait()
+		testkit.WantEqual(t, "snapshots", len(target.Names("snapshots/")), 2)
+	})
+}
+
+// undeletable is a target whose deletes fail until it is told otherwise.
+type undeletable struct {
+	*testkit.MemoryTarget
+	isAllowed atomic.Bool
+}
+
+func (u *undeletable) Delete(ctx context.Context, name string) error {
+	if !u.isAllowed.Load() {
+		return fs.ErrPermission
+	}
+	return u.MemoryTarget.Delete(ctx, name)
+}
+
+func TestExpiryThatFailsHidesNoOutageAndPassesSoon(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, memory *testkit.MemoryTarget) {
+		var logged testkit.LogBook
+		s.Opts.Logger = logged.Logger()
+		s.Reopen()
+		target := &undeletable{MemoryTarget: memory}
+		r := startSynced(s, target)
+		r.publish("a")
+		time.Sleep(5 * 24 * time.Hour)
+		testkit.WantError(t, r.Stats().Err, fs.ErrPermission, "deleting old objects")
+
+		memory.SetUpload(testkit.Down)
+		s.Publish("orders", "b")
+		time.Sleep(10 * time.Second)
+		testkit.WantList(t, "warnings", []int{logged.Count("cannot be deleted"), logged.Count("is failing")}, 1, 1)
+		memory.SetUpload(nil)
+		target.isAllowed.Store(true)
+		time.Sleep(2 * time.Minute)
+		testkit.Check(t, r.Stats().Err)
 	})
 }
 

@@ -12,20 +12,25 @@ import (
 	"github.com/brock/brock/internal/replication/objects"
 )
 
-// deletesAtOnce lets expiry keep up with a writer that makes segments as fast as it can.
-const deletesAtOnce = 8
+const (
+	// deletesAtOnce lets expiry keep up with a writer that makes segments as fast as it can.
+	deletesAtOnce = 8
+	// expiryRetry keeps a passing failure from staying in the stats for hours.
+	expiryRetry = time.Minute
+)
 
-// expire deletes what no restore to within Keep needs. A failure only puts that off.
-func (g *generation) expire(ctx context.Context) {
-	limited, cancel := context.WithTimeout(ctx, max(g.config.Keep/expiriesPerKeep, minPatience))
+// expire deletes what no restore to within Keep needs. It returns how long to wait before the next time.
+func (g *generation) expire(ctx context.Context) time.Duration {
+	usual := g.config.Keep / expiriesPerKeep
+	limited, cancel := context.WithTimeout(ctx, max(usual, minPatience))
 	defer cancel()
 	err := g.deleteExpired(limited)
-	if err != nil {
-		err = fmt.Errorf("deleting old objects from %s: %w", g.config.To, err)
+	if err == nil || ctx.Err() != nil {
+		g.tracker.noteExpiry(nil)
+		return usual
 	}
-	if ctx.Err() == nil {
-		g.tracker.noteResult(taskExpiry, err)
-	}
+	g.tracker.noteExpiry(fmt.Errorf("deleting old objects from %s: %w", g.config.To, err))
+	return min(usual, expiryRetry)
 }
 
 func (g *generation) deleteExpired(ctx context.Context) error {

@@ -53,8 +53,6 @@ type lastSnapshot struct {
 
 // shipSnapshots takes the generation's first snapshot, and later ones as they become due. In between it expires old objects.
 func (g *generation) shipSnapshots(ctx context.Context) error {
-	ticker := time.NewTicker(g.config.Keep / expiriesPerKeep)
-	defer ticker.Stop()
 	for isFirst := true; ; isFirst = false {
 		last, err := g.keepTryingSnapshot(ctx)
 		if errors.Is(err, fault.ErrClosed) && !isFirst {
@@ -63,12 +61,12 @@ func (g *generation) shipSnapshots(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		g.expire(ctx)
+		nextExpiry := time.After(g.expire(ctx))
 		for isDue := false; !isDue; isDue = g.snapshotIsDue(last) {
 			select {
 			case <-g.cost.grown:
-			case <-ticker.C:
-				g.expire(ctx)
+			case <-nextExpiry:
+				nextExpiry = time.After(g.expire(ctx))
 			case <-ctx.Done():
 				return ctx.Err()
 			}

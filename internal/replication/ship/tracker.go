@@ -29,7 +29,6 @@ const (
 	taskSnapshots
 	taskStreams
 	taskGeneration
-	taskExpiry
 	taskCount
 )
 
@@ -54,6 +53,7 @@ type tracker struct {
 	next       uint64 // all positions before this one can be restored
 	lastUpload time.Time
 	failures   [taskCount]error
+	expiry     error         // kept apart from the failures, so that it hides none of them in the log
 	ended      error         // why the Shipper has
 	advanced   chan struct{} // closed and replaced when next or ended changes
 	lagTimer   *time.Timer
@@ -124,6 +124,16 @@ func (t *tracker) noteResult(kind task, err error) {
 	t.logAnyRecovery()
 }
 
+func (t *tracker) noteExpiry(err error) {
+	t.mu.Lock()
+	isNews := err != nil && t.expiry == nil
+	t.expiry = err
+	t.mu.Unlock()
+	if isNews {
+		t.logger().Warn("brock: the replica's old objects cannot be deleted just now", "error", err)
+	}
+}
+
 // noteRestart follows a generation that cannot go on.
 func (t *tracker) noteRestart(cause error) {
 	t.mu.Lock()
@@ -191,7 +201,7 @@ func (t *tracker) finish(err error) {
 func (t *tracker) status() commit.ReplicaStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return commit.ReplicaStatus{Lag: t.lag(), LastUpload: t.lastUpload, Err: cmp.Or(t.ended, cmp.Or(t.failures[:]...))}
+	return commit.ReplicaStatus{Lag: t.lag(), LastUpload: t.lastUpload, Err: cmp.Or(t.ended, cmp.Or(t.failures[:]...), t.expiry)}
 }
 
 func (t *tracker) highestAwaited() uint64 {
