@@ -191,7 +191,7 @@ func TestOldObjectsExpireButNotBeforeANewerSnapshotIsWhole(t *testing.T) {
 		testkit.WantEqual(t, "the replica has stopped growing", len(target.Names("")) <= settled+10, true)
 		testkit.WantEqual(t, "what is not brock's", len(target.Names("log/.")), 1)
 		testkit.Check(t, replica.Verify(s.Ctx, target, nil))
-		wantOrders(t, target, replica.RestoreOptions{At: time.Now().Add(-keep - time.Second)}, all[:len(all)-6]...)
+		wantOrders(t, target, replica.RestoreOptions{At: time.Now().Add(-keep + time.Second)}, all[:len(all)-5]...)
 		oldest := testkit.Must(replica.List(s.Ctx, target))[0].From
 		testkit.WantEqual(t, "the oldest snapshot is under one and a half times Keep old", time.Since(oldest) <= keep*3/2, true)
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -199,6 +200,35 @@ func TestAnOlderSnapshotGetsRoundADamagedOne(t *testing.T) {
 		testkit.Check(t, target.Delete(s.Ctx, parts[1]))
 		testkit.WantList(t, "damaged", wantOrders(t, target, latest, "a", "b").Damaged, parts[1])
 		testkit.WantError(t, replica.Verify(s.Ctx, target, nil), brock.ErrCorrupt, parts[1], "is missing")
+	})
+}
+
+// A racedTarget lets something happen just before the first manifest is read.
+type racedTarget struct {
+	replica.Target
+	meanwhile func()
+}
+
+func (r racedTarget) Read(ctx context.Context, name string) ([]byte, error) {
+	if strings.HasPrefix(name, "snapshots/") {
+		r.meanwhile()
+	}
+	return r.Target.Read(ctx, name)
+}
+
+func TestWhatExpiresBesideAReaderIsNoDamage(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
+		r := startSynced(s, target)
+		raced := func() replica.Target {
+			time.Sleep(time.Second)
+			r.publish("a")
+			time.Sleep(31 * time.Hour) // for a second snapshot
+			return racedTarget{target, sync.OnceFunc(func() { time.Sleep(100 * time.Hour) })}
+		}
+		at := replica.RestoreOptions{At: time.Now().Add(time.Millisecond)}
+		testkit.WantError(t, testkit.ErrorOf(replica.Restore(s.Ctx, raced(), t.TempDir(), at)), brock.ErrNotFound, "goes back only to")
+		testkit.Check(t, replica.Verify(s.Ctx, raced(), nil))
+		testkit.WantEqual(t, "snapshots", testkit.Must(replica.List(s.Ctx, raced()))[0].Snapshots, 1)
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 
 // valuePairs has two different values for each kind of flag.
 var valuePairs = [][2]string{
-	{"1", "2"}, {"true", "false"}, {"1s", "2s"}, {"2024-03-05", "2024-03-06"}, {"a=1", "b=2"}, {"backward", "forward"}, {"raw", "lines"}, {"s", "ms"},
+	{"1", "2"}, {"true", "false"}, {"1s", "2s"}, {"1h", "2h"}, {"2024-03-05", "2024-03-06"}, {"a=1", "b=2"}, {"backward", "forward"}, {"raw", "lines"}, {"s", "ms"},
 	{"deflate", "snappy"}, {"jsonl", "avro"},
 }
 

@@ -26,6 +26,9 @@ func Spans(ctx context.Context, r objects.Replica) (spans []Span, err error) {
 	end := survey.Last
 	for _, id := range slices.Backward(survey.Snapshots) {
 		header, err := r.Header(ctx, id.Name())
+		if isDueToExpiry(ctx, r, id, err) {
+			break
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -66,6 +69,9 @@ func Verify(ctx context.Context, r objects.Replica) (damage []Finding, err error
 			limit = max(survey.Snapshots[i+1].Time, id.Time+1)
 		}
 		err := verifyFrom(ctx, r, survey, id, limit)
+		if isDueToExpiry(ctx, r, id, err) {
+			continue
+		}
 		if _, isDamage := errors.AsType[*objects.DamageError](err); isDamage {
 			damage = append(damage, Finding{err, limit != latest})
 		} else if err != nil {

@@ -42,11 +42,25 @@ func (o *ObstacleError) Unwrap() error { return o.DamageError }
 
 // Restore makes a store at path as it was at a time, or at its latest if that is zero.
 func Restore(ctx context.Context, from objects.Replica, path string, at time.Time) (Report, error) {
-	survey, err := from.Survey(ctx)
-	if err != nil {
-		return Report{}, err
+	for {
+		survey, err := from.Survey(ctx)
+		if err != nil {
+			return Report{}, err
+		}
+		report, err := restore(ctx, from, survey, path, at)
+		if len(survey.Snapshots) == 0 || !isDueToExpiry(ctx, from, survey.Snapshots[0], err) {
+			return report, err
+		}
 	}
-	return restore(ctx, from, survey, path, at)
+}
+
+// isDueToExpiry reports whether damage may only be the work of a running writer, which has deleted a snapshot since it was listed.
+func isDueToExpiry(ctx context.Context, r objects.Replica, id objects.SnapshotID, cause error) bool {
+	if !errors.Is(cause, fault.ErrCorrupt) {
+		return false
+	}
+	left, err := r.Snapshots(ctx)
+	return err == nil && len(left) > 0 && left[0].Name().Base > id.Name().Base
 }
 
 // RestoreIfMissing is Restore that leaves a store which is there alone, and takes a replica with nothing to restore for a first start.
@@ -59,7 +73,7 @@ func RestoreIfMissing(ctx context.Context, from objects.Replica, path string, at
 	case err != nil || survey.Head == 0:
 		return Report{}, err
 	case len(survey.Snapshots) > 0:
-		return restore(ctx, from, survey, path, at)
+		return Restore(ctx, from, path, at)
 	}
 	// The first writer was lost before its first snapshot. Only a store that comes from the replica may follow it.
 	empty := archive.Image{State: state.New(), Origin: originOf(survey)}
