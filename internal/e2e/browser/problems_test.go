@@ -53,6 +53,7 @@ func TestAStoppedLogComesFirst(t *testing.T) {
 	b := newTab(t, s)
 	b.open(orders)
 	b.see("#subscriptions", "It has caught up")
+	b.see("#messages", "Nothing has been published") // so that the stop does not catch that request under way
 
 	check(t, s.log.Close())
 	b.see("#connection", "Stopped")
