@@ -81,6 +81,8 @@ func TestFromAGitURL(t *testing.T) {
 	env := []string{"GIT_CONFIG_GLOBAL=" + filepath.Join(t.TempDir(), "gitconfig"), "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file"}
 	repo := shell{t, filepath.Join(t.TempDir(), "brock"), env}
 	must(0, zip.Unzip(repo.dir, release, archive))
+	// In a linked worktree .git is a file, which the zip keeps. It would send the commit and the tag to the real repository.
+	must(0, os.RemoveAll(filepath.Join(repo.dir, ".git")))
 	repo.run("git", "init", "--initial-branch=main")
 	repo.run("git", "add", ".")
 	repo.run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=Release")
