@@ -55,7 +55,7 @@ func (d *directory) Create(ctx context.Context, name string, data []byte) error 
 		return err
 	}
 	drafts := filepath.Join(d.path, draftFolder)
-	if err := cmp.Or(makeFolder(drafts), makeFolder(filepath.Dir(path))); err != nil {
+	if err := cmp.Or(disk.MakeDirs(drafts), disk.MakeDirs(filepath.Dir(path))); err != nil {
 		return err
 	}
 	d.swept.Do(func() { removeStale(drafts) })
@@ -77,20 +77,6 @@ func (d *directory) Create(ctx context.Context, name string, data []byte) error 
 		return err
 	}
 	return linked
-}
-
-// makeFolder durably makes a folder and its parents, unless it exists.
-func makeFolder(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
-		return err
-	}
-	if err := makeFolder(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, disk.DirMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return disk.SyncDir(filepath.Dir(path))
 }
 
 // removeStale ignores errors, which only leave a draft for the next writer.

@@ -80,7 +80,7 @@ type builder struct {
 }
 
 func (b *builder) build(fill func(*Dir) error) error {
-	if err := makeDirs(b.path); err != nil {
+	if err := disk.MakeDirs(b.path); err != nil {
 		return err
 	}
 	draft := filepath.Join(b.path, buildDir)

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -86,7 +85,7 @@ func open(path string, keys *crypt.Keyring, mayCreate bool) (*Dir, error) {
 		return nil, cmp.Or(checkNoWriter(path), errNoStore(path)) // a writer may be creating it
 	}
 	formerOwner, _, foreign := ForeignOwner(path)
-	if err := makeDirs(path); err != nil {
+	if err := disk.MakeDirs(path); err != nil {
 		return nil, err
 	}
 	unlock, err := lock(path)
@@ -175,22 +174,6 @@ func absolute(path string) (string, error) {
 		return "", fault.New(fault.ErrInvalid, "the directory name is empty")
 	}
 	return filepath.Abs(path)
-}
-
-// makeDirs is os.MkdirAll that also makes each new entry durable.
-func makeDirs(path string) error {
-	parent := filepath.Dir(path)
-	_, err := os.Stat(path)
-	if !errors.Is(err, fs.ErrNotExist) || parent == path {
-		return err
-	}
-	if err := makeDirs(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, disk.DirMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return disk.SyncDir(parent)
 }
 
 // create writes the label last, so that a crash leaves a directory that still counts as empty.
