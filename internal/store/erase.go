@@ -128,17 +128,9 @@ func (e *Erasure) checkTables(s *Store) error {
 
 // hasVersionReplacedBy reports whether the tables keep a version that was dead as of another.
 func hasVersionReplacedBy(view viewer, horizon uint64) (found bool, err error) {
-	err = view(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{AllVersions: true})
-		defer it.Close()
-		var previous []byte
-		var successor uint64 // the version before this item, which is newer if it has the same key
-		for it.Rewind(); it.Valid() && !found; it.Next() {
-			item := it.Item()
-			found = bytes.Equal(item.Key(), previous) && successor <= horizon
-			previous, successor = item.KeyCopy(previous), item.Version()
-		}
-		return nil
+	err = visitDeadVersions(view, func(_ *badger.Item, successor uint64) bool {
+		found = successor <= horizon
+		return !found
 	})
 	return found, err
 }

@@ -147,20 +147,30 @@ func (s *Store) finishMerge(lingering int64, err error) error {
 
 // deadBytesInTables returns the size of the values that have been deleted or replaced, and that a table still refers to.
 func deadBytesInTables(view viewer) (dead int64, err error) {
-	err = view(func(txn *badger.Txn) error {
+	err = visitDeadVersions(view, func(item *badger.Item, _ uint64) bool {
+		dead += item.EstimatedSize()
+		return true
+	})
+	return dead, err
+}
+
+// visitDeadVersions gives each version in the tables that is not its key's newest, with the one that replaced it, until visit returns false.
+func visitDeadVersions(view viewer, visit func(item *badger.Item, successor uint64) (more bool)) error {
+	return view(func(txn *badger.Txn) error {
 		it := txn.NewIterator(badger.IteratorOptions{AllVersions: true})
 		defer it.Close()
 		var previous []byte
+		var successor uint64
 		for it.Rewind(); it.Valid(); it.Next() {
 			// A key's newest version comes first, so any other is dead.
-			if bytes.Equal(it.Item().Key(), previous) {
-				dead += it.Item().EstimatedSize()
+			item := it.Item()
+			if bytes.Equal(item.Key(), previous) && !visit(item, successor) {
+				break
 			}
-			previous = it.Item().KeyCopy(previous)
+			previous, successor = item.KeyCopy(previous), item.Version()
 		}
 		return nil
 	})
-	return dead, err
 }
 
 // spaceIsShort reports whether publishes are being refused, or nearly so.
