@@ -42,16 +42,20 @@ func (o *ObstacleError) Unwrap() error { return o.DamageError }
 
 // Restore makes a store at path as it was at a time, or at its latest if that is zero.
 func Restore(ctx context.Context, from objects.Replica, path string, at time.Time) (Report, error) {
-	for {
-		survey, err := from.Survey(ctx)
-		if err != nil {
-			return Report{}, err
-		}
-		report, err := restore(ctx, from, survey, path, at)
-		if len(survey.Snapshots) == 0 || !isDueToExpiry(ctx, from, survey.Snapshots[0], err) {
-			return report, err
-		}
+	survey, err := from.Survey(ctx)
+	if err != nil {
+		return Report{}, err
 	}
+	return restoreBesideExpiry(ctx, from, survey, path, at)
+}
+
+// restoreBesideExpiry starts again if the survey proves to be out of date.
+func restoreBesideExpiry(ctx context.Context, from objects.Replica, survey objects.Survey, path string, at time.Time) (Report, error) {
+	report, err := restore(ctx, from, survey, path, at)
+	if len(survey.Snapshots) > 0 && isDueToExpiry(ctx, from, survey.Snapshots[0], err) {
+		return Restore(ctx, from, path, at)
+	}
+	return report, err
 }
 
 // isDueToExpiry reports whether damage may only be the work of a running writer, which has deleted a snapshot since it was listed.
@@ -73,7 +77,7 @@ func RestoreIfMissing(ctx context.Context, from objects.Replica, path string, at
 	case err != nil || survey.Head == 0:
 		return Report{}, err
 	case len(survey.Snapshots) > 0:
-		return Restore(ctx, from, path, at)
+		return restoreBesideExpiry(ctx, from, survey, path, at)
 	}
 	// The first writer was lost before its first snapshot. Only a store that comes from the replica may follow it.
 	empty := archive.Image{State: state.New(), Origin: originOf(survey)}
