@@ -4,6 +4,7 @@ import (
 	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/bridge"
 	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/inject"
 )
 
@@ -22,5 +23,10 @@ func init() {
 	}
 	bridge.DBOf = func(l *Log) *commit.DB { return l.engine.DB }
 	bridge.KeyringOf = (*Keys).internal
+	bridge.GatewayOf = func(l *Log) *gateway.Gateway { return l.engine.Gateway }
+	bridge.Incoming = (*Message).internal
+	bridge.StoredConfig = SubscriptionConfig.internal
+	bridge.PublicConfig = newSubscriptionConfig
+	bridge.PublicRecord = newRecord
 	bridge.AllowExtend = func(d *Delivery, e attempt.Extender) { d.extender = e }
 }

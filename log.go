@@ -205,8 +205,8 @@ func (l *Log) DeleteTopic(ctx context.Context, name string) error {
 	return l.engine.DeleteTopic(ctx, name)
 }
 
-// Close drains every [Subscription.Run], accepting writes meanwhile, then stores
-// everything and releases the directory. Blocked callers get [ErrClosed].
+// Close drains every [Subscription.Run], and for up to 30 s the workers in other processes. It accepts writes meanwhile,
+// and then stores everything and releases the directory. Blocked callers get [ErrClosed].
 //
 // Handlers that outlast their DrainTimeout are cancelled and abandoned: their
 // messages stay unacked, and the error names them. A handler that calls Close

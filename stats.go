@@ -205,7 +205,7 @@ type SubscriptionStats struct {
 	Overdue int64
 	// Blocked counts the messages whose emits are waiting for room in their target.
 	Blocked int64
-	// Suspects counts the messages of the backlog that were being handled when the process
+	// Suspects counts the messages of the backlog that were being handled when the process, or a worker in another,
 	// died, and have had no handler return since. One that keeps killing it is dead-lettered.
 	Suspects int64
 	// Stalled says that the backstops of [Retention] now apply to it.

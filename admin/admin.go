@@ -3,9 +3,12 @@
 //
 // [ServeSocket] is all that the command needs on the same machine. [NewHandler]
 // serves the same over TCP, behind a secret. docs/admin-api.md describes the routes.
+//
+// Both also serve workers in other processes, who need only a token. docs/remote.md describes that.
 package admin
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -26,20 +29,28 @@ type Options struct {
 	ReadOnly bool
 	// Triggers, if set, lets the API list, create and delete triggers, and adds their metrics.
 	Triggers *trigger.Manager
+	// BehindTLSProxy says that a proxy in front of the handler provides TLS. Otherwise a token
+	// that comes from another machine without TLS is refused, since anyone on its way could use it.
+	BehindTLSProxy bool
 }
 
 // NewHandler returns the API, the page and /metrics. Mount it at any path that
 // ends in a slash, with or without [http.StripPrefix].
 //
-// Only the page's own files are served without the secret. A signature hides
+// Only the page's own files are served without the secret or a token. A signature hides
 // nothing, so use TLS on a network that others can read. Tailing and backups
 // last as long as they need, and a server's WriteTimeout would cut them short.
+// The streams of package remote outlast the server's Shutdown, and end when the Log has drained them in its Close.
 func NewHandler(log *brock.Log, opts Options) (http.Handler, error) {
 	secret := strings.TrimSpace(opts.Secret)
 	if len(secret) < api.MinSecret {
 		return nil, fmt.Errorf("%w: admin needs a Secret of at least %d bytes to serve over TCP", brock.ErrInvalid, api.MinSecret)
 	}
-	return newServer(log, opts, &guard{secret: secret})
+	s, err := newServer(context.Background(), log, opts, &guard{secret: secret})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Sign signs a request to a handler, and must be given the body that the request

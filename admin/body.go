@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
@@ -17,6 +19,51 @@ import (
 // maxItems is the most items and members that a body may have, unless it is a publish. Each takes
 // many times more memory than the few bytes that can spell it. No list of real IDs that fits in a body has more.
 const maxItems = api.MaxBody / len(`{"seq":1},`)
+
+// bodySilence is how long a client may send nothing of a body that it has announced.
+const bodySilence = 30 * time.Second
+
+// expectBody gives the client bodySilence for the next part. That also bounds the server's own reading of a body that has been refused.
+func (c *call) expectBody() {
+	if c.r.ContentLength != 0 {
+		c.setReadDeadline(time.Now().Add(bodySilence))
+	}
+}
+
+func (c *call) setReadDeadline(at time.Time) {
+	_ = http.NewResponseController(c.w).SetReadDeadline(at) // not every writer has one
+}
+
+// A watchedBody fails for good if its client falls silent, or takes more memory than its token may.
+type watchedBody struct {
+	call *call
+	from io.Reader
+	err  error
+}
+
+func (b *watchedBody) Read(p []byte) (n int, _ error) {
+	if b.err != nil {
+		return 0, b.err
+	}
+	c := b.call
+	c.expectBody()
+	n, b.err = b.from.Read(p)
+	switch {
+	case errors.Is(b.err, os.ErrDeadlineExceeded):
+		b.err = invalid("nothing of the body has come for %v", bodySilence)
+	case errors.Is(b.err, io.EOF) && c.r.ContentLength != 0:
+		c.setReadDeadline(time.Time{}) // or it would end a long answer
+	}
+	if c.caller == nil {
+		return n, b.err
+	}
+	if err := c.caller.Reserve(n); err != nil {
+		b.err = err
+		return 0, err
+	}
+	c.reserved += n
+	return n, b.err
+}
 
 // readBody gives read the request's body as it arrives. Nothing that read finds may be acted on
 // unless the result is nil, since only the end of the body shows whether it is the one that was signed.
@@ -30,7 +77,7 @@ func (c *call) readBody(limit int64, read func(io.Reader) error) error {
 		source = http.NoBody
 	}
 	hash := sha256.New()
-	body := io.TeeReader(http.MaxBytesReader(c.w, source, limit), hash)
+	body := io.TeeReader(&watchedBody{call: c, from: http.MaxBytesReader(c.w, source, limit)}, hash)
 	refusal := read(body)
 
 	// The rest is read even after a refusal. A client that is cut off while it sends may never see the answer.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/engine/gateway"
 )
 
 // progressEvery is the least time between two progress reports, so that a fast disk does not flood the client.
@@ -28,6 +29,9 @@ type call struct {
 	body  []byte
 	bad   error // the first query parameter that made no sense
 
+	caller   *gateway.Caller // nil for an operator
+	reserved int             // of the caller's memory, for the body
+
 	signed bool // the body must have the digest
 	digest string
 
@@ -38,27 +42,36 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", brock.ErrInvalid, fmt.Sprintf(format, args...))
 }
 
-func (c *call) readQuery() (err error) {
+// An endpoint is the handler of a route, and the query parameters that it takes.
+type endpoint struct {
+	handle       func(*call) error
+	params       []string
+	ignoresQuery bool
+}
+
+func takes(handle func(*call) error, params ...string) endpoint {
+	return endpoint{handle: handle, params: params}
+}
+
+// isRepeatable reports whether a query may have a parameter more than once.
+func isRepeatable(param string) bool { return param == "partition" || param == "receipt" }
+
+// readQuery refuses a parameter that the endpoint does not take. Otherwise a misspelt one would silently get its default.
+func (c *call) readQuery(e endpoint) (err error) {
 	c.query, err = url.ParseQuery(c.r.URL.RawQuery)
 	if err != nil {
 		return invalid("the query: %v", err)
 	}
-	return nil
-}
-
-// takes wraps a handler so that it accepts only the named query parameters.
-// Otherwise a misspelt one would silently get its default.
-func takes(handle func(*call) error, names ...string) func(*call) error {
-	return func(c *call) error {
-		for name, values := range c.query {
-			if !slices.Contains(names, name) {
-				return invalid("this route has no parameter %.40q; it takes %s", name, cmp.Or(strings.Join(names, ", "), "none"))
-			} else if len(values) > 1 && name != "partition" {
-				return invalid("the parameter %s is given more than once", name)
-			}
+	for name, values := range c.query {
+		switch {
+		case e.ignoresQuery:
+		case !slices.Contains(e.params, name):
+			return invalid("this route has no parameter %.40q; it takes %s", name, cmp.Or(strings.Join(e.params, ", "), "none"))
+		case len(values) > 1 && !isRepeatable(name):
+			return invalid("the parameter %s is given more than once", name)
 		}
-		return handle(c)
 	}
+	return nil
 }
 
 // param returns a query parameter, or fallback if it is absent. Check c.bad before acting on it.
@@ -143,6 +156,7 @@ func (c *call) finish(err error) {
 	if !c.streaming {
 		if status == http.StatusUnauthorized {
 			c.w.Header().Set("WWW-Authenticate", "Brock")
+			c.w.Header().Add("WWW-Authenticate", "Bearer")
 		}
 		c.w.Header().Set("Content-Type", "application/json")
 		c.w.WriteHeader(status)

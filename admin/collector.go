@@ -23,7 +23,7 @@ type collector struct {
 	egress        family[trigger.EgressStatus]
 
 	// These do not have exactly one sample for each member of a family.
-	trimmed, refused, free, kept, commits, handlers *prometheus.Desc
+	trimmed, refused, free, kept, commits, handlers, connections, turnedAway *prometheus.Desc
 }
 
 // NewCollector returns the metrics of /metrics, for a service's own registry. It
@@ -43,12 +43,14 @@ func NewCollector(log *brock.Log, triggers *trigger.Manager) prometheus.Collecto
 		free:          prometheus.NewDesc("brock_disk_free_bytes", "Free space of the store's file system.", nil, nil),
 		kept:          prometheus.NewDesc("brock_kept_dead_letters", "Dead letters on a dead-letter topic, with those of deleted subscriptions.", []string{"topic"}, nil),
 		handlers:      prometheus.NewDesc("brock_handler_seconds", "Time that each call of a handler took.", []string{"topic", "subscription"}, nil),
+		connections:   prometheus.NewDesc("brock_remote_connections", "Streams, requests and HTTP consumers of clients in other processes.", nil, nil),
+		turnedAway:    prometheus.NewDesc("brock_remote_refusals_total", "Clients in other processes that were refused or cut off.", []string{"reason"}, nil),
 		commits:       prometheus.NewDesc("brock_commit_seconds", "Time to write and sync each group of commits.", nil, nil),
 	}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	others := []*prometheus.Desc{c.trimmed, c.refused, c.free, c.kept, c.commits, c.handlers}
+	others := []*prometheus.Desc{c.trimmed, c.refused, c.free, c.kept, c.commits, c.handlers, c.connections, c.turnedAway}
 	for _, desc := range slices.Concat(others, c.store.descs, c.replica.descs, c.topics.descs, c.subscriptions.descs, c.triggers.descs, c.egress.descs) {
 		out <- desc
 	}
@@ -93,6 +95,11 @@ func (c *collector) collectStore(out chan<- prometheus.Metric, stats *brock.Stat
 	}
 	for _, r := range stats.Refusals {
 		out <- sample(c.refused, prometheus.CounterValue, float64(r.Count), r.Reason)
+	}
+	remote := gatewayOf(c.log).Stats()
+	out <- sample(c.connections, prometheus.GaugeValue, float64(remote.Connections))
+	for reason, count := range remote.Refusals {
+		out <- sample(c.turnedAway, prometheus.CounterValue, float64(count), reason)
 	}
 }
 

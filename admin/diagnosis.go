@@ -84,7 +84,7 @@ func diagnose(s *brock.SubscriptionStats) (state, why string) {
 	case s.Stalled:
 		return "stalled", "Its consumers have settled nothing for so long that the backstops may trim its backlog."
 	case s.Consumers == 0 && s.Suspects > 0:
-		return "detached", fmt.Sprintf("No consumer is attached. The process died while handling %s of it.", plural(s.Suspects, "message"))
+		return "detached", fmt.Sprintf("No consumer is attached. A process died while handling %s of it.", plural(s.Suspects, "message"))
 	case s.Consumers == 0:
 		return "detached", "No consumer is attached."
 	case s.Backlog == 0:
@@ -92,7 +92,7 @@ func diagnose(s *brock.SubscriptionStats) (state, why string) {
 	case s.Blocked > 0:
 		return "blocked", "What a handler emitted is waiting for a topic that is full or has an exclusive producer, or for disk space."
 	case s.Suspects > 0:
-		return "suspect", fmt.Sprintf("The process died while handling %s of it; one that keeps killing it will be dead-lettered.", plural(s.Suspects, "message"))
+		return "suspect", fmt.Sprintf("A process died while handling %s of it; one that keeps killing it will be dead-lettered.", plural(s.Suspects, "message"))
 	case s.Failing > 0 && s.Config.Mode == brock.Shared:
 		return "retrying", fmt.Sprintf("%d of its messages failed and will be retried.", s.Failing)
 	case s.Failing > 0 && s.HeldBack > 0:

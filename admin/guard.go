@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,7 +31,7 @@ func (g *guard) admit(r *http.Request, route api.Route) (digest string, err erro
 		return "", nil
 	}
 	// Prometheus cannot sign, so it gets a token that opens nothing else and does not reveal the secret.
-	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok && route == api.Metrics {
+	if token, ok := bearerToken(r); ok && route == api.Metrics {
 		if !hmac.Equal([]byte(token), []byte(api.MAC(g.secret, "metrics"))) {
 			return "", fmt.Errorf("%w: the metrics token is wrong", api.ErrUnauthorized)
 		}
@@ -41,7 +40,7 @@ func (g *guard) admit(r *http.Request, route api.Route) (digest string, err erro
 
 	claim, ok := api.ClaimOf(r)
 	if !ok {
-		return "", fmt.Errorf("%w: the request is not signed with the admin secret", api.ErrUnauthorized)
+		return "", fmt.Errorf("%w: the request has no token, and is not signed with the admin secret", api.ErrUnauthorized)
 	}
 	if !hmac.Equal([]byte(claim.Signature), []byte(claim.Want(g.secret, route, r.URL.RawQuery))) {
 		return "", fmt.Errorf("%w: the signature is wrong; check the secret", api.ErrUnauthorized)

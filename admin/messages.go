@@ -7,10 +7,17 @@ import (
 	"iter"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/engine/gateway"
 )
 
 func (s *server) publish(c *call) error {
+	if c.caller != nil {
+		if _, err := c.caller.Authorize(access.Publish, c.query.Get("topic")); err != nil {
+			return err
+		}
+	}
 	var batch api.Publication
 	err := c.readBody(api.MaxPublishBody, func(body io.Reader) (err error) {
 		batch, err = api.ReadBatch(body, s.log.Options().MaxMessageBytes)
@@ -18,6 +25,9 @@ func (s *server) publish(c *call) error {
 	})
 	if err != nil {
 		return err
+	}
+	if c.caller != nil && !isStatestore(batch.MQType) {
+		return c.caller.Refuse(gateway.Forbidden, fmt.Errorf("%w: a token opens no topic of a broker", api.ErrForbidden))
 	}
 	if hasSchedules(batch.Messages) {
 		return s.publishWithSchedules(c, batch)

@@ -58,7 +58,7 @@ func (s *server) overview(c *call) error {
 	began := time.Now()
 	// A topic that is missing or cannot be read must not hide the problems, which may say why.
 	if open, err := s.log.LookupTopic(c.ctx, c.query.Get("topic")); err == nil {
-		out.Open = new(describeTopic(open, d.lists))
+		out.Open = new(s.describeTopic(open, d.lists))
 	}
 	out.PollAfter = max(restAfter(began), shortestPoll).Milliseconds()
 	out.Topics, out.MatchCount = d.matching(c.query.Get("filter"), c.query.Get("topic"))

@@ -1,19 +1,27 @@
 package admin
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"sync"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/engine/gateway"
+	"github.com/brock/brock/internal/poll"
 )
 
 type server struct {
 	log    *brock.Log
 	opts   Options
 	guard  *guard // It is nil on the socket, where the file's mode limits access.
-	routes map[api.Route]func(*call) error
+	routes map[api.Route]endpoint
+
+	gateway *gateway.Gateway
+	pollers poll.Set
+	stop    context.Context // ends the streams and the long polls
+	streams sync.RWMutex    // each stream holds it for reading
 
 	digests digestCache
 
@@ -22,16 +30,16 @@ type server struct {
 	creatingSubscription sync.Mutex // keeps two requests from both finding that it is missing
 }
 
-func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
+func newServer(stop context.Context, log *brock.Log, opts Options, g *guard) (*server, error) {
 	if log == nil {
 		return nil, fmt.Errorf("%w: the Log is nil", brock.ErrInvalid)
 	}
-	s := &server{log: log, opts: opts, guard: g}
+	s := &server{log: log, opts: opts, guard: g, gateway: gatewayOf(log), stop: stop}
 	metrics, err := metricsHandler(NewCollector(log, opts.Triggers))
 	if err != nil {
 		return nil, err
 	}
-	s.routes = map[api.Route]func(*call) error{
+	s.routes = map[api.Route]endpoint{
 		api.GetStats:           takes(s.stats),
 		api.GetOverview:        takes(s.overview, "filter", "topic"),
 		api.Namespaces:         takes(s.namespaces),
@@ -68,7 +76,16 @@ func newServer(log *brock.Log, opts Options, g *guard) (http.Handler, error) {
 		api.CreateTrigger:      takes(s.createTrigger),
 		api.UpdateTrigger:      takes(s.updateTrigger, "namespace", "name"),
 		api.DeleteTrigger:      takes(s.deleteTrigger, "namespace", "name"),
-		api.Metrics:            metrics,
+		api.Tokens:             takes(s.tokens),
+		api.CreateToken:        takes(s.createToken),
+		api.RevokeToken:        takes(s.revokeToken, "name"),
+		api.Receive:            takes(s.receive, "topic", "subscription", "consumer", "limit", "wait", "json"),
+		api.Ack:                takes(s.ack, "receipt"),
+		api.Nack:               takes(s.onLease(nack), "receipt", "cause", "retryAfter", "permanent"),
+		api.Snooze:             takes(s.onLease(snooze), "receipt", "for"),
+		api.Extend:             takes(s.onLease(extend), "receipt"),
+		api.Stream:             takes(s.stream),
+		api.Metrics:            {handle: metrics, ignoresQuery: true},
 	}
 	return s, nil
 }
@@ -84,6 +101,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c := &call{w: w, r: r, ctx: r.Context()}
+	c.expectBody()
+	defer c.leave()
 	c.finish(s.serve(c, route))
 }
 
@@ -91,32 +110,36 @@ func (s *server) serve(c *call, route api.Route) error {
 	if err := checkSite(c.r); err != nil {
 		return err
 	}
-	digest, err := s.guard.admit(c.r, route)
-	if err != nil {
+	if err := s.admit(c, route); err != nil {
 		return err
 	}
-	c.signed = s.guard != nil
-	c.digest = digest
-	handle := s.routes[route]
+	if c.caller != nil {
+		return c.asCaller(func() error { return s.dispatch(c, route) })
+	}
+	return s.dispatch(c, route)
+}
+
+func (s *server) dispatch(c *call, route api.Route) error {
+	e, exists := s.routes[route]
 	switch {
-	case handle == nil:
+	case !exists:
 		return fmt.Errorf("%w: there is no route %.10s %.80q", brock.ErrNotFound, route.Method, route.Path)
-	case s.opts.ReadOnly && route.Method != http.MethodGet:
+	case s.opts.ReadOnly && route.Changes():
 		return fmt.Errorf("%w: this admin handler is read-only", api.ErrForbidden)
 	}
-	if err := c.readQuery(); err != nil {
+	if err := c.readQuery(e); err != nil {
 		return err
 	}
-	if route == api.Publish {
-		return handle(c) // It reads its own body, which may be large, as it arrives.
+	if route == api.Publish || route == api.Ack {
+		return e.handle(c) // It reads its own body, which may be large, as it arrives.
 	}
 	if err := c.bufferBody(); err != nil {
 		return err
 	}
-	if route.Method != http.MethodGet {
+	if route.Changes() && !route.IsForWorkers() {
 		defer s.digests.forget()
 	}
-	return handle(c)
+	return e.handle(c)
 }
 
 // onTopic finds the topic that the query names, and never creates it.

@@ -23,14 +23,16 @@ const shutdownGrace = 2 * time.Second
 // where the brock command looks for it. Only the process's own user can connect,
 // and needs no secret. On Windows the directory's access list decides that.
 //
-// It blocks until ctx ends, gives requests two seconds to finish, removes the
+// It blocks until ctx ends, gives requests and workers two seconds to finish, removes the
 // socket and returns nil. If the socket is being served already, it returns [brock.ErrBusy].
 // For a read-only Log it returns [brock.ErrReadOnly].
 func ServeSocket(ctx context.Context, log *brock.Log, opts Options) error {
 	if ctx == nil {
 		return invalid("the context is nil")
 	}
-	handler, err := newServer(log, opts, nil)
+	ctx, stopStreams := context.WithCancel(ctx)
+	defer stopStreams()
+	handler, err := newServer(ctx, log, opts, nil)
 	if err != nil {
 		return err
 	}
@@ -64,6 +66,9 @@ func ServeSocket(ctx context.Context, log *brock.Log, opts Options) error {
 	if server.Shutdown(grace) != nil {
 		err = errors.Join(err, server.Close())
 	}
+	stopStreams()
+	handler.streams.Lock()   // The server does not wait for the connections that have become streams.
+	handler.streams.Unlock() //nolint:staticcheck // it is only to wait
 	return err
 }
 

@@ -13,11 +13,10 @@ import (
 )
 
 func subscriptionOf(t *brock.TopicStats, s *brock.SubscriptionStats, now time.Time) api.Subscription {
-	modes := [...]string{brock.Exclusive: "exclusive", brock.Shared: "shared", brock.Failover: "failover", brock.KeyShared: "key-shared"}
 	state, why := diagnose(s)
 	harm, _ := harmOf(t, s, now)
 	return api.Subscription{
-		Name: s.Name, Mode: modes[s.Config.Mode], Durable: !s.Config.NonDurable, DeadLetterTopic: s.Config.DeadLetter.Topic,
+		Name: s.Name, Mode: api.Mode(s.Config.Mode).String(), Durable: !s.Config.NonDurable, DeadLetterTopic: s.Config.DeadLetter.Topic,
 		Config: api.SubscriptionConfigOf(s.Config), State: state, Why: why, Harm: harm, Remedy: remedyFor(s, state, harm),
 		Paused: s.Paused, Throttled: s.Throttled, Snoozed: s.Snoozed, Overdue: s.Overdue,
 		Consumers: s.Consumers, Backlog: s.Backlog, InFlight: s.InFlight, Failing: s.Failing, HeldBack: s.HeldBack, Suspects: s.Suspects,
@@ -25,6 +24,14 @@ func subscriptionOf(t *brock.TopicStats, s *brock.SubscriptionStats, now time.Ti
 		DeadLetters: s.DeadLetters, DeadLettered: s.DeadLettered, Delivered: s.Delivered, Retries: s.Retries,
 		LastFailure: api.Text(s.LastFailure), LastFailureAt: s.LastFailureAt, LastFailureID: api.ID(s.LastFailureID),
 		HandlerTime: api.HistogramOf(s.HandlerTime.Histogram()),
+	}
+}
+
+func (s *server) addRemoteConsumers(topic string, sub *api.Subscription) {
+	attachments := s.gateway.Attachments(topic, sub.Name)
+	sub.RemoteCount = len(attachments)
+	for _, a := range attachments[:min(len(attachments), api.MaxRemoteConsumers)] {
+		sub.Remote = append(sub.Remote, api.RemoteConsumer{Protocol: a.Protocol, Address: a.Address, Token: a.Token, Since: a.Since})
 	}
 }
 

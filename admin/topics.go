@@ -22,7 +22,8 @@ func (s *server) stats(c *call) error {
 		DiskBytes: stats.DiskBytes, Topics: make([]api.Topic, 0, len(stats.Topics)),
 		WaitingWrites: stats.WaitingWrites, WriteWait: api.Duration(stats.WriteWait), UpkeepRest: api.Duration(stats.UpkeepRest),
 		FreeBytes: freeBytes(&stats), DiskFull: errorText(stats.DiskFull),
-		UpkeepPostponed: errorText(stats.UpkeepPostponed), Error: errorText(stopCause(stats.Err)),
+		RemoteConnections: s.gateway.Stats().Connections,
+		UpkeepPostponed:   errorText(stats.UpkeepPostponed), Error: errorText(stopCause(stats.Err)),
 	}
 	for _, t := range stats.Topics {
 		// A topic that has been deleted since the stats were taken is left out.
@@ -87,8 +88,11 @@ func (s *server) topic(c *call) error {
 }
 
 // describeTopic picks the topic's own from the store's lists of dead letters.
-func describeTopic(t *brock.Topic, lists []api.LetterList) api.Topic {
+func (s *server) describeTopic(t *brock.Topic, lists []api.LetterList) api.Topic {
 	topic := topicOf(t.Stats(), t.Config())
+	for i := range topic.Subscriptions {
+		s.addRemoteConsumers(topic.Name, &topic.Subscriptions[i])
+	}
 	for _, list := range lists {
 		if list.Topic == topic.Name || list.KeptOn == topic.Name {
 			topic.DeadLetterLists = append(topic.DeadLetterLists, list)
@@ -98,7 +102,7 @@ func describeTopic(t *brock.Topic, lists []api.LetterList) api.Topic {
 }
 
 func (s *server) replyWithTopic(c *call, t *brock.Topic) error {
-	return reply(c, describeTopic(t, s.letterLists()), nil)
+	return reply(c, s.describeTopic(t, s.letterLists()), nil)
 }
 
 func (s *server) configureTopic(c *call) error {

@@ -117,10 +117,6 @@ func (c *Client) failed(ctx context.Context, err error, doing string, subject st
 	return fmt.Errorf("kafka: %s %s: %w", doing, subject, err)
 }
 
-func isAny(err error, kinds ...error) bool {
-	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
-}
-
 func isUnknownTopic(err error) bool {
-	return isAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
+	return fault.IsAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
 }

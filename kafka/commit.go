@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/brock/brock/internal/fault"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 )
@@ -35,7 +37,7 @@ func (s *subscriber) keepCommitting() {
 
 // isRebalance reports whether a commit failed because the group was between two generations.
 func isRebalance(err error) bool {
-	return isAny(err, kerr.RebalanceInProgress, kerr.IllegalGeneration)
+	return fault.IsAny(err, kerr.RebalanceInProgress, kerr.IllegalGeneration)
 }
 
 // commitFinally commits, and retries a passing error, because no later commit would make up for it.

@@ -65,13 +65,13 @@ func (p *publisher) deliver(ctx context.Context, t *topic, records []*kgo.Record
 // hung up. kgo takes that for wrong settings, but these have served to look up the topic.
 func interrupted(err error) bool {
 	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	return hungUp || isAny(err, context.Canceled, context.DeadlineExceeded)
+	return hungUp || fault.IsAny(err, context.Canceled, context.DeadlineExceeded)
 }
 
 // refusalOf returns the sentinel for an error that the same records would get again, or nil.
 func refusalOf(err error) error {
 	switch {
-	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
+	case fault.IsAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
 		return fault.ErrTooLarge
 	case errors.Is(err, kerr.InvalidRecord):
 		return fault.ErrInvalid

@@ -109,8 +109,8 @@ func (s *subscriber) trouble(err error) {
 	_, ofGroup := errors.AsType[*kgo.ErrGroupSession](err)
 	_, stuck := errors.AsType[*kgo.ErrDecompressTooLarge](err)
 	_, dataLoss := errors.AsType[*kgo.ErrDataLoss](err)
-	switch passing := kerr.IsRetriable(err) || isAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration); {
-	case isAny(err, context.Canceled):
+	switch passing := kerr.IsRetriable(err) || fault.IsAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration); {
+	case fault.IsAny(err, context.Canceled):
 	case errors.Is(err, kgo.ErrClientClosed):
 		s.fail(errClosed)
 	case isUnknownTopic(err):

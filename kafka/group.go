@@ -69,7 +69,7 @@ func (c *Client) storeStart(ctx context.Context, on target, subscription string,
 		}
 		answers, err := c.admin.CommitOffsets(ctx, group, offsets)
 		err = errors.Join(err, answers.Error())
-		if isAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
+		if fault.IsAny(err, kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
 			return nil // a rival has joined the group, so it exists
 		}
 		return err

@@ -111,7 +111,7 @@ func (r *reader) pass(records []*kgo.Record, apply func(*kgo.Record)) {
 func (r *reader) trouble(err error) {
 	_, stuck := errors.AsType[*kgo.ErrDecompressTooLarge](err)
 	switch {
-	case isAny(err, context.Canceled, kgo.ErrClientClosed):
+	case fault.IsAny(err, context.Canceled, kgo.ErrClientClosed):
 	case isUnknownTopic(err):
 		r.lookout.doubted.Store(true)
 	case stuck:

@@ -16,7 +16,7 @@ import (
 	"github.com/brock/brock/relay"
 )
 
-const egressTenant = "brock-egress-"
+const egressTenant = name.EgressTenantPrefix
 
 // A route is where an egress queue goes. The topic is "namespace/topic".
 type route struct{ mqType, topic string }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	systemNamespace = "brock-system"
+	systemNamespace = name.SystemNamespace
 	statestore      = "statestore"
 
 	retryDelay     = 500 * time.Millisecond

@@ -90,6 +90,7 @@ func (a *app) root() *cobra.Command {
 		group("dlq", "Search, redrive and discard dead letters", a.dlqList(), a.dlqCauses(), a.dlqRedrive(), a.dlqDiscard()),
 		group("schema", "Register and list a topic's Avro schemas", a.schemaRegister(), a.schemaList()),
 		group("mqtrigger", "Bind topics to HTTP functions", a.triggerCreate(), a.triggerUpdate(), a.triggerList(), a.triggerDelete()),
+		group("token", "Give workers in other processes access to some topics", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
 		group("replica", "Look into a replica, and check it", a.replicaList(), a.replicaVerify()),
 		a.serve(), a.reap(), a.scrub(), a.verify(), a.backup(), a.restore(), a.salvage(),
 	)

@@ -70,6 +70,7 @@ type affected struct {
 	Subscription string `json:"subscription,omitempty"`
 	Namespace    string `json:"namespace,omitempty"`
 	Trigger      string `json:"trigger,omitempty"`
+	Token        string `json:"token,omitempty"`
 	Dir          string `json:"dir,omitempty"`
 }
 

@@ -13,11 +13,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
 	"github.com/brock/brock/internal/bridge"
+	"github.com/brock/brock/internal/engine/gateway"
+	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/trigger"
 )
 
@@ -25,6 +28,9 @@ const (
 	defaultListen = "127.0.0.1:8771"
 	// shutdownGrace is how long a shutdown waits for requests. It needs a limit, because a tail never ends.
 	shutdownGrace = 2 * time.Second
+	// mostSockets keeps clients that send nothing from using up the descriptors that the store needs.
+	// It is above the limit on workers, so that one past that is told why.
+	mostSockets = 2 * limit.Connections
 )
 
 // A service is what "brock serve" runs.
@@ -33,7 +39,7 @@ type service struct {
 	brokers                        brokers
 	replication                    replication
 	address, certFile, certKeyFile string
-	readOnly                       bool
+	readOnly, behindTLSProxy       bool
 }
 
 // A job runs until its context ends, and then winds down.
@@ -41,18 +47,19 @@ type job func(context.Context) error
 
 func (a *app) serve() *cobra.Command {
 	s := &service{app: a}
-	cmd := command("serve", "Run the triggers, and serve the admin API, the web page and metrics", s.run)
+	cmd := command("serve", "Run the triggers, and serve workers, the admin API, the web page and metrics", s.run)
 	cmd.Long = cmd.Short + `.
 
 Other brock commands on this machine reach it through the socket in --dir. Over TCP
 it needs a secret: BROCK_SECRET, --secret-file, or else one that it keeps in
-` + secretName + ` in --dir. The first SIGTERM or interrupt lets running deliveries
-finish; a second ends it at once.` + replicaHelp
+` + secretName + ` in --dir. Workers need only a token from "brock token create".
+The first SIGTERM or interrupt lets running deliveries finish; a second ends it at once.` + replicaHelp
 	flags := cmd.Flags()
 	flags.StringVar(&s.address, "listen", defaultListen, "the `address` to listen on; port 0 picks a free one")
 	flags.BoolVar(&s.readOnly, "read-only", false, "refuse every request that would change the store; triggers and retention still run")
 	flags.StringVar(&s.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
 	flags.StringVar(&s.certKeyFile, "tls-key", "", "the PEM `file` with the certificate's key")
+	flags.BoolVar(&s.behindTLSProxy, "behind-tls-proxy", false, "accept tokens from other machines without TLS, because a proxy provides it")
 	s.brokers.addFlags(cmd)
 	s.replication.addFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -111,7 +118,7 @@ func (s *service) run(ctx context.Context) (err error) {
 		return err
 	}
 	warnOfOtherTenants(log)
-	opts := admin.Options{Secret: secret, ReadOnly: s.readOnly, Triggers: triggers}
+	opts := admin.Options{Secret: secret, ReadOnly: s.readOnly, Triggers: triggers, BehindTLSProxy: s.behindTLSProxy}
 	handler, err := admin.NewHandler(log, opts)
 	if err != nil {
 		return err
@@ -125,6 +132,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, func() { logger.Info("draining; a second signal stops at once") })()
 	workers := []job{
 		triggers.Run,
+		func(ctx context.Context) error { return drainRemoteWorkers(ctx, log) },
 		func(ctx context.Context) error { return s.announce(ctx, started) },
 	}
 	servers := []job{
@@ -132,6 +140,13 @@ func (s *service) run(ctx context.Context) (err error) {
 		func(ctx context.Context) error { return serveHTTP(ctx, server, listener, shutdownGrace) },
 	}
 	return supervise(ctx, workers, servers, replicating)
+}
+
+// drainRemoteWorkers waits for ctx to end, and then for their handlers. Log.Close would do that too, but only after the servers and the replica had stopped.
+func drainRemoteWorkers(ctx context.Context, log *brock.Log) error {
+	<-ctx.Done()
+	bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)(log).Drain()
+	return nil
 }
 
 // warnOfOtherTenants catches a forgotten --tenant, which would otherwise look like a store with no triggers.
@@ -159,11 +174,12 @@ func (s *service) listen(ctx context.Context) (_ net.Listener, url string, _ err
 	if err != nil {
 		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
 	}
+	listener = netutil.LimitListener(listener, mostSockets)
 	if secure != nil {
 		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 	}
-	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
-		note("without --tls-cert, anyone on the network can read what %s sends", tcp)
+	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && !s.behindTLSProxy {
+		note("without --tls-cert, anyone on the network can read what %s sends, so it refuses tokens from other machines", tcp)
 	}
 	return listener, "http://" + listener.Addr().String(), nil
 }

@@ -3,10 +3,11 @@
 package api
 
 import (
-	"errors"
+	"cmp"
 	"net/http"
+	"slices"
 
-	"github.com/brock/brock"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/limit"
 )
 
@@ -15,7 +16,7 @@ const SocketName = "admin.sock"
 
 const (
 	// MaxPublishBody leaves room for the largest Publish in base64. Text that JSON must escape may need smaller batches.
-	MaxPublishBody = 2 * limit.CommitBytes
+	MaxPublishBody = limit.RequestBytes
 	// MaxBody bounds every other request. It fits the largest schema.
 	MaxBody = 4 << 20
 	// MaxPeek is the most messages that a peek gives.
@@ -26,7 +27,7 @@ const (
 // Names go in the query, since a topic's has slashes.
 type Route struct{ Method, Path string }
 
-// The routes. Those that are not GET change something, except for Verify.
+// The routes.
 var (
 	GetStats           = Route{http.MethodGet, "/api/stats"}
 	GetOverview        = Route{http.MethodGet, "/api/overview"}
@@ -64,8 +65,25 @@ var (
 	CreateTrigger      = Route{http.MethodPost, "/api/triggers"}
 	UpdateTrigger      = Route{http.MethodPatch, "/api/triggers"}
 	DeleteTrigger      = Route{http.MethodDelete, "/api/triggers"}
+	Tokens             = Route{http.MethodGet, "/api/tokens"}
+	CreateToken        = Route{http.MethodPost, "/api/tokens"}
+	RevokeToken        = Route{http.MethodDelete, "/api/tokens"}
+	Receive            = Route{http.MethodPost, "/api/receive"}
+	Ack                = Route{http.MethodPost, "/api/ack"}
+	Nack               = Route{http.MethodPost, "/api/nack"}
+	Snooze             = Route{http.MethodPost, "/api/snooze"}
+	Extend             = Route{http.MethodPost, "/api/extend"}
+	Stream             = Route{http.MethodGet, "/api/stream"}
 	Metrics            = Route{http.MethodGet, "/metrics"}
 )
+
+// IsForWorkers reports whether a token opens the route.
+func (r Route) IsForWorkers() bool {
+	return slices.Contains([]Route{Publish, Receive, Ack, Nack, Snooze, Extend, Stream}, r)
+}
+
+// Changes reports whether the route can change the store.
+func (r Route) Changes() bool { return r.Method != http.MethodGet || r == Stream }
 
 // BackupTrailer ends a backup with "ok", or with an [Error] as JSON.
 const BackupTrailer = "Brock-Result"
@@ -86,52 +104,29 @@ type Progress struct {
 
 // The errors that the protocol adds to brock's.
 var (
-	ErrUnauthorized = errors.New("unauthorized")
-	ErrForbidden    = errors.New("forbidden")
+	ErrUnauthorized = fault.ErrUnauthorized
+	ErrForbidden    = fault.ErrForbidden
 )
 
-// Error is an error on the wire. It matches the sentinel that its Code stands for.
-type Error struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
-}
+// Error is an error on the wire.
+type Error = fault.CodedError
 
-var codes = []struct {
-	code   string
-	err    error
-	status int
-}{
-	{"unauthorized", ErrUnauthorized, http.StatusUnauthorized},
-	{"forbidden", ErrForbidden, http.StatusForbidden},
-	{"read-only", brock.ErrReadOnly, http.StatusForbidden},
-	{"not-found", brock.ErrNotFound, http.StatusNotFound},
-	{"too-large", brock.ErrTooLarge, http.StatusRequestEntityTooLarge},
-	{"schema", brock.ErrSchema, http.StatusUnprocessableEntity},
-	{"invalid", brock.ErrInvalid, http.StatusBadRequest},
-	{"busy", brock.ErrBusy, http.StatusConflict},
-	{"backlog-full", brock.ErrBacklogFull, http.StatusTooManyRequests},
-	{"disk-full", brock.ErrDiskFull, http.StatusInsufficientStorage},
-	{"closed", brock.ErrClosed, http.StatusServiceUnavailable},
-	{"corrupt", brock.ErrCorrupt, http.StatusInternalServerError},
+var statuses = map[string]int{
+	"unauthorized": http.StatusUnauthorized,
+	"forbidden":    http.StatusForbidden,
+	"read-only":    http.StatusForbidden,
+	"not-found":    http.StatusNotFound,
+	"too-large":    http.StatusRequestEntityTooLarge,
+	"schema":       http.StatusUnprocessableEntity,
+	"invalid":      http.StatusBadRequest,
+	"busy":         http.StatusConflict,
+	"backlog-full": http.StatusTooManyRequests,
+	"disk-full":    http.StatusInsufficientStorage,
+	"closed":       http.StatusServiceUnavailable,
 }
 
 // ErrorOf returns the wire form of err, and its HTTP status.
 func ErrorOf(err error) (*Error, int) {
-	for _, c := range codes {
-		if errors.Is(err, c.err) {
-			return &Error{c.code, err.Error()}, c.status
-		}
-	}
-	return &Error{"internal", err.Error()}, http.StatusInternalServerError
-}
-
-func (e *Error) Error() string { return e.Message }
-
-func (e *Error) Unwrap() error {
-	for _, c := range codes {
-		if c.code == e.Code {
-			return c.err
-		}
-	}
-	return nil
+	coded := fault.Coded(err)
+	return coded, cmp.Or(statuses[coded.Code], http.StatusInternalServerError)
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -28,16 +29,55 @@ type Publication struct {
 // so a request that is refused costs no more memory than one that is taken.
 // maxMessageBytes is as [brock.Log.Options] gives it.
 func ReadBatch(body io.Reader, maxMessageBytes int) (Publication, error) {
-	if maxMessageBytes == brock.Unlimited {
-		maxMessageBytes = limit.CommitBytes
+	r := newBatchReader(body, maxMessageBytes)
+	var batch Publication
+	var schema string
+	err := r.document(func(name string) error {
+		switch name {
+		case "mqtype":
+			return r.Decode(&batch.MQType)
+		case "schema":
+			return r.Decode(&schema)
+		case "messages":
+			return r.messages(errUnknownField, func(*brock.Message) {})
+		}
+		return errUnknownField(name)
+	})
+	batch.Messages = r.read
+	for i := range batch.Messages {
+		batch.Messages[i].Schema = schema
 	}
-	r := &batchReader{source: &fencedReader{from: body}, maxMessageBytes: maxMessageBytes}
-	r.walker = walker{json.NewDecoder(r.source)}
-	err := r.batch()
-	if err != nil && !errors.Is(err, brock.ErrTooLarge) && !errors.Is(err, brock.ErrInvalid) {
-		err = fmt.Errorf("%w: the body is not the JSON that this route takes: %.200s", brock.ErrInvalid, err.Error())
+	return batch, err
+}
+
+// ReadEmits is ReadBatch for [Emits]. An empty body has none.
+func ReadEmits(body io.Reader, maxMessageBytes int) (emissions []brock.Emission, err error) {
+	r := newBatchReader(body, maxMessageBytes)
+	if _, err := r.source.from.Peek(1); err != nil {
+		return nil, nil // whoever reads the rest of the body meets any other error
 	}
-	return r.result, err
+	var topic, schema string
+	member := func(name string) error {
+		switch name {
+		case "topic":
+			return r.field(&topic)
+		case "schema":
+			return r.field(&schema)
+		}
+		return errUnknownField(name)
+	}
+	err = r.document(func(name string) error {
+		if name != "emits" {
+			return errUnknownField(name)
+		}
+		emissions = nil
+		return r.messages(member, func(m *brock.Message) {
+			m.Schema = schema
+			emissions = append(emissions, brock.Emission{Topic: topic, Message: *m})
+			topic, schema = "", ""
+		})
+	})
+	return emissions, err
 }
 
 type batchReader struct {
@@ -45,40 +85,47 @@ type batchReader struct {
 	source          *fencedReader
 	maxMessageBytes int
 
-	result      Publication
-	commitBytes int // of the messages before the one being read
+	read        []brock.Message
+	commitBytes int // of those
 }
 
-func (r *batchReader) batch() error {
-	isNull := r.More() && startsWithNull(r.Buffered())
-	var schema string
-	err := r.object(func(name string) error {
-		switch name {
-		case "mqtype":
-			return r.Decode(&r.result.MQType)
-		case "schema":
-			return r.Decode(&schema)
-		case "messages":
-			r.result.Messages = nil
-			r.commitBytes = 0
-			return r.array(r.message)
-		}
-		return errUnknownField(name)
-	})
-	if err != nil {
-		return err
+func newBatchReader(body io.Reader, maxMessageBytes int) *batchReader {
+	if maxMessageBytes == brock.Unlimited {
+		maxMessageBytes = limit.CommitBytes
 	}
-	if isNull {
+	r := &batchReader{source: &fencedReader{from: bufio.NewReader(body)}, maxMessageBytes: maxMessageBytes}
+	r.walker = walker{json.NewDecoder(r.source)}
+	return r
+}
+
+// document reads the whole body as one object. member must read each value.
+func (r *batchReader) document(member func(name string) error) error {
+	isNull := r.More() && startsWithNull(r.Buffered())
+	switch err := r.object(member); {
+	case errors.Is(err, brock.ErrTooLarge) || errors.Is(err, brock.ErrInvalid):
+		return err
+	case err != nil:
+		return fmt.Errorf("%w: the body is not the JSON that this route takes: %.200s", brock.ErrInvalid, err.Error())
+	case isNull:
 		// jq prints null for a missing field, so this is probably a script's mistake.
 		return fmt.Errorf("%w: the body is null, and must be a JSON object", brock.ErrInvalid)
 	}
 	if _, err := r.Token(); !errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: the body goes on after its JSON value", brock.ErrInvalid)
 	}
-	for i := range r.result.Messages {
-		r.result.Messages[i].Schema = schema
-	}
 	return nil
+}
+
+// messages reads a list, in place of any before it. other must read the members that a [Message] lacks, and each follows every message.
+func (r *batchReader) messages(other func(name string) error, each func(*brock.Message)) error {
+	r.read, r.commitBytes = nil, 0
+	return r.array(func() error {
+		if err := r.message(other); err != nil {
+			return err
+		}
+		each(&r.read[len(r.read)-1])
+		return nil
+	})
 }
 
 // startsWithNull reports whether the next value can only be null.
@@ -91,9 +138,9 @@ func startsWithNull(next io.Reader) bool {
 func errUnknownField(name string) error { return fmt.Errorf("unknown field %.40q", name) }
 
 // index returns the place in the batch of the message that is being read.
-func (r *batchReader) index() int { return len(r.result.Messages) }
+func (r *batchReader) index() int { return len(r.read) }
 
-func (r *batchReader) message() error {
+func (r *batchReader) message(other func(name string) error) error {
 	if r.index() == limit.CommitMessages {
 		return fmt.Errorf("%w: more than %d messages in one commit, which is the limit", brock.ErrTooLarge, limit.CommitMessages)
 	}
@@ -119,7 +166,7 @@ func (r *batchReader) message() error {
 			properties = propertySet{}
 			return r.array(func() error { return r.property(&properties) })
 		}
-		return errUnknownField(name)
+		return other(name)
 	})
 	if err != nil {
 		return err
@@ -142,7 +189,7 @@ func (r *batchReader) message() error {
 		return err
 	}
 	r.commitBytes += size
-	r.result.Messages = append(r.result.Messages, m)
+	r.read = append(r.read, m)
 	return nil
 }
 
@@ -226,7 +273,7 @@ var errFence = errors.New("a value is too long")
 
 // A fencedReader fails once it has been read up to its fence, if it has one.
 type fencedReader struct {
-	from          io.Reader
+	from          *bufio.Reader
 	offset, fence int64
 }
 

@@ -23,6 +23,8 @@ type Stats struct {
 	UpkeepRest    Duration `json:"upkeepRest"`
 	// UpkeepPostponed is why disk space or memory cannot be given back just now.
 	UpkeepPostponed string `json:"upkeepPostponed,omitempty"`
+	// RemoteConnections counts the streams, requests and HTTP consumers of workers in other processes.
+	RemoteConnections int `json:"remoteConnections"`
 	// Error is set once the log has stopped accepting writes.
 	Error  string  `json:"error,omitempty"`
 	Topics []Topic `json:"topics"`
@@ -83,6 +85,10 @@ type Subscription struct {
 	LastFailureAt time.Time  `json:"lastFailureAt,omitzero"`
 	LastFailureID ID         `json:"lastFailureId,omitzero"`
 	HandlerTime   *Histogram `json:"handlerTime,omitempty"`
+
+	// RemoteCount is how many of its Consumers are in other processes, and Remote has the oldest of those. GetStats leaves both out.
+	RemoteCount int              `json:"remoteCount,omitempty"`
+	Remote      []RemoteConsumer `json:"remote,omitempty"`
 }
 
 // Histogram is [brock.Histogram], in seconds. It leaves out the buckets below the shortest duration and above the longest.

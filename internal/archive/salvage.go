@@ -110,12 +110,16 @@ func (s *salvage) run(ctx context.Context, meter *progress.Meter, put Sink) (_ I
 
 // features returns those of the label, and those that the state shows, since the label may be damaged.
 func (s *salvage) features() []format.Feature {
+	label := s.dir.Label
 	for _, t := range s.state.Topics {
 		if t.Timetable != nil {
-			return s.dir.Label.With(format.Schedules).Features
+			label = label.With(format.Schedules)
 		}
 	}
-	return s.dir.Label.Features
+	if len(s.state.Tokens) > 0 {
+		label = label.With(format.Tokens)
+	}
+	return label.Features
 }
 
 func (s *salvage) problem(format string, args ...any) {

@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -22,6 +23,9 @@ type Failure struct {
 func FailureOf(err error) Failure {
 	return Failure{causeOf(err), cursor.AdviceOf(err)}
 }
+
+// Checked returns a failure that has come from another process as FailureOf would have made it.
+func (f Failure) Checked() Failure { return FailureOf(cursor.Advise(errors.New(f.Cause), f.Advice)) }
 
 // Hopeless is FailureOf for an error that another attempt would only meet again.
 func Hopeless(err error) Failure {

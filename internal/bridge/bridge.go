@@ -25,3 +25,14 @@ var DBOf any
 
 // KeyringOf is a func(*brock.Keys) (*crypt.Keyring, error), for package replica.
 var KeyringOf any
+
+// GatewayOf is a func(*brock.Log) *gateway.Gateway, for the servers of clients in other processes.
+var GatewayOf any
+
+// These convert between the public types and the engine's, for those servers and their clients.
+var (
+	Incoming     any // func(*brock.Message) ingest.Message
+	StoredConfig any // func(brock.SubscriptionConfig) state.SubscriptionConfig
+	PublicConfig any // func(topic, name string, cfg state.SubscriptionConfig) brock.SubscriptionConfig
+	PublicRecord any // func(reader.Record) brock.Record
+)

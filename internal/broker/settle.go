@@ -81,12 +81,7 @@ func (c *Consumer) emit(ctx context.Context, emissions []brock.Emission) error {
 
 // refusal reports whether publishing the same messages again could not help.
 func refusal(err error) bool {
-	for _, kind := range []error{fault.ErrInvalid, fault.ErrTooLarge, fault.ErrSchema, fault.ErrNotFound} {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
-	return false
+	return fault.IsAny(err, fault.ErrInvalid, fault.ErrTooLarge, fault.ErrSchema, fault.ErrNotFound)
 }
 
 // store waits out an outage, so that the handler need not be called again. It gives up at a refusal, or when ctx ends.

@@ -43,6 +43,8 @@ type Taker struct {
 	// Worker is set for a worker of Run, and not for Receive. A worker takes a message only
 	// when no other of its group is out, and keeps the group until Release, even past a timeout.
 	Worker bool
+	// Unattended is set for a Worker that may never be heard from again. It keeps a group only until the attempt ends.
+	Unattended bool
 	// Role is set for a worker of RunBatch.
 	Role Role
 }

@@ -12,7 +12,8 @@ type Lease struct {
 	Pos       Pos
 	Attempt   int // from 1
 	Began     time.Time
-	Deadline  time.Time // zero for none
+	Deadline  time.Time     // zero for none
+	Grace     time.Duration // is added to each deadline, for a handler in another process that keeps the time itself
 	Partition int
 	Record    record.Record // kept until released, so that a timeout can dead-letter without reading
 	// Key and Version are the mark that an ack stores, under SkipOutdated.
@@ -38,8 +39,8 @@ type Lease struct {
 // Live reports whether the attempt can still fail: it has not been acked, failed or released.
 func (l *Lease) Live() bool { return l.item != nil }
 
-// ByWorker reports whether a worker of Run has taken it.
-func (l *Lease) ByWorker() bool { return l.taker.Worker }
+// ByWorker reports whether a worker has taken it that will say when its handler returns.
+func (l *Lease) ByWorker() bool { return l.taker.Worker && !l.taker.Unattended }
 
 // Take leases the message that Next returned, filling in l. A lease for a batch has no deadline until RestartTimeout.
 func (c *Cursor) Take(l *Lease, pos Pos, t Taker, now time.Time) {
@@ -161,6 +162,9 @@ func (c *Cursor) RestartTimeout(l *Lease, now time.Time) {
 func (c *Cursor) Extend(l *Lease, now time.Time) {
 	c.leases.remove(l)
 	l.Deadline = c.timeouts.Deadline(l.Began, now)
+	if !l.Deadline.IsZero() {
+		l.Deadline = l.Deadline.Add(l.Grace)
+	}
 	c.leases.push(l)
 }
 
@@ -176,7 +180,7 @@ func (c *Cursor) Revive(l *Lease) {
 }
 
 // NoteTimeout comes before an attempt that has expired is ended.
-func (c *Cursor) NoteTimeout(l *Lease) { c.setOverdue(l, l.taker.Worker) }
+func (c *Cursor) NoteTimeout(l *Lease) { c.setOverdue(l, l.ByWorker()) }
 
 func (c *Cursor) setOverdue(l *Lease, overdue bool) {
 	switch {
@@ -196,7 +200,7 @@ func (c *Cursor) end(l *Lease) *item {
 }
 
 func (c *Cursor) releaseUnlessWorker(l *Lease) {
-	if !l.taker.Worker {
+	if !l.ByWorker() {
 		c.Release(l)
 	}
 }

@@ -31,7 +31,9 @@ func (e *Engine) shutDown() error {
 	e.Dispatcher.BeginClose(tx)
 	runs := e.Workers.Remaining(tx)
 	tx.Unlock()
+	awaitProxies := e.Proxies.BeginDrain()
 	overdue := runs.AwaitDrains()
+	awaitProxies()
 
 	tx = e.DB.Lock()
 	e.Keys.Finish(tx)
@@ -40,6 +42,8 @@ func (e *Engine) shutDown() error {
 	e.Reader.DropCache(tx)
 	e.Keys.DropCache()
 	tx.Unlock()
+
+	e.Gateway.Shut()
 
 	// Only now can a Run return with handlers still running, as nothing that they do can be stored any more.
 	runs.Abandon()

@@ -10,9 +10,11 @@ import (
 	"github.com/brock/brock/internal/engine/catalog"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/keys"
 	"github.com/brock/brock/internal/engine/letters"
+	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/engine/schedule"
 	"github.com/brock/brock/internal/engine/stats"
@@ -38,6 +40,8 @@ type Engine struct {
 	Letters    *letters.Office
 	Dispatcher *dispatch.Dispatcher
 	Workers    *work.Pool
+	Proxies    *proxy.Registry
+	Gateway    *gateway.Gateway
 	Reaper     *upkeep.Reaper
 	Compactor  *upkeep.Compactor
 	Scrubber   *upkeep.Scrubber
@@ -75,10 +79,12 @@ func Open(path string, opts Options) (*Engine, error) {
 	e.Letters = letters.New(db, e.Reader)
 	e.Dispatcher = dispatch.New(db, e.Catalog, e.Reader, e.Intake, e.Keys)
 	e.Workers = work.New(db, e.Intake, e.Dispatcher, e.Inquiry)
+	e.Proxies = proxy.New(db, e.Intake, e.Dispatcher)
+	e.Gateway = gateway.New(db, e.Reader, e.Catalog, e.Intake, e.Dispatcher, e.Proxies)
 	e.Reaper = upkeep.NewReaper(db, e.Reader, e.Dispatcher, e.Scheduler)
 	e.Compactor = upkeep.NewCompactor(db, e.Reader)
 	e.Scrubber = upkeep.NewScrubber(db, e.Reaper, e.Compactor)
-	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Intake, e.Scheduler, e.Dispatcher, e.Reaper)
+	e.Stats = stats.New(db, e.Reader, e.Keys, e.Inquiry, e.Intake, e.Scheduler, e.Dispatcher, e.Proxies, e.Reaper)
 
 	if !opts.ReadOnly {
 		e.Inquiry.Resume()

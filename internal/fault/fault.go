@@ -23,6 +23,12 @@ var (
 	ErrReadOnly    = errors.New("brock: read-only")
 )
 
+// Only a caller in another process meets these. Package remote exports and documents them.
+var (
+	ErrUnauthorized = errors.New("unauthorized")
+	ErrForbidden    = errors.New("forbidden")
+)
+
 // New returns an error that matches kind and goes on to name the cause.
 func New(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: %w", kind, fmt.Errorf(format, args...))

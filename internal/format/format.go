@@ -23,6 +23,9 @@ var known = map[Feature]bool{}
 // Schedules is used by a store that has had a message scheduled.
 var Schedules = DeclareFeature("schedules")
 
+// Tokens is used by a store that has had a token.
+var Tokens = DeclareFeature("tokens")
+
 // Encryption is used by a store or a backup that was made with a key. Unlike other features, it is there from the start or never.
 var Encryption = DeclareFeature("encryption")
 

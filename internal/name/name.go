@@ -20,6 +20,10 @@ const (
 	Scheme = "persistent://"
 	// DeadLetterSuffix ends the name of every default dead-letter topic.
 	DeadLetterSuffix = "-DLQ"
+	// SystemNamespace holds a tenant's triggers and its queued calls of functions.
+	SystemNamespace = "brock-system"
+	// EgressTenantPrefix and a broker's name are the tenant of that broker's egress queues.
+	EgressTenantPrefix = "brock-egress-"
 	// MaxPart is the most characters in one part of a name.
 	MaxPart = 249
 	// Alphabet lists the characters that a name may hold, for use in an error.

@@ -57,6 +57,12 @@ func (p *Policy) Fields(c *codec.Codec) {
 	codec.Int(c, 9, &p.SubscriptionExpiry)
 }
 
+// KeepsAll reports whether the policy lets no message go.
+func (p Policy) KeepsAll() bool {
+	keepsAcked := p.KeepAckedFor != 0 || p.KeepAckedBytes != 0
+	return keepsAcked && p.KeepAckedFor <= 0 && p.KeepAckedBytes <= 0
+}
+
 // Kind is what a topic is for.
 type Kind int
 

@@ -206,8 +206,8 @@ func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
 	return ""
 }
 
-// fields leaves out NonDurable, because such a subscription is never stored.
-func (cfg *SubscriptionConfig) fields(c *codec.Codec) {
+// Fields codes cfg. It leaves out NonDurable, because such a subscription is never stored.
+func (cfg *SubscriptionConfig) Fields(c *codec.Codec) {
 	codec.Int(c, 1, &cfg.Mode)
 	codec.Int(c, 2, &cfg.Start)
 	c.Bool(3, &cfg.ReadCompacted)

@@ -158,7 +158,7 @@ func (sec *subscriptionSection) Fields(c *codec.Codec) {
 	c.Uint(1, &sec.Topic)
 	c.Uint(2, &sub.ID)
 	c.Text(3, &sub.Name)
-	c.Struct(4, sub.Config.fields)
+	c.Struct(4, sub.Config.Fields)
 	codec.List(c, 5, &sub.Lanes, (*Lane).fields)
 	c.Struct(6, sub.Redriven.fields)
 	sub.Attempts.Field(c, 7)

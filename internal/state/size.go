@@ -5,6 +5,7 @@ const (
 	ledgerBytes = 32
 	laneBytes   = 16
 	layerBytes  = 32
+	senderBytes = 64
 )
 
 // A Resize is about how many bytes some entries have added to a snapshot of the state, and removed from it.
@@ -20,7 +21,7 @@ func (s *State) TakeResize() Resize {
 
 // storedBytes returns about what a topic takes in a snapshot, without its subscriptions.
 func (t *Topic) storedBytes() int {
-	bytes := len(t.Name) + ledgerBytes*len(t.Partitions)
+	bytes := len(t.Name) + ledgerBytes*len(t.Partitions) + senderBytes*len(t.Senders)
 	for _, schema := range t.Schemas() {
 		bytes += len(schema)
 	}

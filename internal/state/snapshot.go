@@ -18,6 +18,9 @@ func (s *State) Snapshot() Piece {
 	for name, cfg := range s.Namespaces {
 		w.add(&namespaceSection{Name: name, Config: cfg})
 	}
+	for _, token := range s.Tokens {
+		w.add(&tokenSection{Token: *token})
+	}
 	for _, t := range s.Topics {
 		w.addTopic(t)
 	}
@@ -38,6 +41,9 @@ func (w *snapshotWriter) addTopic(t *Topic) {
 	w.add((*topicSection)(t))
 	if t.Timetable != nil {
 		w.add(&timetableSection{Topic: t.ID, Timetable: t.Timetable})
+	}
+	for name, sender := range t.Senders {
+		w.add(&senderSection{Topic: t.ID, Name: name, Sender: *sender})
 	}
 	for _, sub := range t.Subscriptions {
 		if !sub.Config.NonDurable {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/keyset"
 	"github.com/brock/brock/internal/record"
@@ -24,7 +25,8 @@ type State struct {
 	LastID     uint64
 	Topics     map[string]*Topic // by full name
 	Namespaces map[string]TopicConfig
-	Default    TopicConfig // for the namespaces that have none
+	Default    TopicConfig              // for the namespaces that have none
+	Tokens     map[string]*access.Token // by name
 
 	// The same by ID, which is how entries name them.
 	topics  map[uint64]*Topic
@@ -33,7 +35,8 @@ type State struct {
 	// compacted has the ledgers that have survivors, by the stream of those.
 	compacted map[uint64]*Ledger
 
-	keys keySets
+	keys         keySets
+	tokensByHash map[access.Hash]*access.Token
 
 	garbage []record.Extent // what entries have freed, and the store has yet to delete
 	resized Resize
@@ -42,13 +45,15 @@ type State struct {
 // New returns the state of an empty store.
 func New() *State {
 	return &State{
-		Topics:     map[string]*Topic{},
-		Namespaces: map[string]TopicConfig{},
-		topics:     map[uint64]*Topic{},
-		subs:       map[uint64]*Subscription{},
-		ledgers:    map[uint64]*Ledger{},
-		compacted:  map[uint64]*Ledger{},
-		keys:       keySets{byID: map[KeySetID]*keyset.Set{}},
+		Topics:       map[string]*Topic{},
+		Namespaces:   map[string]TopicConfig{},
+		Tokens:       map[string]*access.Token{},
+		tokensByHash: map[access.Hash]*access.Token{},
+		topics:       map[uint64]*Topic{},
+		subs:         map[uint64]*Subscription{},
+		ledgers:      map[uint64]*Ledger{},
+		compacted:    map[uint64]*Ledger{},
+		keys:         keySets{byID: map[KeySetID]*keyset.Set{}},
 	}
 }
 
@@ -87,6 +92,7 @@ type Topic struct {
 	Timetable     *Timetable // nil until a message is scheduled
 	Subscriptions map[string]*Subscription
 	Durable       int // how many of the Subscriptions are durable
+	Senders       map[string]*Sender
 	Deleted       bool
 
 	schemas     atomic.Pointer[[]string]

@@ -24,7 +24,7 @@ func (e *Subscribe) Fields(c *codec.Codec) {
 	c.Uint(1, &e.ID)
 	c.Uint(2, &e.Topic)
 	c.Text(3, &e.Name)
-	c.Struct(4, e.Config.fields)
+	c.Struct(4, e.Config.Fields)
 }
 
 func (e *Subscribe) apply(s *State) bool {
@@ -68,7 +68,7 @@ func (*ConfigureSubscription) kind() codec.Tag { return kindConfigureSubscriptio
 // Fields codes e.
 func (e *ConfigureSubscription) Fields(c *codec.Codec) {
 	c.Uint(1, &e.Sub)
-	c.Struct(2, e.Config.fields)
+	c.Struct(2, e.Config.Fields)
 }
 
 func (e *ConfigureSubscription) apply(s *State) bool {

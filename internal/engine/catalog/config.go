@@ -34,6 +34,24 @@ func (c *Catalog) ConfigureTopic(ctx context.Context, topic string, cfg state.To
 	return t, err
 }
 
+// CreateKeeping creates a topic that is missing, if the options allow, and has it keep the latest message of each key.
+// Unless its namespace sees to that, the topic gets a config of its own which keeps every message.
+func (c *Catalog) CreateKeeping(ctx context.Context, full string) error {
+	return c.db.Update(ctx, func(tx *commit.Tx) error {
+		if err := c.CheckUsable(tx, full); err != nil || tx.State().Topics[full] != nil {
+			return err
+		}
+		cfg := configByName(tx, full)
+		if cfg.Compaction.Enabled || cfg.Retention.KeepsAll() {
+			Ensure(tx, full, 0)
+			return nil
+		}
+		cfg.Retention.KeepAckedFor, cfg.Retention.KeepAckedBytes = fault.Unlimited, fault.Unlimited
+		_, err := configure(tx, full, cfg)
+		return err
+	})
+}
+
 var errConfigChanged = errors.New("the config has changed since it was read")
 
 // UpdateTopic is ConfigureTopic with what change makes of the config in force.

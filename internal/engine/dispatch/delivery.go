@@ -42,6 +42,13 @@ func (d *Delivery) decode(r *reader.Record, blocks *record.Blocks) error {
 	return err
 }
 
+// Encoded returns the message as it is stored. Like decode, it works once.
+func (d *Delivery) Encoded() record.Record {
+	stored := d.stored
+	d.stored.Body = nil
+	return stored
+}
+
 // Lease returns the lease, for package blame and for its deadline. Change it only through the Delivery.
 func (d *Delivery) Lease(*commit.Tx) *cursor.Lease { return &d.lease }
 

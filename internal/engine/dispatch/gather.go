@@ -9,7 +9,6 @@ import (
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/feed"
-	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -20,6 +19,10 @@ var errDoesNotFit = errors.New("the next message does not fit the batch")
 type BatchRules struct {
 	Size int
 	Wait time.Duration
+	// Bytes is the size at which a batch takes no more.
+	Bytes int
+	// Unattended is that of cursor.Taker.
+	Unattended bool
 	// MustRunAlone is called under the lock.
 	MustRunAlone func(cursor.Pos) bool
 }
@@ -62,7 +65,7 @@ func (g *gathering) hasVersionOf(m *feed.Message) bool {
 	return len(g.keys) > 0 && g.keys[string(m.Key())]
 }
 
-func (g *gathering) isFull() bool { return len(g.members) >= g.limit || g.bytes >= limit.CommitBytes }
+func (g *gathering) isFull() bool { return len(g.members) >= g.limit || g.bytes >= g.rules.Bytes }
 
 func (s *search) wakeGatherer() {
 	if s.batch != nil {
@@ -76,7 +79,7 @@ func (s *search) wakeGatherer() {
 // while it takes more. A stop or a pause ends that wait. No timeout runs until BeginBatch.
 func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, r *Request, rules BatchRules) ([]*Delivery, error) {
 	h := c.hub
-	r.taker = cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Opener}
+	r.taker = cursor.Taker{Consumer: c.id, Worker: true, Unattended: rules.Unattended, Role: cursor.Opener}
 	if err := h.next(ctx, tx, c, r, time.Time{}); err != nil {
 		return nil, err
 	}
@@ -98,7 +101,7 @@ func (c *Consumer) Gather(ctx context.Context, tx *commit.Tx, r *Request, rules 
 // fill may let go of the lock.
 func (c *Consumer) fill(ctx context.Context, tx *commit.Tx, g *gathering) {
 	h := c.hub
-	r := Request{Delivery: new(Delivery), taker: cursor.Taker{Consumer: c.id, Worker: true, Role: cursor.Gatherer}}
+	r := Request{Delivery: new(Delivery), taker: cursor.Taker{Consumer: c.id, Worker: true, Unattended: g.rules.Unattended, Role: cursor.Gatherer}}
 	deadline := time.Now().Add(g.rules.Wait)
 	for !g.isFull() {
 		took, err := h.poll(ctx, tx, c, &r, time.Time{})

@@ -130,7 +130,7 @@ func (s *search) try(tx *commit.Tx, next cursor.Candidate, m *feed.Message, t cu
 			return false, nil, nil
 		}
 		// Such leases can be many and far apart, and each would keep its whole chunk in memory.
-		copyBody := !t.Worker || t.Role != cursor.Single && next.Again
+		copyBody := !t.Worker || t.Unattended || t.Role != cursor.Single && next.Again
 		granted, bucket := s.leases.grant(tx, m, t, d, copyBody, now)
 		if bucket != nil {
 			return false, bucket, nil

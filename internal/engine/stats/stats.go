@@ -15,6 +15,7 @@ import (
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/keys"
 	"github.com/brock/brock/internal/engine/letters"
+	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/engine/schedule"
 	"github.com/brock/brock/internal/engine/session"
@@ -85,14 +86,15 @@ type Collector struct {
 	intake     *ingest.Intake
 	scheduler  *schedule.Scheduler
 	dispatcher *dispatch.Dispatcher
+	proxies    *proxy.Registry
 	reaper     *upkeep.Reaper
 }
 
 // New returns a Collector.
 func New(db *commit.DB, r *reader.Reader, keeper *keys.Keeper, inquiry *blame.Inquiry, intake *ingest.Intake,
-	scheduler *schedule.Scheduler, dispatcher *dispatch.Dispatcher, reaper *upkeep.Reaper,
+	scheduler *schedule.Scheduler, dispatcher *dispatch.Dispatcher, proxies *proxy.Registry, reaper *upkeep.Reaper,
 ) *Collector {
-	return &Collector{db, r, keeper, inquiry, intake, scheduler, dispatcher, reaper}
+	return &Collector{db, r, keeper, inquiry, intake, scheduler, dispatcher, proxies, reaper}
 }
 
 // Err returns why the store takes no writes, or nil.
@@ -200,6 +202,7 @@ func (c *Collector) subscription(tx *commit.Tx, s *session.Session) Subscription
 		LastFailure:  s.LastFailure(tx),
 		DeadLetters:  letters.Count(tx, sub),
 	}
+	stats.Suspects += c.proxies.Suspects(tx, sub)
 	for lane := range sub.Lanes {
 		unacked := backlog(tx, c.reader, sub, lane)
 		if unacked > 0 {

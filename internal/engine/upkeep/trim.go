@@ -45,6 +45,7 @@ func (p *trimPass) run(ctx context.Context, tx *commit.Tx) error {
 	for _, sub := range slices.Collect(maps.Values(p.topic.Subscriptions)) {
 		p.dispatcher.Session(tx, sub).ExpireMarks(tx, p.reader, p.now)
 	}
+	ingest.ExpireSenders(tx, p.topic, p.now)
 	p.rules = tx.State().Rules(p.topic)
 
 	p.warnOfStalls(tx)

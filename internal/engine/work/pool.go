@@ -58,7 +58,7 @@ func (p *Pool) RunBatch(ctx context.Context, c *dispatch.Consumer, size int, wai
 		size = min(size, rate.N) // a batch reaches the handler as one burst
 	}
 	return p.run(ctx, c, func(s *seat) runner.Source {
-		rules := dispatch.BatchRules{Size: size, Wait: wait, MustRunAlone: s.pass.MustRunAlone}
+		rules := dispatch.BatchRules{Size: size, Bytes: limit.CommitBytes, Wait: wait, MustRunAlone: s.pass.MustRunAlone}
 		return &batchWorker{seat: s, handler: h, rules: rules}
 	})
 }

@@ -1,0 +1,107 @@
+package admin
+
+// These admit the requests of workers, which are all that a token opens.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/bridge"
+	"github.com/brock/brock/internal/engine/gateway"
+	"github.com/brock/brock/internal/engine/proxy"
+	"github.com/brock/brock/internal/stream"
+)
+
+var gatewayOf = bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)
+
+// bearerToken takes the name of the scheme in any case, as HTTP has it.
+func bearerToken(r *http.Request) (token string, isGiven bool) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
+}
+
+// admit finds out who is calling. It gives the call a Caller if that is the bearer of a token, or is on a route of a consumer.
+func (s *server) admit(c *call, route api.Route) (err error) {
+	peer := proxy.Peer{Protocol: "http", Address: c.r.RemoteAddr}
+	if route == api.Stream {
+		peer.Protocol = "stream"
+	}
+	if isOnSocket(c.r) {
+		peer.Address = "socket"
+	}
+	token, isBearer := bearerToken(c.r)
+	if !isBearer || route == api.Metrics {
+		if c.digest, err = s.guard.admit(c.r, route); err != nil {
+			return err
+		}
+		c.signed = s.guard != nil
+		if route.IsForWorkers() && route != api.Publish {
+			c.caller, err = s.gateway.AdmitOwner(peer)
+		}
+		return err
+	}
+
+	if !s.opts.BehindTLSProxy && !isPrivate(c.r) {
+		return s.gateway.Refuse(gateway.Unauthorized, peer, fmt.Errorf(
+			"%w: a token from another machine needs TLS, and this one may have been read on its way; serve TLS, or say that a proxy provides it",
+			api.ErrUnauthorized))
+	}
+	if c.caller, err = s.gateway.Admit(peer, token); err != nil {
+		return err
+	}
+	if !route.IsForWorkers() {
+		return c.caller.Refuse(gateway.Forbidden, fmt.Errorf("%w: a token opens no admin route; sign the request with the admin secret", api.ErrForbidden))
+	}
+	return nil
+}
+
+func isOnSocket(r *http.Request) bool {
+	_, isUnix := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
+	return isUnix
+}
+
+// isPrivate reports whether nobody on a network can have read a request.
+func isPrivate(r *http.Request) bool {
+	from, err := netip.ParseAddrPort(r.RemoteAddr)
+	return r.TLS != nil || isOnSocket(r) || err == nil && from.Addr().IsLoopback()
+}
+
+// asCaller runs a handler for a call that has a Caller. A revocation ends it, and its error says only what the caller may know.
+func (c *call) asCaller(handle func() error) error {
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	defer context.AfterFunc(c.caller.Context(), cancel)()
+	c.ctx = ctx
+	err := handle()
+	if ended := context.Cause(c.caller.Context()); ended != nil && errors.Is(err, context.Canceled) {
+		err = ended
+	}
+	return c.caller.Censor(err)
+}
+
+// leave follows the answer.
+func (c *call) leave() {
+	if c.caller != nil {
+		c.caller.Release(c.reserved)
+		c.caller.Leave()
+	}
+}
+
+// stream serves package remote.
+func (s *server) stream(c *call) error {
+	if !strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket") {
+		return invalid("this route is a WebSocket for package remote, so a proxy must pass the headers Upgrade and Connection on")
+	}
+	s.streams.RLock()
+	defer s.streams.RUnlock()
+	c.replied = true
+	stream.Serve(s.stop, c.w, c.r, c.caller)
+	return nil
+}

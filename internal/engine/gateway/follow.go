@@ -1,0 +1,101 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/brock/brock/internal/access"
+	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
+)
+
+// A Follower reads a topic for a caller as it grows, and stores nothing. It is for one goroutine.
+// Of a compacted topic it reads the survivors, with their tombstones, and then all past the horizon.
+type Follower struct {
+	gateway  *Gateway
+	topic    *state.Topic
+	scanners []*reader.Scanner // by partition
+}
+
+// A Bookmark is how far a follower had come before it was cut off. The zero value is the start.
+type Bookmark struct {
+	// Topic is the ID, which tells the topic from a later one of the same name.
+	Topic uint64
+	// Passed is the last sequence of each partition.
+	Passed []uint64
+}
+
+// Follow returns a Follower that nudges wakeup whenever the topic changes. A topic that it creates keeps every message.
+func (c *Caller) Follow(ctx context.Context, topic string, from Bookmark, wakeup chan<- struct{}) (*Follower, error) {
+	g := c.gateway
+	full, err := c.Authorize(access.Consume, topic)
+	if err == nil && from.Topic == 0 {
+		err = g.catalog.CreateKeeping(ctx, full)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t, err := g.catalog.Lookup(ctx, full)
+	if err != nil {
+		return nil, err
+	}
+	f := &Follower{gateway: g, topic: t}
+	err = g.db.ViewTopic(ctx, t, func(tx *commit.Tx) error {
+		if err := checkFollowable(tx, t, from); err != nil {
+			return err
+		}
+		for i, l := range t.Partitions {
+			next := uint64(1)
+			if i < len(from.Passed) {
+				next = min(from.Passed[i], tx.Visible(l)) + 1
+			}
+			f.scanners = append(f.scanners, g.reader.Follow(tx, reader.Place{Ledger: l, Seq: next, Compacted: true}, wakeup))
+		}
+		return nil
+	})
+	return f, err
+}
+
+func checkFollowable(tx *commit.Tx, t *state.Topic, from Bookmark) error {
+	switch cfg := tx.State().Config(t); {
+	case from.Topic != 0 && from.Topic != t.ID:
+		return commit.TopicDeleted(t)
+	case !cfg.Compaction.Enabled && !cfg.Retention.KeepsAll():
+		return fault.New(fault.ErrInvalid, "Follow cannot be used with topic %s, which may drop the latest message of a key; "+
+			"turn its compaction on, or call KeepNamespace before such a topic is created", t.Name)
+	}
+	return nil
+}
+
+// Topic returns what it follows.
+func (f *Follower) Topic() *state.Topic { return f.topic }
+
+// CatchUp calls each with the messages up to the present heads, one partition after another.
+func (f *Follower) CatchUp(ctx context.Context, each func(partition int, r record.Record) error) error {
+	db := f.gateway.db
+	err := db.ViewTopic(ctx, f.topic, func(tx *commit.Tx) error {
+		for _, s := range f.scanners {
+			s.SetEnd(tx.Visible(s.Ledger()))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for partition, s := range f.scanners {
+		if err := s.Each(ctx, func(r record.Record, _ record.Head) error { return each(partition, r) }); err != nil {
+			return err
+		}
+	}
+	return db.ViewTopic(ctx, f.topic, func(tx *commit.Tx) error {
+		for _, s := range f.scanners {
+			s.NoteCaughtUp(tx)
+		}
+		return nil
+	})
+}
+
+// Close lets upkeep go on past it.
+func (f *Follower) Close() { f.gateway.reader.CloseScanners(f.scanners) }

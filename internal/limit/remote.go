@@ -1,0 +1,33 @@
+package limit
+
+import "time"
+
+// These bound what clients in other processes may cost.
+const (
+	// Connections is how many streams, HTTP requests of workers and HTTP consumers a store has at once.
+	Connections = 4096
+	// TokenConnections is how many of those one token may have, so that it cannot keep the others out.
+	TokenConnections = 2048
+	// TokenBytes is how much of one token's requests may be in memory, on their way in or waiting to be stored.
+	TokenBytes = 256 << 20
+	// RequestBytes is the largest frame or body. It leaves room for the encoding of the largest commit.
+	RequestBytes = 2 * CommitBytes
+
+	// RemoteWorkers is the most Workers of a consumer in another process.
+	RemoteWorkers = 1024
+	// Credit is the most messages that a worker may ask for at once. It gets no more once they have CreditBytes.
+	Credit      = 1000
+	CreditBytes = 1 << 20
+	// PolledLeases is how many messages an HTTP consumer may have unsettled.
+	PolledLeases = 10_000
+
+	// UnconfirmedCalls is how many calls a client may have sent and not had answered.
+	UnconfirmedCalls = 1024
+	// Senders is how many remote publishers a topic remembers, each until SenderLife after its last call.
+	Senders    = 100_000
+	SenderLife = 6 * time.Hour
+
+	// Tokens is the most that a store has, and TokenTopics the most patterns of one.
+	Tokens      = 10_000
+	TokenTopics = 100
+)
