@@ -11,6 +11,7 @@ import { handlerTime } from './histogram.js';
 import { HoldupList } from './holdups.js';
 import { LetterList } from './letters.js';
 import { button, empty, errorText, facts, link, quiet, sentence, title } from './parts.js';
+import { remoteConsumers } from './remote.js';
 import { seek } from './seek.js';
 import { line } from './text.js';
 
@@ -50,6 +51,7 @@ export class SubscriptionView {
         h('div', { class: 'title' }, title(line(this.name, 300)), sub && stateBadges(sub, overview)),
         quiet('A subscription on ', link(href(topic.name), topic.name))),
       sub ? h('div', { id: 'subscription', class: 'card summary' }, summary(topic, sub, overview), controls(topic, sub, overview)) : deleted(listed),
+      sub && remoteConsumers(sub, overview),
       sub && this.#holdups.draw(topic, sub, overview),
       (sub || listed > 0) && this.#letters.draw(overview, 'Dead letters', sub?.deadLetterTopic
         ? `${this.name} has none. A message lands here when its attempts are used up.`

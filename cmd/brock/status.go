@@ -114,6 +114,12 @@ func subscriptionLines(topic string, sub api.Subscription, now time.Time) []stri
 		fmt.Sprintf("%s on %s is %s. %s", sub.Name, topic, sub.State, sub.Why),
 		fmt.Sprintf("backlog %d, in flight %d, held back %d, dead letters %d, gap %d", sub.Backlog, sub.InFlight, sub.HeldBack, sub.DeadLetters, sub.Gap),
 	}
+	for _, c := range sub.Remote {
+		lines = append(lines, fmt.Sprintf("remote consumer at %s, by %s with %s, for %s", c.Address, c.Protocol, credentialText(c.Token), age(c.Since, now)))
+	}
+	if unlisted := sub.RemoteCount - len(sub.Remote); unlisted > 0 {
+		lines = append(lines, "and "+plural(unlisted, "more remote consumer"))
+	}
 	if h := sub.HandlerTime; h != nil {
 		mean := time.Duration(h.Sum / float64(h.Count) * float64(time.Second))
 		lines = append(lines, fmt.Sprintf("its handler has taken %v on average, over %s", mean.Round(time.Microsecond), plural(h.Count, "call")))
@@ -126,6 +132,13 @@ func subscriptionLines(topic string, sub api.Subscription, now time.Time) []stri
 		lines = append(lines, "To do: "+sub.Remedy)
 	}
 	return lines
+}
+
+func credentialText(token string) string {
+	if token == "" {
+		return "no token"
+	}
+	return "token " + token
 }
 
 func (v *viewing) holdupsAsTable(holdups []api.Holdup, now time.Time) error {

@@ -24,7 +24,7 @@ type Runner struct {
 }
 
 // StartRun starts a Run in the background. It needs a bubble.
-func (s *Store) StartRun(sub *brock.Subscription, h brock.Handler) *Runner {
+func (s *Store) StartRun(sub brock.Subscriber, h brock.Handler) *Runner {
 	ctx, cancel := context.WithCancel(s.Ctx)
 	r := &Runner{cancel: cancel}
 	start := time.Now()

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -27,7 +28,7 @@ const (
 	// Subprotocol names this version of the protocol in the WebSocket's handshake.
 	Subprotocol = "brock.v1"
 
-	// heartbeatEvery is how often an end that has nothing to say shows that it is alive.
+	// heartbeatEvery is how often each end shows that it is alive.
 	heartbeatEvery = 2 * time.Second
 	// Silence is how long an end may send nothing before the other hangs up.
 	Silence = 8 * time.Second
@@ -40,7 +41,7 @@ const (
 
 	headerBytes = 5
 	// readBytes is small, because every idle connection has a buffer of that size.
-	readBytes = 8 << 10
+	readBytes = 4 << 10
 )
 
 // The causes of a connection's end, besides those of the network.
@@ -49,30 +50,54 @@ var (
 	ErrMalformed = fault.New(fault.ErrInvalid, "the other end does not keep to brock's protocol")
 )
 
-// A Conn carries frames. One goroutine receives, and any may send. Frames that are sent close together leave in one write.
+// A Conn carries frames. One goroutine receives, and any may send. Frames that are sent close together
+// leave in one write, by a goroutine that lasts only while there are some, so an idle connection costs little.
 type Conn struct {
-	socket *websocket.Conn
 	stream net.Conn
 	in     *bufio.Reader
 	life   context.Context
 	end    context.CancelCauseFunc
-	wakeup chan struct{}
-	ended  chan struct{} // the writer has returned, and the socket is closed
+	ended  chan struct{} // the socket is closed
+
+	heartbeat *time.Timer
+	writeFuse *time.Timer
 
 	mu      sync.Mutex
 	queued  []byte
-	unsent  int           // what is queued, and what is being written
+	spare   []byte        // the buffer of the last write
+	unsent  int           // what is queued, and what is being written. There is a writer unless it is 0
 	written chan struct{} // closed after the next write; nil unless someone waits for that
 }
 
 // NewConn takes over a socket. Call Close when done with it.
 func NewConn(socket *websocket.Conn) *Conn {
-	c := &Conn{socket: socket, wakeup: make(chan struct{}, 1), ended: make(chan struct{})}
+	c := &Conn{ended: make(chan struct{})}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.stream = websocket.NetConn(c.life, socket, websocket.MessageBinary)
-	c.in = bufio.NewReaderSize(impatientReader{c.stream}, readBytes)
-	go c.keepWriting()
+	c.in = bufio.NewReaderSize(impatientReader{c.stream, c.newFuse()}, readBytes)
+	c.writeFuse = c.newFuse()
+	c.mu.Lock() // beat must not run before its timer has been stored
+	c.heartbeat = time.AfterFunc(heartbeatEvery, c.beat)
+	c.mu.Unlock()
+	context.AfterFunc(c.life, func() {
+		defer close(c.ended)
+		c.heartbeat.Stop()
+		_ = socket.CloseNow() // a closing handshake would wait for an end that may be gone
+	})
 	return c
+}
+
+func (c *Conn) beat() {
+	c.mu.Lock()
+	c.spare = nil // or an idle connection would keep the buffers of its last burst
+	if len(c.queued) == 0 {
+		c.queued = nil
+	}
+	if c.life.Err() == nil {
+		c.heartbeat.Reset(heartbeatEvery)
+	}
+	c.mu.Unlock()
+	c.Send(new(heartbeat))
 }
 
 // Context ends with the connection. Its cause says why.
@@ -104,11 +129,10 @@ func (c *Conn) Send(f Frame) {
 	c.queued = append(c.queued, byte(f.kind()), 0, 0, 0, 0)
 	c.queued = codec.Append(c.queued, f.fields)
 	binary.LittleEndian.PutUint32(c.queued[start+1:], uint32(len(c.queued)-start-headerBytes))
-	c.unsent += len(c.queued) - start
-	select {
-	case c.wakeup <- struct{}{}:
-	default:
+	if c.unsent == 0 {
+		go c.writeAll()
 	}
+	c.unsent += len(c.queued) - start
 }
 
 // AwaitRoom waits until little is left to write. A sender that calls it between frames holds little for an end that reads slowly.
@@ -136,67 +160,59 @@ func (c *Conn) awaitBacklog(ctx context.Context, atMost int) error {
 	}
 }
 
-func (c *Conn) keepWriting() {
-	defer close(c.ended)
-	defer func() { _ = c.socket.CloseNow() }() // a closing handshake would wait for an end that may be gone
-	ticker := time.NewTicker(heartbeatEvery)
-	defer ticker.Stop()
-	var spare []byte
-	for {
-		select {
-		case <-c.life.Done():
-			return
-		case <-ticker.C:
-			spare = nil // or an idle connection would keep the buffer of its last burst
-			c.Send(new(heartbeat))
-			continue
-		case <-c.wakeup:
-		}
+func (c *Conn) writeAll() {
+	for isMore := true; isMore; {
+		// Senders that one answer or one sync has woken together get to add their frames, which saves a system call for each.
+		runtime.Gosched()
 		c.mu.Lock()
 		frames := c.queued
-		c.queued = spare[:0]
+		c.queued, c.spare = c.spare[:0], nil
 		c.mu.Unlock()
 		if err := c.write(frames); err != nil {
 			c.end(err)
 			return
 		}
-		spare = frames
+
+		c.mu.Lock()
+		c.spare = frames
+		c.unsent -= len(frames)
+		isMore = c.unsent > 0
+		if c.written != nil {
+			close(c.written)
+			c.written = nil
+		}
+		c.mu.Unlock()
 	}
 }
 
 func (c *Conn) write(frames []byte) error {
+	defer c.writeFuse.Stop()
 	for piece := range slices.Chunk(frames, pieceBytes) {
-		deadline := time.Now().Add(stall)
-		_ = c.stream.SetWriteDeadline(deadline) // it only sets a timer
+		c.writeFuse.Reset(stall)
 		if _, err := c.stream.Write(piece); err != nil {
-			return silentIfPast(deadline, err)
+			return err
 		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.unsent -= len(frames)
-	if c.written != nil {
-		close(c.written)
-		c.written = nil
 	}
 	return nil
 }
 
-// An impatientReader fails if one read takes too long. Time between reads does not count, since that is its own end's doing.
-type impatientReader struct{ stream net.Conn }
-
-func (r impatientReader) Read(p []byte) (int, error) {
-	deadline := time.Now().Add(Silence)
-	_ = r.stream.SetReadDeadline(deadline) // it only sets a timer
-	n, err := r.stream.Read(p)
-	return n, silentIfPast(deadline, err)
+// newFuse returns a timer that is not running, and that ends the connection when it fires.
+func (c *Conn) newFuse() *time.Timer {
+	fuse := time.AfterFunc(stall, func() { c.end(ErrSilent) })
+	fuse.Stop()
+	return fuse
 }
 
-func silentIfPast(deadline time.Time, err error) error {
-	if err != nil && !time.Now().Before(deadline) {
-		return ErrSilent
-	}
-	return err
+// An impatientReader ends its connection if one read takes too long. Time between reads does not count, since that is its own end's doing.
+type impatientReader struct {
+	stream net.Conn
+	fuse   *time.Timer
+}
+
+func (r impatientReader) Read(p []byte) (int, error) {
+	r.fuse.Reset(Silence)
+	defer r.fuse.Stop()
+	return r.stream.Read(p)
 }
 
 // Receive returns the next frame, and the cause of the connection's end once there is none.

@@ -19,7 +19,8 @@ func (*Portion) kind() kind { return kindPortion }
 
 func (f *Portion) fields(c *codec.Codec) {
 	codec.Int(c, 1, &f.Worker)
-	list(c, 2, &f.Loans, limit.Credit, func(loan *proxy.Loan, c *codec.Codec) {
+	count(c, 2, &f.Loans, limit.Credit)
+	list(c, 3, &f.Loans, limit.Credit, func(loan *proxy.Loan, c *codec.Codec) {
 		storedFields(c, &loan.Partition, &loan.Record)
 		c.Uint(5, (*uint64)(&loan.Ticket))
 		codec.Int(c, 6, &loan.Attempt)
@@ -45,7 +46,8 @@ func (f *Report) fields(c *codec.Codec) {
 	// A worker reports as soon as its emissions pass limit.CreditBytes, so only those of its last message can be a whole commit.
 	room := 2 * limit.CommitMessages
 	codec.Int(c, 1, &f.Worker)
-	list(c, 2, &f.Outcomes, limit.Credit, func(o *proxy.Outcome, c *codec.Codec) {
+	count(c, 2, &f.Outcomes, limit.Credit)
+	list(c, 3, &f.Outcomes, limit.Credit, func(o *proxy.Outcome, c *codec.Codec) {
 		c.Uint(1, (*uint64)(&o.Ticket))
 		codec.Int(c, 2, &o.Verdict)
 		c.Require(proxy.Returned <= o.Verdict && o.Verdict <= proxy.Failed)
@@ -63,7 +65,7 @@ func (f *Report) fields(c *codec.Codec) {
 			codec.Int(c, 9, &o.Failure.Advice.Delay)
 		}
 	})
-	codec.Int(c, 3, &f.Credit)
+	codec.Int(c, 4, &f.Credit)
 }
 
 // Extend starts an attempt's ack timeout again.

@@ -66,6 +66,15 @@ func list[T any](c *codec.Codec, tag codec.Tag, elements *[]T, most int, fields 
 	})
 }
 
+// count codes the length of a list that follows, so that its reader allocates it only once.
+func count[T any](c *codec.Codec, tag codec.Tag, elements *[]T, most int) {
+	length := len(*elements)
+	codec.Int(c, tag, &length)
+	if c.Reading() {
+		*elements = make([]T, 0, min(max(length, 0), most))
+	}
+}
+
 type heartbeat struct{}
 
 func (*heartbeat) kind() kind          { return kindHeartbeat }

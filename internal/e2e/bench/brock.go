@@ -79,39 +79,50 @@ func (b *brockSystem) publishAsync(ctx context.Context, payloads [][]byte) error
 	return nil
 }
 
-func (b *brockSystem) subscribe(ctx context.Context, name string, how consumption) (consumer, error) {
+func (s brockSetup) config(name string, how consumption) brock.SubscriptionConfig {
 	cfg := brock.SubscriptionConfig{Topic: "t", Name: name, Workers: how.workers}
 	switch {
-	case b.keyShared:
+	case s.keyShared:
 		cfg.Mode = brock.KeyShared
 	case how.workers > 1:
 		cfg.Mode = brock.Shared
 	}
-	sub, err := b.log.Subscribe(ctx, cfg)
+	return cfg
+}
+
+func (b *brockSystem) subscribe(ctx context.Context, name string, how consumption) (consumer, error) {
+	sub, err := b.log.Subscribe(ctx, b.config(name, how))
 	return func(ctx context.Context, n int, handle func([]byte)) error {
+		if how.batch == 0 {
+			return runFor(ctx, sub, n, handle)
+		}
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		var handled atomic.Int64
-		count := func(messages int) {
-			if handled.Add(int64(messages)) == int64(n) {
-				stop()
-			}
-		}
-		if how.batch == 0 {
-			return sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
-				handle(d.Payload)
-				count(1)
-				return nil
-			})
-		}
 		return sub.RunBatch(ctx, brock.Batch{Size: how.batch}, func(_ context.Context, ds []*brock.Delivery) error {
 			for _, d := range ds {
 				handle(d.Payload)
 			}
-			count(len(ds))
+			if handled.Add(int64(len(ds))) == int64(n) {
+				stop()
+			}
 			return nil
 		})
 	}, err
 }
 
 func (b *brockSystem) close() error { return b.log.Close() }
+
+// runFor handles n messages, one at a time for each worker.
+func runFor(ctx context.Context, sub brock.Subscriber, n int, handle func([]byte)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var handled atomic.Int64
+	return sub.Run(ctx, func(_ context.Context, d *brock.Delivery) error {
+		handle(d.Payload)
+		if handled.Add(1) == int64(n) {
+			stop()
+		}
+		return nil
+	})
+}

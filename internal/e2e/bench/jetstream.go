@@ -16,9 +16,10 @@ const pullWindow = 5000
 type jetStreamSetup struct {
 	dress
 	syncAlways bool
+	overTCP    bool
 }
 
-// jetStreamSystem is a server in this process that listens on nothing.
+// jetStreamSystem is a server in this process that listens on nothing, or on loopback.
 type jetStreamSystem struct {
 	dress
 	server *server.Server
@@ -30,7 +31,7 @@ type jetStreamSystem struct {
 func (s jetStreamSetup) open(ctx context.Context, dir string) (_ system, err error) {
 	j := &jetStreamSystem{dress: s.dress}
 	j.server, err = server.NewServer(&server.Options{
-		DontListen: true, NoLog: true, NoSigs: true, MaxPayload: 2 << 20,
+		DontListen: !s.overTCP, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, MaxPayload: 2 << 20,
 		JetStream: true, StoreDir: dir, SyncAlways: s.syncAlways,
 	})
 	if err != nil {
@@ -40,7 +41,12 @@ func (s jetStreamSetup) open(ctx context.Context, dir string) (_ system, err err
 	if !j.server.ReadyForConnections(time.Minute) {
 		return nil, errors.New("the server did not start")
 	}
-	if j.conn, err = nats.Connect("", nats.InProcessServer(j.server)); err != nil {
+	if s.overTCP {
+		j.conn, err = nats.Connect(j.server.ClientURL())
+	} else {
+		j.conn, err = nats.Connect("", nats.InProcessServer(j.server))
+	}
+	if err != nil {
 		return nil, err
 	}
 	if j.js, err = jetstream.New(j.conn, jetstream.WithDefaultTimeout(time.Minute)); err != nil {

@@ -58,6 +58,11 @@ var (
 	sqlite     = contender{"goqite", openGoqite}
 	file       = contender{"Plain file", openFile}
 
+	overTCP       = contender{"", openRemote}
+	syncAlwaysTCP = contender{syncAlways.name + ", over TCP", jetStreamSetup{syncAlways: true, overTCP: true}.open}
+	unsyncedTCP   = contender{unsynced.name + ", over TCP", jetStreamSetup{overTCP: true}.open}
+	embedded      = contender{"brock, embedded", synced.open}
+
 	withDeadline = contender{"", brockSetup{deadline: true}.open}
 	oneByOne     = contender{"", brockSetup{async: true}.open}
 	keyShared    = contender{"", brockSetup{dress: dress{key: true}, keyShared: true}.open}
@@ -89,6 +94,10 @@ var workloads = []workload{
 	{"RunBatch of 500", "/s", consumeRate(1, inBatches), []contender{synced, unsynced}},
 	{"RunBatch, with a key and 2 properties", "/s", consumeRate(1, inBatches), []contender{dressed, dressedPeer, bare}},
 	{"Fan-out to 16 subscriptions", "/s", consumeRate(16, ordered), []contender{synced, unsynced}},
+	{"Remote, synced, 1 publisher", "/s", publishRate(1, 1, 256), []contender{overTCP, syncAlwaysTCP, embedded}},
+	{"Remote, synced, 64 publishers", "/s", publishRate(64, 1, 256), []contender{overTCP, syncAlwaysTCP, unsyncedTCP, embedded}},
+	{"Remote, 1 ordered worker", "/s", consumeRate(1, ordered), []contender{overTCP, unsyncedTCP, embedded}},
+	{"Remote, Shared with 4", "/s", consumeRate(1, shared), []contender{overTCP, unsyncedTCP, embedded}},
 	{"Allocations per message in Run", "", consumeAllocations(ordered), []contender{synced, unsynced}},
 	{"Publish to handler at 500/s, p99", " ms", deliveryLatency, []contender{synced, file}},
 	{"Publish at 500/s during upkeep, p99", " ms", publishLatency, []contender{{"", openBusyBrock}, {"brock, quiet", synced.open}}},
