@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -67,6 +68,7 @@ func (b *watchedBody) Read(p []byte) (n int, _ error) {
 
 // readBody gives read the request's body as it arrives. Nothing that read finds may be acted on
 // unless the result is nil, since only the end of the body shows whether it is the one that was signed.
+// Every route calls it, so it also checks the query, once the request is known to be genuine.
 func (c *call) readBody(limit int64, read func(io.Reader) error) error {
 	tooLarge := fmt.Errorf("%w: the body is over the limit of %d MiB", brock.ErrTooLarge, limit>>20)
 	if c.r.ContentLength > limit {
@@ -91,7 +93,7 @@ func (c *call) readBody(limit int64, read func(io.Reader) error) error {
 	if c.signed && hex.EncodeToString(hash.Sum(nil)) != c.digest {
 		return fmt.Errorf("%w: the body is not the one that was signed", api.ErrUnauthorized)
 	}
-	return refusal
+	return cmp.Or(c.endpoint.checkQuery(c.query), refusal)
 }
 
 // bufferBody reads the whole body, for decode.

@@ -22,12 +22,13 @@ const progressEvery = 100 * time.Millisecond
 
 // A call is one request. Its handler either replies once, or streams frames.
 type call struct {
-	w     http.ResponseWriter
-	r     *http.Request
-	ctx   context.Context
-	query url.Values
-	body  []byte
-	bad   error // the first query parameter that made no sense
+	w        http.ResponseWriter
+	r        *http.Request
+	ctx      context.Context
+	endpoint endpoint
+	query    url.Values
+	body     []byte
+	bad      error // the first query parameter that made no sense
 
 	caller   *gateway.Caller // nil for an operator
 	reserved int             // of the caller's memory, for the body
@@ -56,13 +57,17 @@ func takes(handle func(*call) error, params ...string) endpoint {
 // isRepeatable reports whether a query may have a parameter more than once.
 func isRepeatable(param string) bool { return param == "partition" || param == "receipt" }
 
-// readQuery refuses a parameter that the endpoint does not take. Otherwise a misspelt one would silently get its default.
-func (c *call) readQuery(e endpoint) (err error) {
+func (c *call) readQuery() (err error) {
 	c.query, err = url.ParseQuery(c.r.URL.RawQuery)
 	if err != nil {
 		return invalid("the query: %v", err)
 	}
-	for name, values := range c.query {
+	return nil
+}
+
+// checkQuery refuses a parameter that the endpoint does not take. Otherwise a misspelt one would silently get its default.
+func (e endpoint) checkQuery(query url.Values) error {
+	for name, values := range query {
 		switch {
 		case e.ignoresQuery:
 		case !slices.Contains(e.params, name):

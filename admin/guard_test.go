@@ -124,7 +124,7 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 	}
 	for _, route := range admin.Routes(s.handler) {
 		r := signed(route.Method, route.Path+queries[route], `{"all":true}`)
-		if route.Method != http.MethodGet {
+		if route.Method != http.MethodGet || route == api.Stream {
 			wantAnswer(t, s.handler, r, http.StatusForbidden, "read-only")
 		} else if route != api.Tail {
 			wantAnswer(t, s.handler, r, http.StatusOK, "")

@@ -127,7 +127,8 @@ func (s *server) dispatch(c *call, route api.Route) error {
 	case s.opts.ReadOnly && route.Changes():
 		return fmt.Errorf("%w: this admin handler is read-only", api.ErrForbidden)
 	}
-	if err := c.readQuery(e); err != nil {
+	c.endpoint = e
+	if err := c.readQuery(); err != nil {
 		return err
 	}
 	if route == api.Publish || route == api.Ack {

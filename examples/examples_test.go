@@ -181,3 +181,13 @@ func TestWebhooks(t *testing.T) {
 	t.Parallel()
 	wantInOrder(t, run(t, build(t, "./webhooks")), "requests to busy: 16", "requests to flaky: 16")
 }
+
+func TestWorkers(t *testing.T) {
+	testkit.SkipIfShort(t, "links a program")
+	t.Parallel()
+	wantInOrder(t, run(t, build(t, "./workers")),
+		"killing worker-1 after 500 invoices",
+		"killing the server after 1000 invoices, and starting it again",
+		"each of the 1500 orders has exactly one invoice",
+	)
+}

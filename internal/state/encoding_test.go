@@ -132,7 +132,7 @@ func TestStoredEntriesAndSnapshotsKeepTheirMeaning(t *testing.T) {
 var notStored = []string{
 	"SubscriptionConfig.NonDurable",
 	// These are in sections of their own.
-	"topicSection.Subscriptions", "topicSection.Timetable",
+	"topicSection.Subscriptions", "topicSection.Timetable", "topicSection.Senders",
 	// These follow from the rest.
 	"topicSection.Durable", "topicSection.Deleted", "Subscription.Topic", "Ledger.Topic", "Ledger.Owner", "Ledger.Lane", "Ledger.Scheduled", "Layer.Hints",
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func onKafka(ctx context.Context, cfg brock.SubscriptionConfig) (brock.Publisher, brock.Subscriber) {
-	// example scaling.md: client.Subscriber(ctx, cfg)
+	// example scaling.md: kafka.Open(
 	return orders, billing
 }
 

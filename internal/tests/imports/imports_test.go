@@ -37,13 +37,14 @@ func goList(t *testing.T, template string, args ...string) map[string][]string {
 
 func TestImportsRunOneWay(t *testing.T) {
 	t.Parallel()
-	pure := []string{"internal/codec", "internal/format", "internal/compact", "internal/keyset", "internal/retain", "internal/cursor", "internal/fault", "internal/limit", "internal/name", "internal/record", "internal/state", "internal/timing"}
+	pure := []string{"internal/access", "internal/codec", "internal/format", "internal/compact", "internal/keyset", "internal/retain", "internal/cursor", "internal/fault", "internal/limit", "internal/name", "internal/record", "internal/state", "internal/timing"}
 	impure := []string{"os", "net", "sync", "syscall", "context", "log/slog", "math/rand/v2", "crypto/rand"}
 	onlyImporter := map[string][]string{
 		"github.com/dgraph-io/": {"internal/store"},
 		"internal/archive":      {module, "internal/engine/backup", "internal/replication/ship", "internal/replication/rebuild"},
 		"crypto/cipher":         {"internal/crypt"},
-		"internal/runner":       {"internal/engine/work", "internal/broker"},
+		"internal/runner":       {"internal/engine/work", "internal/broker", "remote"},
+		"github.com/coder/":     {"internal/wire", "internal/stream", "remote"},
 		"internal/container":    {"avro"},
 		"github.com/ulikunitz/": {"internal/container"},
 		"github.com/minio/":     {"replica/s3"},
@@ -51,18 +52,19 @@ func TestImportsRunOneWay(t *testing.T) {
 		"github.com/robfig/":    {"internal/recur"},
 		"github.com/linkedin/":  {"internal/schema"},
 	}
-	// None of these reaches a Log other than through the public API, apart from replica, which needs its frames.
+	// None of these reaches a Log other than through the public API, apart from replica, which needs its frames, and those that serve or are workers.
 	mayImport := map[string][]string{
 		"avro":             {"container", "schema"},
-		"admin":            {"api", "name", "retain"},
-		"internal/api":     {"limit", "msgfile", "strictjson"},
+		"admin":            {"access", "api", "attempt", "bridge", "engine/gateway", "engine/ingest", "engine/proxy", "engine/reader", "limit", "name", "poll", "retain", "state", "stream"},
+		"remote":           {"api", "attempt", "bridge", "broker", "cursor", "engine/ingest", "engine/proxy", "fault", "limit", "name", "record", "runner", "state", "wire"},
+		"internal/api":     {"fault", "limit", "msgfile", "strictjson"},
 		"internal/msgfile": {"limit", "schema", "strictjson"},
 		"replica":          {"bridge", "crypt", "disk", "engine/commit", "fault", "replication/objects", "replication/rebuild", "replication/ship"},
 		"replica/s3":       {"fault"},
 		"trigger":          {"limit", "name"},
 		"tracing":          {"cursor", "system"},
 		"streamx":          {"broker", "limit", "name"},
-		"cmd/brock":        {"api", "bridge", "datadir", "limit", "msgfile", "name", "recur"},
+		"cmd/brock":        {"access", "api", "bridge", "datadir", "engine/gateway", "limit", "msgfile", "name", "recur"},
 		"kafka":            {"broker", "cursor", "fault", "limit", "name", "record", "system"},
 		"jetstream":        {"broker", "cursor", "fault", "limit", "name", "record", "system"},
 		"internal/broker":  {"attempt", "bridge", "compact", "cursor", "fault", "name", "record", "runner", "state"},
@@ -104,14 +106,20 @@ var rooms = []struct {
 	{"feed", []string{"commit", "reader", "session"}},
 	{"dispatch", []string{"commit", "keys", "reader", "catalog", "ingest", "letters", "session", "feed"}},
 	{"work", []string{"commit", "blame", "ingest", "dispatch"}},
+	{"proxy", []string{"commit", "ingest", "dispatch"}},
+	{"gateway", []string{"commit", "reader", "catalog", "ingest", "dispatch", "proxy"}},
 	{"upkeep", []string{"commit", "reader", "ingest", "schedule", "dispatch"}},
-	{"stats", []string{"commit", "reader", "keys", "catalog", "blame", "ingest", "schedule", "letters", "session", "dispatch", "upkeep"}},
+	{"stats", []string{"commit", "reader", "keys", "catalog", "blame", "ingest", "schedule", "letters", "session", "dispatch", "proxy", "upkeep"}},
 }
 
 func TestEngineIsLayered(t *testing.T) {
 	t.Parallel()
 	const engine = "internal/engine"
-	uses := map[string][]string{"replica": {"commit"}, "internal/replication/ship": {"commit", "backup"}}
+	uses := map[string][]string{
+		"replica": {"commit"}, "internal/replication/ship": {"commit", "backup"},
+		"admin": {"gateway", "ingest", "proxy", "reader"}, "cmd/brock": {"gateway"}, "remote": {"ingest", "proxy"},
+		"internal/poll": {"gateway", "proxy"}, "internal/stream": {"commit", "gateway", "ingest", "proxy"}, "internal/wire": {"ingest", "proxy"},
+	}
 	for _, room := range rooms {
 		for _, used := range room.uses {
 			if _, earlier := uses[engine+"/"+used]; !earlier {
@@ -147,7 +155,7 @@ func TestRootLinksLittle(t *testing.T) {
 			t.Errorf("the root package links %s", pkg)
 		}
 		optional := len(modules) > 0 && modules[0] == module && pkg != module && !strings.HasPrefix(pkg, "internal/")
-		if optional || slices.Contains(outer, pkg) || pkg == "internal/container" {
+		if optional || slices.Contains(outer, pkg) || pkg == "internal/container" || pkg == "internal/wire" {
 			t.Errorf("the root package links %s, which is optional", pkg)
 		}
 	}

@@ -32,7 +32,9 @@ func serveUntilKilled(dir string) {
 	log := testkit.Must(brock.Open(dir, brock.Options{Logger: quiet, DefaultTopic: brock.TopicConfig{Partitions: 3, Retention: keepAll.Retention}}))
 	go func() { panic(admin.ServeSocket(context.Background(), log, admin.Options{})) }()
 	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() { panic(http.Serve(listener, testkit.Must(admin.NewHandler(log, admin.Options{Secret: secret})))) }()
+	go func() {
+		panic(http.Serve(listener, testkit.Must(admin.NewHandler(log, admin.Options{Secret: secret}))))
+	}()
 	fmt.Println("http://" + listener.Addr().String())
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
 		fmt.Println(testkit.StatusMB("VmRSS"))

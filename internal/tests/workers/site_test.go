@@ -135,7 +135,8 @@ func (m *machine) send(request, body string) (status int, answer string) {
 	method, target, _ := strings.Cut(request, " ")
 	r := testkit.Must(http.NewRequestWithContext(m.site.Ctx, method, url+target, strings.NewReader(body)))
 	r.Header.Set("Authorization", "Bearer "+m.token)
-	response := testkit.Must(m.http.Do(r))
+	response, err := m.http.Do(r)
+	testkit.Check(m.site.t, err)
 	defer func() { _ = response.Body.Close() }()
 	return response.StatusCode, string(testkit.Must(io.ReadAll(response.Body)))
 }

@@ -169,7 +169,7 @@ func TestATokenThatEndsTakesItsStreamsWithIt(t *testing.T) {
 				testkit.WantEqual(t, "connections", testkit.Must(s.operator.Tokens(s.Ctx))[0].Connections, 5)
 
 				end(s)
-				<-polling
+				testkit.Check(t, <-polling)
 				for _, err := range []error{<-r.Done, f.Sync(s.Ctx), testkit.ErrorOf(p.Publish(s.Ctx, texts("c")...))} {
 					testkit.WantError(t, err, remote.ErrUnauthorized, cause)
 				}
