@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"reflect"
 	"time"
 
 	"github.com/brock/brock"
@@ -54,6 +55,8 @@ func (b *watchedBody) Read(p []byte) (n int, _ error) {
 		b.err = invalid("nothing of the body has come for %v", bodySilence)
 	case errors.Is(b.err, io.EOF) && c.r.ContentLength != 0:
 		c.setReadDeadline(time.Time{}) // or it would end a long answer
+	case b.err != nil && !errors.Is(b.err, io.EOF):
+		b.err = fmt.Errorf("%w: the body cannot be read: %w", brock.ErrInvalid, b.err)
 	}
 	if c.caller == nil {
 		return n, b.err
@@ -120,6 +123,9 @@ func decode[T any](c *call) (body T, err error) {
 	d := json.NewDecoder(bytes.NewReader(c.body))
 	d.DisallowUnknownFields()
 	if err := d.Decode(&body); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Type == reflect.TypeFor[api.Duration]() {
+			return body, invalid(`%s must be a duration in quotes, such as "30s"`, wrong.Field)
+		}
 		return body, invalid("the body is not the JSON that this route takes: %.200v", err)
 	}
 	if _, err := d.Token(); !errors.Is(err, io.EOF) {

@@ -86,9 +86,20 @@ func param[T any](c *call, name string, fallback T, parse func(string) (T, error
 	}
 	value, err := parse(c.query.Get(name))
 	if err != nil && c.bad == nil {
-		c.bad = invalid("the parameter %s cannot be %.40q", name, c.query.Get(name))
+		c.bad = invalid("the parameter %s cannot be %.40q%s", name, c.query.Get(name), hintFor(value))
 	}
 	return value
+}
+
+// hintFor says how to spell a parameter of that type, where people get it wrong.
+func hintFor(value any) string {
+	switch value.(type) {
+	case bool:
+		return "; use true or false"
+	case time.Duration:
+		return "; use a duration such as 30s or 10m"
+	}
+	return ""
 }
 
 func parseCount(text string) (int, error) {

@@ -33,7 +33,7 @@ func (g *guard) admit(r *http.Request, route api.Route) (digest string, err erro
 	// Prometheus cannot sign, so it gets a token that opens nothing else and does not reveal the secret.
 	if token, ok := bearerToken(r); ok && route == api.Metrics {
 		if !hmac.Equal([]byte(token), []byte(api.MAC(g.secret, "metrics"))) {
-			return "", fmt.Errorf("%w: the metrics token is wrong", api.ErrUnauthorized)
+			return "", fmt.Errorf("%w: the metrics token is wrong; it is not a worker's, but the HMAC-SHA256 of \"metrics\" under the admin secret", api.ErrUnauthorized)
 		}
 		return api.Digest(nil), nil
 	}

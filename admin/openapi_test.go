@@ -76,7 +76,7 @@ var operations = map[api.Route]operation{
 	api.Ack:                {id: "ack", summary: "Mark messages as done, in one commit with what one of them emits", required: "receipt", body: api.Emits{}, optionalBody: true},
 	api.Nack:               {id: "nack", summary: "Fail an attempt, which leads to a retry or a dead letter", required: "receipt"},
 	api.Snooze:             {id: "snooze", summary: "Have a message come back later, and use up no attempt", required: "receipt for"},
-	api.Extend:             {id: "extend", summary: "Start the ack timeout again, up to the subscription's maxAttemptTime", required: "receipt"},
+	api.Extend:             {id: "extend", summary: "Start the ack timeout again, up to the subscription's maxAttemptTime", required: "receipt", answer: api.Extended{}},
 	api.Stream:             {id: "stream", summary: "Open the WebSocket of the Go client, with the subprotocol brock.v1"},
 	api.Metrics:            {id: "getMetrics", summary: "Read the metrics, in Prometheus's text format"},
 }

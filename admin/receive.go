@@ -100,9 +100,9 @@ func configChange(c *call) (func(*state.SubscriptionConfig) error, error) {
 	}
 	return func(stored *state.SubscriptionConfig) error {
 		cfg := publicConfig("", "", *stored)
-		wire := api.ConsumerConfigOf(cfg)
-		err := json.Unmarshal(c.body, &wire)
-		wire.ApplyTo(&cfg)
+		settings := api.ConsumerConfigOf(cfg)
+		err := json.Unmarshal(c.body, &settings)
+		settings.ApplyTo(&cfg)
 		*stored = storedConfig(cfg)
 		return err
 	}, nil
@@ -145,9 +145,6 @@ func (s *server) ack(c *call) error {
 	emissions := mapped(emitted, func(e brock.Emission) ingest.Emission {
 		return ingest.Emission{Topic: e.Topic, Message: incoming(&e.Message)}
 	})
-	if err := c.caller.AuthorizeEmissions(consumer.Topic(), emissions); err != nil {
-		return err
-	}
 	return consumer.Ack(c.ctx, tickets, emissions)
 }
 
@@ -196,9 +193,9 @@ func snooze(c *call, consumer *poll.Attachment, ticket proxy.Ticket) error {
 
 // extend does not answer an attempt that is over as closed, since that status would have a client try again.
 func extend(c *call, consumer *poll.Attachment, ticket proxy.Ticket) error {
-	err := consumer.Extend(c.ctx, ticket)
+	deadline, err := consumer.Extend(c.ctx, ticket)
 	if errors.Is(err, attempt.ErrEnded) {
 		return fmt.Errorf("%w: the attempt has ended, so it cannot be extended", brock.ErrNotFound)
 	}
-	return err
+	return reply(c, api.Extended{Deadline: deadline}, err)
 }

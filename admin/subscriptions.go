@@ -31,7 +31,7 @@ func (s *server) addRemoteConsumers(topic string, sub *api.Subscription) {
 	attachments := s.gateway.Attachments(topic, sub.Name)
 	sub.RemoteCount = len(attachments)
 	for _, a := range attachments[:min(len(attachments), api.MaxRemoteConsumers)] {
-		sub.Remote = append(sub.Remote, api.RemoteConsumer{Protocol: a.Protocol, Address: a.Address, Token: a.Token, Since: a.Since})
+		sub.Remote = append(sub.Remote, api.RemoteConsumer{Protocol: a.Protocol, Address: a.Address, Token: a.Token, Name: api.Text(a.Name), Since: a.Since})
 	}
 }
 

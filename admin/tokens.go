@@ -8,7 +8,7 @@ import (
 
 func tokenOf(t gateway.TokenStatus) api.Token {
 	return api.Token{
-		TokenRequest: api.TokenRequest{Name: t.Name, Topics: t.Topics, Allow: t.Rights.Names(), Expires: t.Expires},
+		TokenRequest: api.TokenRequest{Name: t.Name, Publish: t.Publish, Consume: t.Consume, Expires: t.Expires},
 		Created:      t.Created, Connections: t.Connections,
 	}
 }
@@ -23,11 +23,7 @@ func (s *server) createToken(c *call) error {
 	if err != nil {
 		return err
 	}
-	rights, err := access.ParseRights(request.Allow)
-	if err != nil {
-		return err
-	}
-	token, secret, err := s.gateway.CreateToken(c.ctx, access.Token{Name: request.Name, Topics: request.Topics, Rights: rights, Expires: request.Expires})
+	token, secret, err := s.gateway.CreateToken(c.ctx, access.Token{Name: request.Name, Publish: request.Publish, Consume: request.Consume, Expires: request.Expires})
 	return reply(c, api.CreatedToken{Token: tokenOf(gateway.TokenStatus{Token: &token}), Secret: secret}, err)
 }
 

@@ -57,7 +57,8 @@ func (s *server) admit(c *call, route api.Route) (err error) {
 		return err
 	}
 	if !route.IsForWorkers() {
-		return c.caller.Refuse(gateway.Forbidden, fmt.Errorf("%w: a token opens no admin route; sign the request with the admin secret", api.ErrForbidden))
+		return c.caller.Refuse(gateway.Forbidden, fmt.Errorf("%w: a token does not open %.10s %.80q, but only POST under /api/ to "+
+			"messages, receive, ack, nack, snooze and extend; admin routes need the admin secret", api.ErrForbidden, route.Method, route.Path))
 	}
 	return nil
 }
@@ -80,7 +81,7 @@ func (c *call) asCaller(handle func() error) error {
 	defer context.AfterFunc(c.caller.Context(), cancel)()
 	c.ctx = ctx
 	err := handle()
-	if ended := context.Cause(c.caller.Context()); ended != nil && errors.Is(err, context.Canceled) {
+	if ended := context.Cause(c.caller.Context()); ended != nil && (errors.Is(err, context.Canceled) || errors.Is(err, brock.ErrClosed) || errors.Is(err, proxy.ErrNoLease)) {
 		err = ended
 	}
 	return c.caller.Censor(err)

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-
 	"fmt"
 	"slices"
 	"sync"
@@ -40,6 +39,7 @@ type callQueue struct {
 type call struct {
 	request   wire.Request
 	firstSent time.Time
+	onlyOnce  bool // the server would not know it for a repeat
 	abandoned bool // nobody waits for it any more
 	over      bool
 
@@ -63,7 +63,7 @@ func (q *callQueue) do(ctx context.Context, what *wire.Call) (*wire.Reply, error
 	if err != nil {
 		return nil, err
 	}
-	c := &call{request: wire.Request{Call: encoded}, done: make(chan struct{})}
+	c := &call{request: wire.Request{Call: encoded}, onlyOnce: what.Operation == wire.DeleteSubscription, done: make(chan struct{})}
 	if err := q.window.Acquire(ctx, c.weight()); err != nil {
 		return nil, q.client.dialer.explain(err)
 	}
@@ -137,8 +137,10 @@ func (q *callQueue) failAll(err error) {
 // serve keeps a link until that is lost with no call open, or the server refuses the client.
 func (q *callQueue) serve() {
 	dialer, open := q.client.dialer, q.client.open
-	for isReturning := false; ; isReturning = true {
-		l, err := dialer.insist(open, &wire.Hello{Purpose: wire.Calling}, isReturning)
+	var l *link
+	for {
+		var err error
+		l, err = dialer.insist(open, &wire.Hello{Purpose: wire.Calling}, l)
 		isRefused := err != nil
 		if err == nil {
 			q.resend(l)
@@ -194,7 +196,7 @@ func (q *callQueue) lose(cause error, isRefused bool) bool {
 	q.link = nil
 	for _, c := range slices.Clone(q.open) {
 		switch {
-		case isRefused && !c.firstSent.IsZero():
+		case (isRefused || c.onlyOnce) && !c.firstSent.IsZero():
 			q.finish(c, nil, fmt.Errorf("%w; a call was under way, and may have been carried out", cause))
 		case isRefused || c.abandoned:
 			q.finish(c, nil, cause)

@@ -107,7 +107,7 @@ func (c *Client) connect(ctx context.Context, hello *wire.Hello) (*link, error) 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(c.open, func() { cancel(errClosed) })()
-	return c.dialer.insist(ctx, hello, false)
+	return c.dialer.insist(ctx, hello, nil)
 }
 
 // KeepNamespace makes the topics that this client creates in a namespace from now on keep every message for ever,
@@ -136,6 +136,7 @@ func (c *Client) keptNamespaces() []string {
 }
 
 // DeleteSubscription deletes a cursor. Its dead letters stay. It returns [brock.ErrBusy] while a consumer is attached.
+// If the connection is lost under it, it is not sent again, and the error says that it may have been carried out.
 func (c *Client) DeleteSubscription(ctx context.Context, topic, subscription string) error {
 	_, err := c.calls.do(ctx, &wire.Call{Operation: wire.DeleteSubscription, Topic: topic, Subscription: subscription})
 	return err

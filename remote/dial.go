@@ -35,12 +35,18 @@ type dialer struct {
 	outage       atomic.Pointer[error] // the last failure, or nil while the server answers
 }
 
-// insist connects, and tries again until the server refuses for good or ctx ends.
-// A client that had a connection also waits for a server that is busy, since that may not have noticed the loss yet.
-func (d *dialer) insist(ctx context.Context, hello *wire.Hello, isReturning bool) (*link, error) {
+// steadyAfter is how long a link must have lasted for the backoff to start afresh.
+const steadyAfter = 5 * time.Second
+
+// insist connects, and tries again until the server refuses for good or ctx ends. lost is the link that the new one replaces, or nil.
+func (d *dialer) insist(ctx context.Context, hello *wire.Hello, lost *link) (*link, error) {
 	hello.Tenant, hello.Process = d.opts.Tenant, d.process
-	for try := 0; ; try++ {
-		if try > 0 || isReturning {
+	try := 0
+	if lost != nil && time.Since(lost.opened) < steadyAfter {
+		try = lost.try
+	}
+	for ; ; try++ {
+		if try > 0 || lost != nil {
 			delay, _ := attempt.Next(backoff, try, 0, cursor.Advice{})
 			select {
 			case <-time.After(delay):
@@ -50,17 +56,25 @@ func (d *dialer) insist(ctx context.Context, hello *wire.Hello, isReturning bool
 		l, err := d.dial(ctx, hello)
 		switch {
 		case err == nil:
+			l.opened, l.try = time.Now(), try+1
 			d.noteConnected()
 			return l, nil
 		case ctx.Err() != nil:
 			return nil, d.explain(context.Cause(ctx))
-		case isFinal(err) || errors.Is(err, brock.ErrBusy) && !isReturning:
+		case lost != nil && mayPass(err, hello):
+		case isFinal(err) || errors.Is(err, brock.ErrBusy):
 			return nil, err
 		case errors.As(err, new(*strangerError)) && !d.hasConnected.Load():
 			return nil, fault.New(fault.ErrInvalid, "URL %s: %w", d.server, err)
 		}
 		d.noteOutage(err)
 	}
+}
+
+// mayPass reports whether a client that had a link should wait out a refusal. The server may not
+// have noticed the loss yet, or a consumer with another config may have come in between.
+func mayPass(refusal error, hello *wire.Hello) bool {
+	return errors.Is(refusal, brock.ErrBusy) || hello.Purpose == wire.Consuming && errors.Is(refusal, brock.ErrInvalid)
 }
 
 // isFinal reports whether a server would refuse the same again.
@@ -70,14 +84,14 @@ func isFinal(err error) bool {
 
 func (d *dialer) noteOutage(err error) {
 	if d.outage.Swap(&err) == nil {
-		d.opts.Logger.Warn("brock: cannot reach the server, and will keep trying", "url", d.server, "error", err)
+		d.opts.Logger.Warn("brock: cannot connect to the server, and will keep trying", "url", d.server, "error", err)
 	}
 }
 
 func (d *dialer) noteConnected() {
 	d.hasConnected.Store(true)
 	if d.outage.Swap(nil) != nil {
-		d.opts.Logger.Info("brock: reached the server again", "url", d.server)
+		d.opts.Logger.Info("brock: connected to the server again", "url", d.server)
 	}
 }
 
@@ -118,8 +132,11 @@ func (d *dialer) dial(ctx context.Context, hello *wire.Hello) (*link, error) {
 
 // refusalIn finds out why a connection could not be opened. The response may be nil.
 func refusalIn(response *http.Response, err error) error {
-	if errors.Is(err, http.ErrSchemeMismatch) || errors.As(err, new(*tls.CertificateVerificationError)) {
+	if errors.Is(err, http.ErrSchemeMismatch) {
 		return &strangerError{err}
+	}
+	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return &strangerError{fmt.Errorf("%w; a private CA goes in Options.HTTPClient", unverified)}
 	}
 	if response == nil || response.Body == nil {
 		return err
@@ -129,6 +146,9 @@ func refusalIn(response *http.Response, err error) error {
 		return answer.Error
 	}
 	err = fmt.Errorf("it answered %s, which is not how brock's admin handler answers", response.Status)
+	if response.StatusCode == http.StatusBadRequest && response.TLS == nil {
+		err = fmt.Errorf("%w; a server with TLS answers so if the URL lacks https", err)
+	}
 	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
 		return err // a proxy says so while the server is down
 	}

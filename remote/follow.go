@@ -13,7 +13,8 @@ import (
 // Follower is what [Client.Follow] returns. It is an alias, so that package streamx can name the same type.
 type Follower = interface {
 	// Sync waits until apply has had all that was published before the call. It returns
-	// [brock.ErrClosed] after Close, and [brock.ErrNotFound] if the topic has been deleted.
+	// [brock.ErrClosed] after Close, and [brock.ErrNotFound] if the topic has been deleted, or has
+	// changed during an outage in a way that the follower cannot catch up with.
 	Sync(ctx context.Context) error
 	// Close stops the follower, and waits for apply to return. It may be called again.
 	Close() error
@@ -36,7 +37,7 @@ func (c *Client) Follow(ctx context.Context, topic string, apply func(brock.Reco
 	if err != nil {
 		return nil, err
 	}
-	f.place.TopicID, f.place.Passed = l.welcome.TopicID, make([]uint64, l.welcome.Partitions)
+	f.place.TopicID, f.place.Passed = l.welcome.TopicID, make([]uint64, len(l.welcome.Forgotten))
 	life, stop := context.WithCancel(c.open)
 	f.stop = stop
 	if err := c.start(func() { f.run(life, l) }); err != nil {
@@ -79,6 +80,7 @@ func (f *follower) run(life context.Context, l *link) {
 // keepUp returns only with an error.
 func (f *follower) keepUp(life context.Context, l *link) error {
 	for {
+		f.place.Forgotten = l.welcome.Forgotten
 		f.mu.Lock()
 		f.link = l
 		l.Send(&wire.Sync{Number: f.asked})
@@ -89,7 +91,7 @@ func (f *follower) keepUp(life context.Context, l *link) error {
 			return err
 		}
 		f.client.dialer.noteOutage(err)
-		if l, err = f.client.dialer.insist(life, f.place, true); err != nil {
+		if l, err = f.client.dialer.insist(life, f.place, l); err != nil {
 			return err
 		}
 	}

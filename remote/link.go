@@ -14,6 +14,8 @@ import (
 type link struct {
 	*wire.Conn
 	welcome *wire.Welcome
+	opened  time.Time
+	try     int      // how many it has taken, with those of the brief links before it
 	schemas []string // the topic's, as far as they have come; the receiver's alone
 }
 

@@ -53,7 +53,7 @@ func (o Options) resolve() (Options, error) {
 	u, err := url.Parse(o.URL)
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return o, fault.New(fault.ErrInvalid, `URL must be one such as "http://127.0.0.1:8771", with no user or query, or "unix:" and a store's directory`)
+		return o, fault.New(fault.ErrInvalid, `URL is %.80q; use one such as "http://127.0.0.1:8771", with no user or query, or "unix:" and a store's directory`, withoutPassword(o.URL))
 	case o.Token == "":
 		return o, fault.New(fault.ErrInvalid, `Token is empty; make one with "brock token create"`)
 	case u.Scheme == "http" && !isLoopback(u.Hostname()):
@@ -61,6 +61,9 @@ func (o Options) resolve() (Options, error) {
 	}
 	return o, nil
 }
+
+// withoutPassword is for a URL that may not parse.
+func withoutPassword(given string) string { return given[strings.LastIndexByte(given, '@')+1:] }
 
 func isLoopback(host string) bool {
 	address, err := netip.ParseAddr(host)

@@ -19,7 +19,8 @@ var (
 
 // Subscriber is [brock.Log.Subscribe], for up to 1,024 Workers. It waits for the server until ctx ends, which bounds this call only.
 //
-// Run outlasts an outage. It returns an error if the server refuses the consumer for good, as it does once the token
+// Run outlasts an outage, and then waits for any consumer that has taken its place or has another config.
+// It returns an error if the server refuses the consumer for good, as it does once the token
 // has been revoked, or if the connection is lost while it stops, so that the last acks may be lost too.
 // A delivery that emits where the token may not publish becomes a dead letter.
 //
@@ -108,12 +109,20 @@ func (s *subscriber) stayAttached(life context.Context) error {
 	dialer := s.client.dialer
 	for {
 		a := s.current.Load()
-		err := a.receiveAll(life, a.deliver)
+		err := a.receiveAll(life, func(frame wire.Frame) error {
+			refused, isRefusal := frame.(*wire.EmitRefused)
+			if !isRefusal {
+				return a.deliver(frame)
+			}
+			s.consumer.Logger.Warn("brock: what a handler emitted cannot be stored, so its message has become a dead letter",
+				"topic", s.consumer.Topic, "subscription", s.consumer.Name, "cause", refused.Cause)
+			return nil
+		})
 		if s.leaving.Load() || life.Err() != nil || isFinal(err) {
 			return err
 		}
 		dialer.noteOutage(err)
-		l, err := dialer.insist(life, s.hello, true)
+		l, err := dialer.insist(life, s.hello, a.link)
 		if err != nil {
 			return err
 		}

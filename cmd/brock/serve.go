@@ -33,6 +33,8 @@ const (
 	mostSockets = 2 * limit.Connections
 )
 
+var gatewayOf = bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)
+
 // A service is what "brock serve" runs.
 type service struct {
 	*app
@@ -145,7 +147,7 @@ func (s *service) run(ctx context.Context) (err error) {
 // drainRemoteWorkers waits for ctx to end, and then for their handlers. Log.Close would do that too, but only after the servers and the replica had stopped.
 func drainRemoteWorkers(ctx context.Context, log *brock.Log) error {
 	<-ctx.Done()
-	bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)(log).Drain()
+	gatewayOf(log).Drain()
 	return nil
 }
 

@@ -115,7 +115,8 @@ func subscriptionLines(topic string, sub api.Subscription, now time.Time) []stri
 		fmt.Sprintf("backlog %d, in flight %d, held back %d, dead letters %d, gap %d", sub.Backlog, sub.InFlight, sub.HeldBack, sub.DeadLetters, sub.Gap),
 	}
 	for _, c := range sub.Remote {
-		lines = append(lines, fmt.Sprintf("remote consumer at %s, by %s with %s, for %s", c.Address, c.Protocol, credentialText(c.Token), age(c.Since, now)))
+		who := strings.TrimSpace("remote consumer " + string(c.Name))
+		lines = append(lines, fmt.Sprintf("%s at %s, by %s with %s, for %s", who, c.Address, c.Protocol, credentialText(c.Token), age(c.Since, now)))
 	}
 	if unlisted := sub.RemoteCount - len(sub.Remote); unlisted > 0 {
 		lines = append(lines, "and "+plural(unlisted, "more remote consumer"))

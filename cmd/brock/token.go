@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -15,10 +16,17 @@ import (
 	"github.com/brock/brock/internal/name"
 )
 
+// A tokenWish is the flags of "token create".
+type tokenWish struct {
+	api.TokenRequest
+	topics, allow []string
+}
+
 func (a *app) tokenCreate() *cobra.Command {
-	var wanted api.TokenRequest
+	var wish tokenWish
 	cmd := command("create", "Make a token that opens some topics to a worker, and print it", func(ctx context.Context) error {
-		if err := a.completeToken(&wanted); err != nil {
+		wanted, err := wish.request(a.tenant)
+		if err != nil {
 			return err
 		}
 		return a.with(ctx, creating, func(s *session) error {
@@ -33,21 +41,26 @@ func (a *app) tokenCreate() *cobra.Command {
 
 The store keeps only a hash, so nothing can show the token again. In a topic, * stands
 for any characters within one part of the name: 'orders*' is in the default namespace,
-and 'shop/*' is all of a namespace. A handler needs publish on the topics that it emits to.`
-	cmd.Example = "  brock token create --name billing --topic 'orders*' --allow publish,consume"
+and 'shop/*' is all of a namespace. A handler needs to publish to the topics that it emits to.`
+	cmd.Example = `  brock token create --name billing --consume orders --publish invoices
+  brock token create --name shop --topic 'orders*' --allow publish,consume`
 	flags := cmd.Flags()
-	flags.StringVar(&wanted.Name, "name", "", "a `name` for lists, the page and revoking")
-	flags.StringSliceVarP(&wanted.Topics, "topic", "t", nil, "the `topics` that it opens; repeat it, or use commas")
-	flags.StringSliceVar(&wanted.Allow, "allow", nil, "what it may do with them: the `rights` publish, consume or both")
+	flags.StringVar(&wish.Name, "name", "", "a `name` for lists, the page and revoking")
+	flags.StringSliceVar(&wish.Publish, "publish", nil, "the `topics` that it may publish to; repeat it, or use commas")
+	flags.StringSliceVar(&wish.Consume, "consume", nil, "the `topics` that it may consume")
+	flags.StringSliceVarP(&wish.topics, "topic", "t", nil, "more `topics`, for which --allow gives the rights")
+	flags.StringSliceVar(&wish.allow, "allow", nil, "the `rights` on each --topic: publish, consume or publish,consume")
 	flags.Func("expires", "`when` it ends: a duration such as 30d, or a time (default: never)", func(text string) (err error) {
-		wanted.Expires, err = parseExpiry(text)
+		wish.Expires, err = parseExpiry(text)
 		return err
 	})
-	completeWith(cmd, "allow", (tokens.Publish | tokens.Consume).Names()...)
-	a.complete(cmd, "topic", a.topicNames)
-	for _, flag := range []string{"name", "topic", "allow"} {
-		must(cmd.MarkFlagRequired(flag))
+	completeWith(cmd, "allow", string(tokens.Publish), string(tokens.Consume))
+	for _, flag := range []string{"topic", "publish", "consume"} {
+		a.complete(cmd, flag, a.topicNames)
 	}
+	must(cmd.MarkFlagRequired("name"))
+	cmd.MarkFlagsRequiredTogether("topic", "allow")
+	cmd.MarkFlagsOneRequired("topic", "publish", "consume")
 	return cmd
 }
 
@@ -61,21 +74,29 @@ func parseExpiry(text string) (time.Time, error) {
 	return time.Time{}, errors.New("use " + durationExample + ", or a time in the future")
 }
 
-// completeToken applies --tenant. It checks the flags, so that a mistake creates no store.
-func (a *app) completeToken(wanted *api.TokenRequest) error {
-	if _, err := tokens.ParseRights(wanted.Allow); err != nil {
-		return err
+// request applies --allow, and --tenant unless that is empty. It checks the flags, so that a mistake creates no store.
+func (w tokenWish) request(tenant string) (api.TokenRequest, error) {
+	wanted := w.TokenRequest
+	for _, right := range w.allow {
+		switch tokens.Right(right) {
+		case tokens.Publish:
+			wanted.Publish = append(wanted.Publish, w.topics...)
+		case tokens.Consume:
+			wanted.Consume = append(wanted.Consume, w.topics...)
+		default:
+			return wanted, fmt.Errorf("--allow: %.40q is not a right; use publish, consume or publish,consume", right)
+		}
 	}
-	for i, given := range wanted.Topics {
-		full, err := tokens.Pattern(given, cmp.Or(a.tenant, name.DefaultTenant))
+	for _, patterns := range []*[]string{&wanted.Publish, &wanted.Consume} {
+		full, err := tokens.Patterns(*patterns, cmp.Or(tenant, name.DefaultTenant))
 		if err != nil {
-			return err
+			return wanted, err
 		}
-		if a.tenant != "" {
-			wanted.Topics[i] = full
+		if tenant != "" {
+			*patterns = full
 		}
 	}
-	return checkName("--name", wanted.Name)
+	return wanted, checkName("--name", wanted.Name)
 }
 
 func (a *app) tokenList() *cobra.Command {
@@ -88,9 +109,9 @@ func (a *app) tokenList() *cobra.Command {
 			if a.json {
 				return printJSON(all)
 			}
-			out := newTable("NAME", "ALLOWS", "TOPICS", "CONNECTIONS", "EXPIRES")
+			out := newTable("NAME", "CONSUMES", "PUBLISHES", "CONNECTIONS", "EXPIRES")
 			for _, t := range all {
-				out.row(t.Name, strings.Join(t.Allow, ","), strings.Join(t.Topics, ","), number(t.Connections), expiryText(t.Expires))
+				out.row(t.Name, strings.Join(t.Consume, ","), strings.Join(t.Publish, ","), number(t.Connections), expiryText(t.Expires))
 			}
 			return out.print()
 		})

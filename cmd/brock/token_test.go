@@ -18,12 +18,12 @@ import (
 
 func TestTokenCommands(t *testing.T) {
 	everyWay(t, nil, func(u user) {
-		token := u.ok("token create --name billing --topic orders* --topic shop/*,acme/a/b --allow publish,consume")
+		token := u.ok("token create --name billing --topic orders* --allow publish,consume --publish shop/*,acme/a/b")
 		testkit.WantEqual(u, "the token is all that is printed", regexp.MustCompile(`^brock_\w{26}\s*$`).MatchString(token), true)
-		u.ok("--tenant acme token create --name brief -t orders --allow consume --expires 2999-01-02T00:00:00Z")
-		u.prints(`NAME ALLOWS TOPICS CONNECTIONS EXPIRES
-billing publish,consume public/default/orders*,public/shop/*,acme/a/b 0 never
-brief consume acme/default/orders 0 2999-01-02T00:00:00Z`, "token list")
+		u.ok("--tenant acme token create --name brief --consume orders --expires 2999-01-02T00:00:00Z")
+		u.prints(`NAME CONSUMES PUBLISHES CONNECTIONS EXPIRES
+billing public/default/orders* public/shop/*,acme/a/b,public/default/orders* 0 never
+brief acme/default/orders - 0 2999-01-02T00:00:00Z`, "token list")
 		u.fails("a token named billing already", "token create --name billing -t orders --allow consume")
 		u.prints(`revoked token "billing"`, "token revoke --name billing")
 		u.fails(`no token named "billing"`, "token revoke --name billing")
@@ -37,7 +37,8 @@ func TestAMistakeInATokenCreatesNoStore(t *testing.T) {
 	u.fails(`"orders?"`, "token create --name n -t orders? --allow consume")
 	u.fails("--name", "token create --name a/b -t orders --allow consume")
 	u.fails("in the future", "token create --name n -t orders --allow consume --expires 2020-01-01")
-	u.fails(`"allow" not set`, "token create --name n -t orders")
+	u.fails("missing [allow]", "token create --name n -t orders")
+	u.fails("at least one", "token create --name n")
 	u.hasNothingAt(u.dir)
 }
 

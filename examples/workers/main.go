@@ -135,7 +135,7 @@ func publishOrders(ctx context.Context, client *remote.Client) error {
 
 // createToken does what "brock token create --name billing --topic orders,invoices --allow publish,consume" does.
 func (d *demo) createToken(ctx context.Context) error {
-	body := []byte(`{"name": "billing", "topics": ["orders", "invoices"], "allow": ["publish", "consume"]}`)
+	body := []byte(`{"name": "billing", "publish": ["orders", "invoices"], "consume": ["orders", "invoices"]}`)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+d.address+"/api/tokens", bytes.NewReader(body))
 	if err != nil {
 		return err

@@ -13,41 +13,14 @@ import (
 	"github.com/brock/brock/internal/name"
 )
 
-// Rights is a set of the things that a token may do with its topics. The values are stored.
-type Rights int
+// A Right is something that a token may do with a topic.
+type Right string
 
 // The rights.
 const (
-	Publish Rights = 1 << iota
-	Consume
+	Publish Right = "publish"
+	Consume Right = "consume"
 )
-
-var rightNames = map[Rights]string{Publish: "publish", Consume: "consume"}
-
-// ParseRights undoes Names.
-func ParseRights(names []string) (rights Rights, err error) {
-	for _, given := range names {
-		switch given {
-		case rightNames[Publish]:
-			rights |= Publish
-		case rightNames[Consume]:
-			rights |= Consume
-		default:
-			return 0, fault.New(fault.ErrInvalid, "%.40q is not a right; use publish, consume or both", given)
-		}
-	}
-	return rights, nil
-}
-
-// Names lists the rights in the set.
-func (r Rights) Names() (names []string) {
-	for _, right := range []Rights{Publish, Consume} {
-		if r&right != 0 {
-			names = append(names, rightNames[right])
-		}
-	}
-	return names
-}
 
 // A Hash is all that is kept of a token's secret. Secrets are random and long, so it needs no salt and no slow function.
 type Hash [sha256.Size]byte
@@ -59,10 +32,9 @@ func HashOf(secret string) Hash { return sha256.Sum256([]byte(secret)) }
 type Token struct {
 	Name string
 	Hash Hash
-	// Topics are patterns from Pattern.
-	Topics  []string
-	Rights  Rights
-	Created time.Time
+	// Publish and Consume are the topics on which it has each right, as patterns from Patterns.
+	Publish, Consume []string
+	Created          time.Time
 	// Expires is zero for never.
 	Expires time.Time
 }
@@ -71,8 +43,8 @@ type Token struct {
 func (t *Token) Fields(c *codec.Codec) {
 	c.Text(1, &t.Name)
 	c.Fixed(2, t.Hash[:])
-	codec.Strings(c, 3, &t.Topics)
-	codec.Int(c, 4, &t.Rights)
+	codec.Strings(c, 3, &t.Publish)
+	codec.Strings(c, 4, &t.Consume)
 	c.Time(5, &t.Created)
 	c.Time(6, &t.Expires)
 }
@@ -80,12 +52,13 @@ func (t *Token) Fields(c *codec.Codec) {
 // Expired reports whether the token's time is over.
 func (t *Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }
 
-// Allows reports whether the token has one of the rights on a topic, given by its full name.
-func (t *Token) Allows(oneOf Rights, topic string) bool {
-	if t.Rights&oneOf == 0 || isBrocksOwn(topic) {
-		return false
+// Allows reports whether the token has a right on a topic, given by its full name.
+func (t *Token) Allows(right Right, topic string) bool {
+	patterns := t.Consume
+	if right == Publish {
+		patterns = t.Publish
 	}
-	return slices.ContainsFunc(t.Topics, func(pattern string) bool {
+	return !isBrocksOwn(topic) && slices.ContainsFunc(patterns, func(pattern string) bool {
 		matches, _ := path.Match(pattern, topic) // a malformed pattern matches nothing
 		return matches
 	})
@@ -98,8 +71,19 @@ func isBrocksOwn(topic string) bool {
 	return strings.HasPrefix(tenant, name.EgressTenantPrefix) || strings.HasPrefix(rest, name.SystemNamespace+"/")
 }
 
-// Pattern checks a pattern of topics, and completes it as a name is. A "*" stands for any characters within one part.
-func Pattern(given, tenant string) (string, error) {
+// Patterns checks some patterns of topics, and completes each as a name is. A "*" stands for any characters within one part.
+func Patterns(given []string, tenant string) ([]string, error) {
+	full := make([]string, len(given))
+	for i := range given {
+		var err error
+		if full[i], err = pattern(given[i], tenant); err != nil {
+			return nil, err
+		}
+	}
+	return full, nil
+}
+
+func pattern(given, tenant string) (string, error) {
 	// A star is valid wherever a letter is, and a letter in its place changes no length.
 	sample, err := name.Topic(strings.ReplaceAll(given, "*", "x"), tenant, "")
 	if err != nil {

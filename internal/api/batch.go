@@ -164,7 +164,11 @@ func (r *batchReader) message(other func(name string) error) error {
 			return r.schedule(&wire.Schedule)
 		case "properties":
 			properties = propertySet{}
-			return r.array(func() error { return r.property(&properties) })
+			err := r.array(func() error { return r.property(&properties) })
+			if errors.Is(err, errShape) {
+				return fmt.Errorf(`"properties" must be a list of {"name", "value"}: %w`, err)
+			}
+			return err
 		}
 		return other(name)
 	})

@@ -114,6 +114,11 @@ type Delivery struct {
 	Deadline time.Time `json:"deadline"`
 }
 
+// Extended answers Extend.
+type Extended struct {
+	Deadline time.Time `json:"deadline"`
+}
+
 // Emits is the body of Ack, which may also have none.
 type Emits struct {
 	Emits []Emission `json:"emits"`
@@ -132,7 +137,9 @@ type RemoteConsumer struct {
 	Protocol string `json:"protocol"`
 	Address  string `json:"address"`
 	// Token is the name, or empty for a client that has the admin secret or is on the socket.
-	Token string    `json:"token,omitempty"`
+	Token string `json:"token,omitempty"`
+	// Name is one that the consumer has given itself.
+	Name  Text      `json:"name,omitempty"`
 	Since time.Time `json:"since"`
 }
 

@@ -9,10 +9,9 @@ import (
 // TokenRequest is the body of CreateToken.
 type TokenRequest struct {
 	Name string `json:"name"`
-	// Topics are names, in which "*" stands for any characters within one part.
-	Topics []string `json:"topics"`
-	// Allow has "publish", "consume" or both.
-	Allow []string `json:"allow"`
+	// Publish and Consume are the topics on which it has each right. A "*" stands for any characters within one part of a name.
+	Publish []string `json:"publish,omitempty"`
+	Consume []string `json:"consume,omitempty"`
 	// Expires is zero for never.
 	Expires time.Time `json:"expires,omitzero"`
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -9,6 +10,9 @@ import (
 // A walker goes through a JSON document one member or item at a time, so that it never holds more than one.
 // As in package json, null does for an empty object or array.
 type walker struct{ *json.Decoder }
+
+// errShape ends the sentence about a value that is not the object or the array which it should be.
+var errShape = errors.New("should begin")
 
 // object calls member with each name, in lower case. member must read the value.
 func (w walker) object(member func(name string) error) error {
@@ -31,7 +35,7 @@ func (w walker) container(opening json.Delim, each func() error) error {
 		return err
 	}
 	if token != opening {
-		return fmt.Errorf("found %.40q where %q should begin", fmt.Sprint(token), opening)
+		return fmt.Errorf("found %.40q where %q %w", fmt.Sprint(token), opening, errShape)
 	}
 	for w.More() {
 		if err := each(); err != nil {

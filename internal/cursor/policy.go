@@ -11,6 +11,13 @@ const (
 	KeyShared
 )
 
+func (m Mode) String() string {
+	if names := [...]string{"Exclusive", "Shared", "Failover", "KeyShared"}; 0 <= m && int(m) < len(names) {
+		return names[m]
+	}
+	return "no mode"
+}
+
 // Ordered reports whether the mode hands out each partition in order.
 func (m Mode) Ordered() bool { return policyOf(Config{Mode: m}).byPartition }
 

@@ -3,6 +3,8 @@ package engine
 import (
 	"errors"
 	"sync/atomic"
+
+	"github.com/brock/brock/internal/engine/proxy"
 )
 
 // A closer has later calls of Close wait for the first. They wait on a channel and not
@@ -31,7 +33,7 @@ func (e *Engine) shutDown() error {
 	e.Dispatcher.BeginClose(tx)
 	runs := e.Workers.Remaining(tx)
 	tx.Unlock()
-	awaitProxies := e.Proxies.BeginDrain()
+	awaitProxies := e.Proxies.BeginDrain(proxy.Attended) // the server through which a script would settle may be gone
 	overdue := runs.AwaitDrains()
 	awaitProxies()
 

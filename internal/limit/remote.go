@@ -18,8 +18,9 @@ const (
 	// Credit is the most messages that a worker may ask for at once. It gets no more once they have CreditBytes.
 	Credit      = 1000
 	CreditBytes = 1 << 20
-	// PolledLeases is how many messages an HTTP consumer may have unsettled.
+	// PolledLeases is how many messages an HTTP consumer may have unsettled. It gets no more once they have PolledBytes.
 	PolledLeases = 10_000
+	PolledBytes  = 32 << 20
 
 	// UnconfirmedCalls is how many calls a client may have sent and not had answered.
 	UnconfirmedCalls = 1024
@@ -27,7 +28,7 @@ const (
 	Senders    = 100_000
 	SenderLife = 6 * time.Hour
 
-	// Tokens is the most that a store has, and TokenTopics the most patterns of one.
+	// Tokens is the most that a store has, and TokenTopics the most patterns that one has for each right.
 	Tokens      = 10_000
 	TokenTopics = 100
 )

@@ -70,7 +70,7 @@ func (p *poller) attach(ctx context.Context, caller *gateway.Caller, change func
 	if err != nil {
 		return nil, err
 	}
-	consumer, err := owner.Attach(ctx, gateway.Subscription{Topic: p.key.topic, Name: p.key.subscription, Config: cfg, Style: proxy.Polled})
+	consumer, err := owner.Attach(ctx, gateway.Subscription{Topic: p.key.topic, Name: p.key.subscription, Config: cfg, Style: proxy.Polled, Consumer: p.key.consumer})
 	if err != nil {
 		owner.Leave()
 		return nil, err

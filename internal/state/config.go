@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/brock/brock/internal/codec"
@@ -176,34 +177,48 @@ func (cfg SubscriptionConfig) On(t *Topic) SubscriptionConfig {
 	return cfg
 }
 
-// Disagreement names a field that consumers must share and these two do not, or returns "".
-func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) string {
-	for _, f := range []struct {
-		name string
-		same bool
-	}{
-		{"Mode", cfg.Mode == other.Mode},
-		{"NonDurable", cfg.NonDurable == other.NonDurable},
-		{"ReadCompacted", cfg.ReadCompacted == other.ReadCompacted},
-		{"SkipOutdated", cfg.SkipOutdated == other.SkipOutdated},
-		{"AckTimeout", cfg.AckTimeout == other.AckTimeout},
-		{"Retry.MaxAttempts", cfg.Retry.MaxAttempts == other.Retry.MaxAttempts},
-		{"Retry.Backoff", cfg.Retry.Backoff == other.Retry.Backoff},
-		{"Retry.MaxBackoff", cfg.Retry.MaxBackoff == other.Retry.MaxBackoff},
-		{"Retry.Jitter", cfg.Retry.Jitter == other.Retry.Jitter},
-		{"Retry.MaxElapsed", cfg.Retry.MaxElapsed == other.Retry.MaxElapsed},
-		{"MaxAttemptTime", cfg.MaxAttemptTime == other.MaxAttemptTime},
-		{"Rate", cfg.Rate == other.Rate},
-		{"KeyRate", cfg.KeyRate == other.KeyRate},
-		{"DeadLetter.Drop", cfg.DeadLetter.Drop == other.DeadLetter.Drop},
-		{"DeadLetter.Topic", cfg.DeadLetter.Topic == other.DeadLetter.Topic},
-		{"DeadLetter.InitialSubscription", cfg.DeadLetter.InitialSubscription == other.DeadLetter.InitialSubscription},
+// Disagreement names a field that consumers must share and these two do not, or returns "". It also gives cfg's value,
+// unless that is the name of a topic, which whoever asks may have no right to know.
+func (cfg SubscriptionConfig) Disagreement(other SubscriptionConfig) (field, value string) {
+	for _, d := range []difference{
+		differ("Mode", cfg.Mode, other.Mode),
+		differ("NonDurable", cfg.NonDurable, other.NonDurable),
+		differ("ReadCompacted", cfg.ReadCompacted, other.ReadCompacted),
+		differ("SkipOutdated", cfg.SkipOutdated, other.SkipOutdated),
+		differ("AckTimeout", cfg.AckTimeout, other.AckTimeout),
+		differ("Retry.MaxAttempts", cfg.Retry.MaxAttempts, other.Retry.MaxAttempts),
+		differ("Retry.Backoff", cfg.Retry.Backoff, other.Retry.Backoff),
+		differ("Retry.MaxBackoff", cfg.Retry.MaxBackoff, other.Retry.MaxBackoff),
+		differ("Retry.Jitter", cfg.Retry.Jitter, other.Retry.Jitter),
+		differ("Retry.MaxElapsed", cfg.Retry.MaxElapsed, other.Retry.MaxElapsed),
+		differ("MaxAttemptTime", cfg.MaxAttemptTime, other.MaxAttemptTime),
+		differ("Rate", cfg.Rate, other.Rate),
+		differ("KeyRate", cfg.KeyRate, other.KeyRate),
+		differ("DeadLetter.Drop", cfg.DeadLetter.Drop, other.DeadLetter.Drop),
+		{"DeadLetter.Topic", "another", cfg.DeadLetter.Topic != other.DeadLetter.Topic},
+		differ("DeadLetter.InitialSubscription", strconv.Quote(cfg.DeadLetter.InitialSubscription), strconv.Quote(other.DeadLetter.InitialSubscription)),
 	} {
-		if !f.same {
-			return f.name
+		if d.exists {
+			return d.field, d.value
 		}
 	}
-	return ""
+	return "", ""
+}
+
+type difference struct {
+	field, value string
+	exists       bool
+}
+
+func differ[T comparable](field string, value, other T) difference {
+	switch shown := fmt.Sprintf("%+v", value); {
+	case value == other:
+		return difference{}
+	case shown == "-1" || shown == "-1ns":
+		return difference{field, "Unlimited", true}
+	default:
+		return difference{field, shown, true}
+	}
 }
 
 // Fields codes cfg. It leaves out NonDurable, because such a subscription is never stored.

@@ -91,7 +91,7 @@ func (t *Topic) addSender(name string, sender *Sender) {
 	t.Senders[name] = sender
 }
 
-// ForgetSender drops a sender that has left, or has long been silent.
+// ForgetSender drops a sender that has long been silent.
 type ForgetSender struct {
 	Topic  uint64
 	Sender string

@@ -16,7 +16,7 @@ func TestASnapshotHasTheTokensAndTheCallsThatAreNotConfirmed(t *testing.T) {
 	want := stateAfter(t, topic,
 		call("kept", 1, 0), call("kept", 4, 0), call("kept", 3, 0), call("kept", 5, 2),
 		call("gone", 1, 0), &ForgetSender{Topic: topic.ID, Sender: "gone"},
-		&AddToken{access.Token{Name: "kept", Hash: access.Hash{1}, Topics: []string{"*/*/*"}}},
+		&AddToken{access.Token{Name: "kept", Hash: access.Hash{1}, Consume: []string{"*/*/*"}}},
 		&AddToken{access.Token{Name: "gone", Hash: access.Hash{2}}}, &RevokeToken{"gone"},
 	)
 	got := New()
@@ -27,7 +27,7 @@ func TestASnapshotHasTheTokensAndTheCallsThatAreNotConfirmed(t *testing.T) {
 		if !reflect.DeepEqual(s.Topic(topic.ID).Senders, senders) {
 			t.Errorf("got senders %+v", s.Topic(topic.ID).Senders["kept"])
 		}
-		if len(s.Tokens) != 1 || s.TokenWith(access.Hash{2}) != nil || !slices.Equal(s.TokenWith(access.Hash{1}).Topics, []string{"*/*/*"}) {
+		if len(s.Tokens) != 1 || s.TokenWith(access.Hash{2}) != nil || !slices.Equal(s.TokenWith(access.Hash{1}).Consume, []string{"*/*/*"}) {
 			t.Errorf("got tokens %+v", s.Tokens)
 		}
 	}

@@ -3,12 +3,10 @@ package stream
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/brock/brock/internal/attempt"
 	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/wire"
@@ -17,13 +15,17 @@ import (
 // stopGrace is how long a server that stops before its store does waits for the client's handlers.
 const stopGrace = 2 * time.Second
 
+const warnEverySeconds = 60
+
 // A consumeStream has one goroutine that reads, and one that answers credit. Each report is stored by a goroutine
 // of its own, so a worker whose emits wait for room holds up no other, and the reader notices at once if the client dies.
 type consumeStream struct {
 	*stream
-	consumer *proxy.Consumer
-	credits  chan credit
-	storing  sync.WaitGroup
+	consumer   *proxy.Consumer
+	credits    chan credit
+	storing    sync.WaitGroup
+	unreported []atomic.Int32 // how many loans each worker has
+	lastWarned atomic.Int64   // of a refused emit, in seconds since 1970
 
 	// These are the reader's. Each Run of the client's has new ones.
 	workers    []worker
@@ -52,26 +54,26 @@ func (s *stream) consume(hello *wire.Hello) error {
 	if err != nil {
 		return err
 	}
-	greeting := welcome(consumer.Topic())
-	greeting.Config = consumer.Config()
-	s.conn.Send(greeting)
+	s.conn.Send(&wire.Welcome{Topic: consumer.Topic().Name, Config: consumer.Config()})
 	defer context.AfterFunc(s.stop, func() {
 		consumer.Drain(stopGrace)
 		s.refuse(errStopping)
 	})()
 
-	c := &consumeStream{stream: s, consumer: consumer, credits: make(chan credit, greeting.Config.Workers)}
+	workers := consumer.Config().Workers
+	c := &consumeStream{stream: s, consumer: consumer, credits: make(chan credit, workers), unreported: make([]atomic.Int32, workers)}
 	c.beginRun()
 	s.helpers.Go(c.keepLending)
 	err = c.keepReading()
 
-	// What the client has reported still counts, however it has gone.
+	// A client that the server turns away has not died. What it has reported counts, however it has gone.
+	isLost := s.conn.Context().Err() != nil && !s.refused.Load() && !errors.Is(err, errBye)
 	c.stopTaking()
 	c.storing.Wait()
-	if errors.Is(err, errBye) || s.refused.Load() || s.caller.Context().Err() != nil {
-		consumer.Close()
-	} else {
+	if isLost {
 		consumer.Abandon(err)
+	} else {
+		consumer.Close()
 	}
 	close(c.credits)
 	return err
@@ -92,7 +94,7 @@ func (c *consumeStream) keepReading() error {
 		case *wire.Report:
 			err = c.accept(frame)
 		case *wire.Extend:
-			_ = c.consumer.Extend(c.conn.Context(), frame.Ticket) // the client keeps the time too, and has told its handler
+			_, _ = c.consumer.Extend(c.conn.Context(), frame.Ticket) // the client keeps the time too, and has told its handler
 		case *wire.Stop:
 			c.stopTaking()
 		case *wire.Sync:
@@ -126,10 +128,8 @@ func (c *consumeStream) accept(frame *wire.Report) error {
 	if w.unstored.Add(1) > wire.ReportsPerPortion {
 		return wire.ErrMalformed
 	}
-	for i := range frame.Outcomes {
-		c.vet(&frame.Outcomes[i])
-	}
 	report := c.consumer.Accept(frame.Outcomes)
+	c.unreported[frame.Worker].Add(-int32(report.Tickets))
 	wish := credit{frame.Worker, frame.Credit, c.taking}
 	earlier, stored := w.lastStored, make(chan struct{})
 	w.lastStored = stored
@@ -149,16 +149,6 @@ func (c *consumeStream) accept(frame *wire.Report) error {
 	return nil
 }
 
-// vet fails a delivery that has emitted where its token may not publish, as the Log fails one whose emits can never be stored.
-func (c *consumeStream) vet(outcome *proxy.Outcome) {
-	if outcome.Verdict == proxy.Failed {
-		outcome.Failure = outcome.Failure.Checked()
-	}
-	if err := c.caller.AuthorizeEmissions(c.consumer.Topic(), outcome.Emissions); err != nil {
-		outcome.Verdict, outcome.Failure = proxy.Failed, attempt.Hopeless(fmt.Errorf("%w (in Emit)", err))
-	}
-}
-
 func (c *consumeStream) store(taking context.Context, w *worker, report *proxy.Report) {
 	if w.gaveUp {
 		report.Drop()
@@ -168,6 +158,11 @@ func (c *consumeStream) store(taking context.Context, w *worker, report *proxy.R
 	w.gaveUp = err != nil
 	if err != nil && !errors.Is(err, context.Canceled) {
 		c.refuse(err)
+	}
+	// The worker's owner may have no other way to learn that its successes are becoming dead letters.
+	if now := time.Now().Unix(); report.Refusal != nil && now-c.lastWarned.Load() >= warnEverySeconds {
+		c.lastWarned.Store(now)
+		c.conn.Send(&wire.EmitRefused{Cause: c.caller.Censor(report.Refusal).Error()})
 	}
 }
 
@@ -188,7 +183,12 @@ func (c *consumeStream) keepLending() {
 		if c.conn.AwaitRoom(c.conn.Context()) != nil {
 			return
 		}
+		if c.unreported[wish.worker].Load() != 0 {
+			c.refuse(c.caller.Refuse(gateway.Malformed, wire.ErrMalformed)) // it could otherwise hoard without limit
+			return
+		}
 		loans, err := c.consumer.Take(wish.taking, wish.size)
+		c.unreported[wish.worker].Add(int32(len(loans)))
 		if err != nil && wish.taking.Err() == nil {
 			c.consumer.Drain(c.consumer.DrainTime())
 			c.refuse(err)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -63,28 +64,36 @@ func Serve(stop context.Context, w http.ResponseWriter, r *http.Request, caller 
 
 // serve returns why the stream has ended.
 func (s *stream) serve() error {
-	frame, err := s.receive()
+	ignoreStop := context.AfterFunc(s.stop, func() { s.refuse(errStopping) })
+	defer ignoreStop()
+	hello, err := s.awaitHello()
 	if err != nil {
 		return err
 	}
-	hello, ok := frame.(*wire.Hello)
-	if !ok {
-		return wire.ErrMalformed
-	}
-	if err := s.caller.Introduce(hello.Tenant, hello.Process); err != nil {
-		return err
-	}
-	if hello.Purpose == wire.Consuming {
-		return s.consume(hello)
-	}
-	defer context.AfterFunc(s.stop, func() { s.refuse(errStopping) })()
 	switch hello.Purpose {
+	case wire.Consuming:
+		ignoreStop() // it drains first
+		return s.consume(hello)
 	case wire.Calling:
 		return s.answerCalls()
 	case wire.Following:
 		return s.follow(hello)
 	}
 	return wire.ErrMalformed
+}
+
+func (s *stream) awaitHello() (*wire.Hello, error) {
+	// Heartbeats alone must not keep a connection.
+	defer time.AfterFunc(wire.Silence, func() { s.conn.Close(wire.ErrSilent) }).Stop()
+	frame, err := s.receive()
+	if err != nil {
+		return nil, err
+	}
+	hello, ok := frame.(*wire.Hello)
+	if !ok {
+		return nil, wire.ErrMalformed
+	}
+	return hello, s.caller.Introduce(hello.Tenant, hello.Process)
 }
 
 // receive returns the next frame, which counts against the caller's memory until the next call. A Bye is errBye.
@@ -118,10 +127,6 @@ func (s *stream) refuse(err error) {
 		s.refused.Store(true)
 	}
 	s.conn.CloseAfter(&wire.Refusal{Reason: *fault.Coded(s.caller.Censor(err))}, err)
-}
-
-func welcome(t *state.Topic) *wire.Welcome {
-	return &wire.Welcome{Topic: t.Name, TopicID: t.ID, Partitions: len(t.Partitions)}
 }
 
 // sendSchemas comes after messages have been read, and before they are sent. It is for one goroutine.

@@ -79,3 +79,9 @@ type Stop struct{}
 
 func (*Stop) kind() kind          { return kindStop }
 func (*Stop) fields(*codec.Codec) {}
+
+// EmitRefused says why a delivery has become a dead letter although its handler succeeded. It is only for the client to log.
+type EmitRefused struct{ Cause string }
+
+func (*EmitRefused) kind() kind              { return kindEmitRefused }
+func (f *EmitRefused) fields(c *codec.Codec) { c.Text(1, &f.Cause) }

@@ -31,6 +31,7 @@ const (
 	kindStop
 	kindSync
 	kindRecords
+	kindEmitRefused
 )
 
 // blankFrame returns nil for a kind that is unknown.
@@ -42,20 +43,21 @@ func blankFrame(k kind) Frame {
 }
 
 var blanks = [...]func() Frame{
-	kindHeartbeat: func() Frame { return new(heartbeat) },
-	kindHello:     func() Frame { return new(Hello) },
-	kindWelcome:   func() Frame { return new(Welcome) },
-	kindRefusal:   func() Frame { return new(Refusal) },
-	kindBye:       func() Frame { return new(Bye) },
-	kindRequest:   func() Frame { return new(Request) },
-	kindReply:     func() Frame { return new(Reply) },
-	kindSchema:    func() Frame { return new(Schema) },
-	kindPortion:   func() Frame { return new(Portion) },
-	kindReport:    func() Frame { return new(Report) },
-	kindExtend:    func() Frame { return new(Extend) },
-	kindStop:      func() Frame { return new(Stop) },
-	kindSync:      func() Frame { return new(Sync) },
-	kindRecords:   func() Frame { return new(Records) },
+	kindHeartbeat:   func() Frame { return new(heartbeat) },
+	kindHello:       func() Frame { return new(Hello) },
+	kindWelcome:     func() Frame { return new(Welcome) },
+	kindRefusal:     func() Frame { return new(Refusal) },
+	kindBye:         func() Frame { return new(Bye) },
+	kindRequest:     func() Frame { return new(Request) },
+	kindReply:       func() Frame { return new(Reply) },
+	kindSchema:      func() Frame { return new(Schema) },
+	kindPortion:     func() Frame { return new(Portion) },
+	kindReport:      func() Frame { return new(Report) },
+	kindExtend:      func() Frame { return new(Extend) },
+	kindStop:        func() Frame { return new(Stop) },
+	kindSync:        func() Frame { return new(Sync) },
+	kindRecords:     func() Frame { return new(Records) },
+	kindEmitRefused: func() Frame { return new(EmitRefused) },
 }
 
 // list is codec.List that refuses more than that many, since an element takes far more memory than the two bytes that can spell it.
@@ -109,9 +111,9 @@ type Hello struct {
 	Config       state.SubscriptionConfig
 	Kept         []string
 
-	// These are for Following, and are zero the first time: the ID from the last Welcome, and how far each partition has been read.
-	TopicID uint64
-	Passed  []uint64
+	// These are for Following, and are zero the first time: two things from the last Welcome, and how far each partition has been read.
+	TopicID           uint64
+	Forgotten, Passed []uint64
 }
 
 func (*Hello) kind() kind { return kindHello }
@@ -126,7 +128,12 @@ func (f *Hello) fields(c *codec.Codec) {
 	c.Bool(7, &f.Config.NonDurable)
 	keptFields(c, 8, &f.Kept)
 	c.Uint(9, &f.TopicID)
-	list(c, 10, &f.Passed, limit.Partitions, func(seq *uint64, c *codec.Codec) { c.Uint(1, seq) })
+	sequenceFields(c, 10, &f.Forgotten)
+	sequenceFields(c, 11, &f.Passed)
+}
+
+func sequenceFields(c *codec.Codec, tag codec.Tag, byPartition *[]uint64) {
+	list(c, tag, byPartition, limit.Partitions, func(seq *uint64, c *codec.Codec) { c.Uint(1, seq) })
 }
 
 func keptFields(c *codec.Codec, tag codec.Tag, kept *[]string) {
@@ -136,22 +143,22 @@ func keptFields(c *codec.Codec, tag codec.Tag, kept *[]string) {
 // Welcome describes what the client is now attached to. For Calling it is empty.
 type Welcome struct {
 	// Topic is the full name.
-	Topic      string
-	TopicID    uint64
-	Partitions int
-	// Config has its defaults.
+	Topic string
+	// Config is for Consuming, and has its defaults.
 	Config state.SubscriptionConfig
+	// These are for Following, as in a gateway.Bookmark. Forgotten has one for each partition.
+	TopicID   uint64
+	Forgotten []uint64
 }
 
 func (*Welcome) kind() kind { return kindWelcome }
 
 func (f *Welcome) fields(c *codec.Codec) {
 	c.Text(1, &f.Topic)
-	c.Uint(2, &f.TopicID)
-	codec.Int(c, 3, &f.Partitions)
-	c.Require(0 <= f.Partitions && f.Partitions <= limit.Partitions)
-	c.Struct(4, f.Config.Fields)
+	c.Struct(2, f.Config.Fields)
 	c.Require(0 <= f.Config.Workers && f.Config.Workers <= limit.RemoteWorkers)
+	c.Uint(3, &f.TopicID)
+	sequenceFields(c, 4, &f.Forgotten)
 }
 
 // Refusal is the last frame of a server that ends a connection.

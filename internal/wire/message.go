@@ -78,7 +78,9 @@ func emissionFields(c *codec.Codec, tag codec.Tag, emissions *[]ingest.Emission,
 // MeasureEmissions returns what those of one delivery take in a Report, and refuses them if no server would read that.
 func MeasureEmissions(emissions []ingest.Emission) (bytes int, err error) {
 	bytes = len(codec.Append(nil, func(c *codec.Codec) { emissionFields(c, 1, &emissions, 0) }))
-	return bytes, checkMessages(len(emissions), bytes)
+	// Tiny ones count as more, so that limit.CreditBytes also bounds how many a Report has.
+	const leastBytes = 16
+	return max(bytes, leastBytes*len(emissions)), checkMessages(len(emissions), bytes)
 }
 
 // storedFields codes a message that is on its way to a client. Its body stays as the store has it, so the server decodes nothing.

@@ -26,8 +26,8 @@ var messages = []ingest.Message{
 }
 
 var frames = []Frame{
-	&Hello{Following, "t", "p", "topic", "s", state.SubscriptionConfig{NonDurable: true, Workers: -1}, []string{"a", ""}, 7, []uint64{0, 3}},
-	&Welcome{"a/b/c", 7, 2, state.SubscriptionConfig{Workers: 4}},
+	&Hello{Following, "t", "p", "topic", "s", state.SubscriptionConfig{NonDurable: true, Workers: -1}, []string{"a", ""}, 7, []uint64{1, 0}, []uint64{0, 3}},
+	&Welcome{"a/b/c", state.SubscriptionConfig{Workers: 4}, 7, []uint64{0}},
 	&Refusal{fault.CodedError{Code: "busy", Message: "m"}},
 	&Request{2, 1, []byte("call")},
 	&Reply{2, fault.CodedError{Code: "c"}, []byte{1}, "t"},
@@ -38,7 +38,7 @@ var frames = []Frame{
 		{Ticket: 2, Verdict: proxy.Done, Took: 3, Emissions: []ingest.Emission{{Topic: "t", Message: messages[2]}, {Message: messages[1]}}},
 		{Ticket: 3, Verdict: proxy.Failed, Failure: attempt.Failure{Cause: "c", Advice: cursor.Advice{Permanent: true, Snooze: true, HasDelay: true, Delay: 4}}},
 	}, 9},
-	&Extend{4}, &Stop{}, &Bye{}, &Sync{5},
+	&Extend{4}, &Stop{}, &Bye{}, &Sync{5}, &EmitRefused{"c"},
 	&Records{1, []record.Record{{Seq: 1, Time: 2, Body: []byte{0, 0}}}},
 }
 

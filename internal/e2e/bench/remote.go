@@ -33,7 +33,7 @@ func openRemote(ctx context.Context, dir string) (_ system, err error) {
 	}
 	r.server = httptest.NewServer(handler)
 	operator := api.Client{Base: r.server.URL, Secret: secret, Transport: r.server.Client().Transport}
-	token, err := operator.CreateToken(ctx, api.TokenRequest{Name: "bench", Topics: []string{"t"}, Allow: []string{"publish", "consume"}})
+	token, err := operator.CreateToken(ctx, api.TokenRequest{Name: "bench", Publish: []string{"t"}, Consume: []string{"t"}})
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ func TestRemoteConsumersAreShownWithTheirAddressAndToken(t *testing.T) {
 	t.Parallel()
 	s := newService(t, false)
 	operator := api.Client{Base: s.url, Secret: secret, Transport: http.DefaultTransport}
-	token := testkit.Must(operator.CreateToken(t.Context(), api.TokenRequest{Name: "billing-eu", Topics: []string{"orders"}, Allow: []string{"consume"}}))
+	token := testkit.Must(operator.CreateToken(t.Context(), api.TokenRequest{Name: "billing-eu", Consume: []string{"orders"}}))
 	client := testkit.Must(remote.Open(remote.Options{URL: s.url, Token: token.Secret, Logger: slog.New(slog.DiscardHandler)}))
 	defer func() { check(t, client.Close()) }()
 	for range 2 {

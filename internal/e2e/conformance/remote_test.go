@@ -24,7 +24,7 @@ func serveLog(t *testing.T, partitions int) remote.Options {
 	server := httptest.NewTLSServer(must(admin.NewHandler(log, admin.Options{Secret: secret})))
 	t.Cleanup(server.Close)
 	operator := api.Client{Base: server.URL, Secret: secret, Transport: server.Client().Transport}
-	token := must(operator.CreateToken(context.Background(), api.TokenRequest{Name: "suite", Topics: []string{"*/*/*"}, Allow: []string{"publish", "consume"}}))
+	token := must(operator.CreateToken(context.Background(), api.TokenRequest{Name: "suite", Publish: []string{"*/*/*"}, Consume: []string{"*/*/*"}}))
 	return remote.Options{URL: server.URL, Token: token.Secret, HTTPClient: server.Client(), Logger: quiet}
 }
 

@@ -64,7 +64,7 @@ POST /api/reap
 POST /api/scrub
 GET /api/verify
 GET /api/backup
-POST /api/tokens {"name": "t", "topics": ["orders*"], "allow": ["consume"], "expires": "2999-01-01T00:00:00Z"}
+POST /api/tokens {"name": "t", "consume": ["orders*"], "expires": "2999-01-01T00:00:00Z"}
 GET /api/tokens
 DELETE /api/tokens?name=t
 DELETE /api/topic?topic=pages
@@ -86,9 +86,8 @@ func TestEveryRouteKeepsToTheOpenAPIFile(t *testing.T) {
 	for line := range strings.SplitSeq(script+"\n"+refused, "\n") {
 		parts := append(strings.SplitN(strings.ReplaceAll(line, "RECEIPT", receipt), " ", 3), "")
 		r := httptest.NewRequest(parts[0], parts[1], strings.NewReader(parts[2]))
-		r.Header.Set("Content-Type", "application/json")
-		if parts[2] == "" {
-			r.Body = http.NoBody
+		if parts[2] != "" {
+			r.Header.Set("Content-Type", "application/json")
 		}
 		admin.Sign(r, []byte(parts[2]), secret)
 		item := document.Paths.Value(r.URL.Path)

@@ -1,7 +1,9 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/brock/brock/internal/cursor"
@@ -29,6 +31,8 @@ type Consumer struct {
 	working  int  // how many of Run's workers hold messages
 	closing  bool // Close was called, so it detaches once no worker holds a message
 	detached bool
+
+	lastWarned time.Time // that emits are held up
 }
 
 type waitingRoom struct {
@@ -65,6 +69,9 @@ func (c *Consumer) Close() {
 	c.detachIfIdle(tx)
 }
 
+// StopTaking is the first half of Close: the consumer stays attached, and can settle what it holds.
+func (c *Consumer) StopTaking(tx *commit.Tx) { c.halt(tx) }
+
 // Halted reports whether the consumer or the store has been closed, or the store has failed.
 func (c *Consumer) Halted(*commit.Tx) bool { return c.halted }
 
@@ -81,8 +88,10 @@ func (c *Consumer) CheckTaking(ctx context.Context, tx *commit.Tx) error {
 	case c.closing:
 		return c.errClosed()
 	}
-	return tx.Err()
+	return cmp.Or(tx.Err(), errStopping)
 }
+
+var errStopping = fault.New(fault.ErrClosed, "the server is stopping")
 
 // checkAttached says why the consumer may settle no more messages, if so.
 func (c *Consumer) checkAttached(*commit.Tx) error {
@@ -114,6 +123,18 @@ func (c *Consumer) WakeOthers(tx *commit.Tx) { c.hub.wake(tx) }
 
 // CountBlocked adds to the number of messages whose emits wait to be stored. Their subscription is not stalled.
 func (c *Consumer) CountBlocked(_ *commit.Tx, messages int) { c.leases.emitting += int64(messages) }
+
+// warnEvery is how often a consumer says that its emits are held up.
+const warnEvery = time.Minute
+
+// WarnBlocked logs why emits wait, unless it has of late.
+func (c *Consumer) WarnBlocked(tx *commit.Tx, reason error, now time.Time) {
+	if now.Sub(c.lastWarned) >= warnEvery {
+		c.lastWarned = now
+		tx.Note(slog.LevelWarn, "brock: a subscription is waiting to store what it emitted",
+			"topic", c.hub.sub.Topic.Name, "subscription", c.hub.sub.Name, "reason", reason)
+	}
+}
 
 // Paused reports whether no handler is to start.
 func (c *Consumer) Paused(*commit.Tx) bool { return c.hub.sub.Paused }

@@ -19,6 +19,7 @@ type Delivery struct {
 	lease   cursor.Lease
 	seeks   int           // Session.Seeks, when it was handed out
 	stored  record.Record // until Decode
+	emitted bool          // Consumer.Ack has stored emissions with its ack
 }
 
 // Attempt counts from 1.
@@ -57,6 +58,9 @@ func (d *Delivery) Lease(*commit.Tx) *cursor.Lease { return &d.lease }
 func (d *Delivery) AwaitsAck(tx *commit.Tx) bool {
 	return d.seeks == d.grantor.session.Seeks(tx) && !d.grantor.sub.IsAcked(d.lease.Pos)
 }
+
+// HasEmitted reports whether Consumer.Ack has stored emissions of this attempt.
+func (d *Delivery) HasEmitted(*commit.Tx) bool { return d.emitted }
 
 // Ack marks the message as done, even if its attempt has timed out.
 func (d *Delivery) Ack(tx *commit.Tx, now time.Time) { d.grantor.ack(tx, &d.lease, now) }

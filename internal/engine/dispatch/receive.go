@@ -129,6 +129,7 @@ func (c *Consumer) commitAcks(ctx context.Context, handled []Handled) error {
 			// A delivery may be from an earlier hub, and it is this one's cursor that has the message now.
 			if h.Delivery.AwaitsAck(tx) {
 				h.Delivery.timeIfReceived(tx, now)
+				h.Delivery.emitted = len(h.Emissions) > 0
 				c.leases.ack(tx, &h.Delivery.lease, now)
 			}
 		}

@@ -72,8 +72,8 @@ func (d *Dispatcher) checkJoin(_ *commit.Tx, sub *state.Subscription, cfg state.
 	if sub.Config.Mode == cursor.Exclusive && cfg.Mode == cursor.Exclusive {
 		return fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", sub)
 	}
-	if field := sub.Config.On(sub.Topic).Disagreement(cfg.On(sub.Topic)); field != "" {
-		return fault.New(fault.ErrInvalid, "%s differs from that of the consumers attached to %s", field, sub)
+	if field, theirs := sub.Config.On(sub.Topic).Disagreement(cfg.On(sub.Topic)); field != "" {
+		return fault.New(fault.ErrInvalid, "%s differs from that of the consumers attached to %s, which have %s", field, sub, theirs)
 	}
 	return nil
 }

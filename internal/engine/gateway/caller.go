@@ -55,10 +55,12 @@ func (g *Gateway) Admit(peer proxy.Peer, secret string) (*Caller, error) {
 	return g.admit(peer, func(tx *commit.Tx) (*access.Token, error) {
 		token := tx.State().TokenWith(hash)
 		switch {
+		case secret == "":
+			return nil, fault.New(fault.ErrUnauthorized, "the token is empty")
 		case token == nil:
 			return nil, fault.New(fault.ErrUnauthorized, "the token is unknown, or has been revoked")
 		case token.Expired(time.Now()):
-			return nil, errExpired(token)
+			return token, errExpired(token)
 		}
 		return token, nil
 	})
@@ -78,11 +80,12 @@ func (c *Caller) Twin() (*Caller, error) {
 func (g *Gateway) admit(peer proxy.Peer, identify func(*commit.Tx) (*access.Token, error)) (*Caller, error) {
 	c := &Caller{gateway: g, peer: peer, tenant: g.catalog.Tenant()}
 	err := g.db.View(context.Background(), func(tx *commit.Tx) (err error) {
-		if c.token, err = identify(tx); err != nil {
-			return err
-		}
+		c.token, err = identify(tx)
 		if c.token != nil {
 			c.peer.Token = c.token.Name
+		}
+		if err != nil {
+			return err
 		}
 		c.account, err = g.connect(c.token)
 		return err

@@ -14,9 +14,10 @@ import (
 // A Follower reads a topic for a caller as it grows, and stores nothing. It is for one goroutine.
 // Of a compacted topic it reads the survivors, with their tombstones, and then all past the horizon.
 type Follower struct {
-	gateway  *Gateway
-	topic    *state.Topic
-	scanners []*reader.Scanner // by partition
+	gateway   *Gateway
+	topic     *state.Topic
+	scanners  []*reader.Scanner // by partition
+	forgotten []uint64
 }
 
 // A Bookmark is how far a follower had come before it was cut off. The zero value is the start.
@@ -25,6 +26,8 @@ type Bookmark struct {
 	Topic uint64
 	// Passed is the last sequence of each partition.
 	Passed []uint64
+	// Forgotten is what [Follower.Forgotten] gave.
+	Forgotten []uint64
 }
 
 // Follow returns a Follower that nudges wakeup whenever the topic changes. A topic that it creates keeps every message.
@@ -49,8 +52,9 @@ func (c *Caller) Follow(ctx context.Context, topic string, from Bookmark, wakeup
 		for i, l := range t.Partitions {
 			next := uint64(1)
 			if i < len(from.Passed) {
-				next = min(from.Passed[i], tx.Visible(l)) + 1
+				next = from.Passed[i] + 1
 			}
+			f.forgotten = append(f.forgotten, l.Survivors.Forgotten)
 			f.scanners = append(f.scanners, g.reader.Follow(tx, reader.Place{Ledger: l, Seq: next, Compacted: true}, wakeup))
 		}
 		return nil
@@ -66,11 +70,22 @@ func checkFollowable(tx *commit.Tx, t *state.Topic, from Bookmark) error {
 		return fault.New(fault.ErrInvalid, "Follow cannot be used with topic %s, which may drop the latest message of a key; "+
 			"turn its compaction on, or call KeepNamespace before such a topic is created", t.Name)
 	}
+	for i, l := range t.Partitions[:min(len(t.Partitions), len(from.Passed), len(from.Forgotten))] {
+		switch passed := from.Passed[i]; {
+		case passed > tx.Visible(l):
+			return fault.New(fault.ErrNotFound, "topic %s lacks messages that this follower has had, as after a restore; follow it anew", t.Name)
+		case passed > 0 && l.Survivors.Forgotten > max(passed, from.Forgotten[i]):
+			return fault.New(fault.ErrNotFound, "topic %s has forgotten a deletion while this follower was away; follow it anew", t.Name)
+		}
+	}
 	return nil
 }
 
 // Topic returns what it follows.
 func (f *Follower) Topic() *state.Topic { return f.topic }
+
+// Forgotten returns the last tombstone that each partition had dropped when it began. It needs none of those.
+func (f *Follower) Forgotten() []uint64 { return f.forgotten }
 
 // CatchUp calls each with the messages up to the present heads, one partition after another.
 func (f *Follower) CatchUp(ctx context.Context, each func(partition int, r record.Record) error) error {

@@ -1,7 +1,7 @@
 // Package gateway is the one way into a store for clients in other processes, whatever their protocol.
 //
 // It keeps the tokens, and admits each client as a [Caller] within the limits. A Caller's methods
-// check every topic that a request can reach, so a front has no rule of access of its own.
+// check every topic that a request can reach. A front that goes to a topic in another way asks Authorize first.
 package gateway
 
 import (
@@ -39,8 +39,9 @@ func New(db *commit.DB, r *reader.Reader, topics *catalog.Catalog, intake *inges
 	return &Gateway{db: db, reader: r, catalog: topics, intake: intake, dispatcher: dispatcher, proxies: proxies, accounts: map[*access.Token]*account{}}
 }
 
-// Drain has the consumers in other processes take no more, and waits for their handlers. It cannot be undone.
-func (g *Gateway) Drain() { g.proxies.BeginDrain()() }
+// Drain has the consumers in other processes take no more, and waits for their handlers, also those
+// of scripts. It is for a program whose servers are still up, and cannot be undone.
+func (g *Gateway) Drain() { g.proxies.BeginDrain(proxy.Attended, proxy.Polled)() }
 
 // Shut ends every caller, as the store has closed.
 func (g *Gateway) Shut() {
@@ -92,7 +93,7 @@ func (g *Gateway) Refuse(why Reason, peer proxy.Peer, err error) error {
 	g.mu.Unlock()
 	if isNews {
 		_ = g.db.View(context.Background(), func(tx *commit.Tx) error { // a closed store has no more to say
-			tx.Note(slog.LevelWarn, "brock: refused a client in another process", "reason", reasonNames[why],
+			tx.Note(slog.LevelWarn, "brock: refused or cut off a client in another process", "reason", reasonNames[why],
 				"protocol", peer.Protocol, "address", peer.Address, "token", peer.Token, "error", err)
 			return nil
 		})

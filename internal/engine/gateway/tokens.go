@@ -20,19 +20,18 @@ import (
 // secretPrefix lets a person, or a scanner of leaked secrets, tell what a token is.
 const secretPrefix = "brock_"
 
-// CreateToken stores a token with the name, topics, rights and expiry of draft. Nothing can show its secret again.
+// CreateToken stores a token with the name, topics and expiry of draft. Nothing can show its secret again.
 func (g *Gateway) CreateToken(ctx context.Context, draft access.Token) (token access.Token, secret string, err error) {
 	if err := checkDraft(&draft); err != nil {
 		return token, "", err
 	}
 	secret = secretPrefix + rand.Text()
-	token = access.Token{Name: draft.Name, Hash: access.HashOf(secret), Rights: draft.Rights, Created: time.Now().UTC(), Expires: draft.Expires.UTC()}
-	for _, given := range draft.Topics {
-		pattern, err := access.Pattern(given, g.catalog.Tenant())
-		if err != nil {
-			return token, "", err
-		}
-		token.Topics = append(token.Topics, pattern)
+	token = access.Token{Name: draft.Name, Hash: access.HashOf(secret), Created: time.Now().UTC(), Expires: draft.Expires.UTC()}
+	if token.Publish, err = access.Patterns(draft.Publish, g.catalog.Tenant()); err != nil {
+		return token, "", err
+	}
+	if token.Consume, err = access.Patterns(draft.Consume, g.catalog.Tenant()); err != nil {
+		return token, "", err
 	}
 	err = g.db.Update(ctx, func(tx *commit.Tx) error {
 		switch tokens := tx.State().Tokens; {
@@ -50,10 +49,10 @@ func (g *Gateway) CreateToken(ctx context.Context, draft access.Token) (token ac
 
 func checkDraft(draft *access.Token) error {
 	switch {
-	case len(draft.Topics) == 0 || len(draft.Topics) > limit.TokenTopics:
-		return fault.New(fault.ErrInvalid, "the token has %d patterns of topics; give it 1 to %d", len(draft.Topics), limit.TokenTopics)
-	case draft.Rights == 0:
-		return fault.New(fault.ErrInvalid, "the token allows nothing; allow publish, consume or both")
+	case len(draft.Publish)+len(draft.Consume) == 0:
+		return fault.New(fault.ErrInvalid, "the token allows nothing; give it topics to publish to, or to consume")
+	case max(len(draft.Publish), len(draft.Consume)) > limit.TokenTopics:
+		return fault.New(fault.ErrInvalid, "a token may have %d patterns of topics for each right", limit.TokenTopics)
 	case draft.Expired(time.Now()):
 		return fault.New(fault.ErrInvalid, "the token would have expired already, at %s", draft.Expires.UTC().Format(time.RFC3339))
 	}

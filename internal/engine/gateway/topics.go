@@ -18,21 +18,21 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
-func (c *Caller) may(oneOf access.Rights, topic string) bool {
-	return c.token == nil || c.token.Allows(oneOf, topic)
+func (c *Caller) may(right access.Right, topic string) bool {
+	return c.token == nil || c.token.Allows(right, topic)
 }
 
-// Authorize returns the full name of a topic on which the caller has one of some rights.
-func (c *Caller) Authorize(oneOf access.Rights, topic string) (string, error) {
-	return c.authorizeBeside(oneOf, topic, "")
+// Authorize returns the full name of a topic on which the caller has a right.
+func (c *Caller) Authorize(right access.Right, topic string) (string, error) {
+	return c.authorizeBeside(right, topic, "")
 }
 
-func (c *Caller) authorizeBeside(oneOf access.Rights, topic, beside string) (string, error) {
+func (c *Caller) authorizeBeside(right access.Right, topic, beside string) (string, error) {
 	full, err := name.Topic(topic, c.tenant, beside)
-	if err != nil || c.may(oneOf, full) {
+	if err != nil || c.may(right, full) {
 		return full, err
 	}
-	return "", c.forbid("the token %s does not allow %s on topic %s", c.token.Name, strings.Join(oneOf.Names(), " or "), full)
+	return "", c.forbid("the token %s does not allow %s on topic %s", c.token.Name, right, full)
 }
 
 func (c *Caller) forbid(format string, args ...any) error {
@@ -41,7 +41,7 @@ func (c *Caller) forbid(format string, args ...any) error {
 
 // Open returns a topic, and creates it if the store's options allow. If it is
 // new and in one of the kept namespaces, it keeps every message, unless it inherits compaction.
-func (c *Caller) Open(ctx context.Context, right access.Rights, topic string, kept []string) (*state.Topic, error) {
+func (c *Caller) Open(ctx context.Context, right access.Right, topic string, kept []string) (*state.Topic, error) {
 	full, err := c.Authorize(right, topic)
 	if err != nil {
 		return nil, err
@@ -72,15 +72,15 @@ func (c *Caller) Publish(ctx context.Context, t *state.Topic, call *ingest.Call)
 func (c *Caller) Sender() string { return c.peer.Process }
 
 // Farewell says that the caller's process will send none of its calls to a topic again.
-func (c *Caller) Farewell(t *state.Topic) { c.gateway.intake.ForgetSender(t, c.Sender()) }
+func (c *Caller) Farewell(t *state.Topic) { c.gateway.intake.RetireSender(t, c.Sender()) }
 
-// AuthorizeEmissions checks where a handler of source has emitted to, and completes the names.
-func (c *Caller) AuthorizeEmissions(source *state.Topic, emissions []ingest.Emission) (err error) {
+// authorizeEmissions checks where a handler of source has emitted to, and completes the names.
+func (c *Caller) authorizeEmissions(source string, emissions []ingest.Emission) (err error) {
 	var given, full string // of the last one, which is mostly that of the next
 	for i := range emissions {
 		if i == 0 || emissions[i].Topic != given {
 			given = emissions[i].Topic
-			if full, err = c.authorizeBeside(access.Publish, given, source.Name); err != nil {
+			if full, err = c.authorizeBeside(access.Publish, given, source); err != nil {
 				return err
 			}
 		}
@@ -94,6 +94,8 @@ type Subscription struct {
 	Topic, Name string
 	Config      state.SubscriptionConfig
 	Style       proxy.Style
+	// Consumer is a name to show. It may be empty.
+	Consumer string
 	// Kept is as for Open.
 	Kept []string
 }
@@ -110,29 +112,41 @@ func (c *Caller) Attach(ctx context.Context, s Subscription) (*proxy.Consumer, e
 	if s.Config.DeadLetter.Topic, err = s.Config.DeadLetter.Resolve(c.tenant, topic, s.Name); err != nil {
 		return nil, err
 	}
-	if !c.mayDeadLetter(topic, s.Name, s.Config.DeadLetter.Topic) {
-		// It goes unnamed, since it may come from a stored config that the caller has never seen.
-		return nil, c.forbid("the token %s does not allow publish on the dead-letter topic of subscription %s", c.token.Name, s.Name)
+	if problem := c.deadLetterProblem(topic, s.Name, s.Config.DeadLetter.Topic); problem != "" {
+		// The topic goes unnamed, since it may come from a stored config that the caller has never seen.
+		return nil, c.forbid("the token %s may not use the dead-letter topic of subscription %s: %s", c.token.Name, s.Name, problem)
 	}
 	if err := c.createIfKept(ctx, topic, s.Kept); err != nil {
 		return nil, err
 	}
-	return c.gateway.proxies.Attach(ctx, topic, s.Name, s.Config, c.peer, s.Style)
+	client := proxy.Client{Peer: c.peer, Style: s.Style, Vet: func(emissions []ingest.Emission) error { return c.authorizeEmissions(topic, emissions) }}
+	client.Name = s.Consumer
+	return c.gateway.proxies.Attach(ctx, topic, s.Name, s.Config, client)
 }
 
-// mayDeadLetter reports whether a subscription of the caller's may have that target, which is empty if it drops.
-//
-// The default one needs no right, but the caller chooses a part of its name. So it must not be an ordinary topic,
-// nor the default of another: subscription eu-billing on orders would share that of billing on orders-eu.
-func (c *Caller) mayDeadLetter(topic, subscription, target string) bool {
-	if target == "" || c.may(access.Publish, target) {
-		return true
-	}
-	if target != name.DeadLetters(topic, subscription) {
-		return false
+// deadLetterProblem says why a subscription of the caller's may not have that target, if so. The target is empty if it drops.
+func (c *Caller) deadLetterProblem(topic, subscription, target string) string {
+	if target == "" || c.token == nil {
+		return ""
 	}
 	tx := c.gateway.db.Lock()
 	defer tx.Unlock()
+	if !c.may(access.Publish, target) {
+		if target == name.DeadLetters(topic, subscription) && c.ownsDefault(tx, topic, subscription, target) {
+			return ""
+		}
+		return "it does not allow publish on that"
+	}
+	// A dead-letter topic inherits nothing, so this one would lose the retention or the compaction that keeps its messages.
+	if t := tx.State().Topics[target]; t != nil && t.Inherits() && tx.State().Inherited(name.NamespaceOf(target)) != (state.TopicConfig{}) {
+		return "that is an ordinary topic, which would lose the config that it inherits; name a new topic, or give that one a config of its own"
+	}
+	return ""
+}
+
+// ownsDefault reports whether a default dead-letter topic belongs to this subscription alone, and so needs no right.
+// The caller chooses a part of its name: subscription eu-billing on orders would share that of billing on orders-eu.
+func (c *Caller) ownsDefault(tx *commit.Tx, topic, subscription, target string) bool {
 	if sub := catalog.OrDraft(tx, topic).Subscriptions[subscription]; sub != nil && sub.Config.DeadLetter.Topic == target {
 		return true
 	}

@@ -7,6 +7,7 @@ package ingest
 import (
 	"context"
 	"maps"
+	"math"
 	"time"
 
 	"github.com/brock/brock/internal/engine/commit"
@@ -115,12 +116,16 @@ func checkSender(_ *commit.Tx, t *state.Topic, call *Call) error {
 	return nil
 }
 
-// ForgetSender is for a sender that will make no call again. It waits for no sync.
-func (in *Intake) ForgetSender(t *state.Topic, sender string) {
+// retirement is how long a sender that has left is remembered. A call on a connection that it had lost may still arrive.
+const retirement = time.Minute
+
+// RetireSender is for a sender that will make no call again. It waits for no sync.
+func (in *Intake) RetireSender(t *state.Topic, sender string) {
 	tx := in.db.Lock()
 	defer tx.Unlock()
 	if !tx.Closed() && !t.Deleted && t.Senders[sender] != nil {
-		tx.Write(&state.ForgetSender{Topic: t.ID, Sender: sender})
+		almostExpired := time.Now().Add(retirement - limit.SenderLife)
+		tx.Write(&state.RememberCall{Topic: t.ID, Sender: sender, Time: almostExpired.UnixNano(), Confirmed: math.MaxUint64})
 		tx.Linger()
 	}
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
@@ -18,23 +19,25 @@ import (
 // other, and it reports a timeout itself. So the proxy's own timeout is only for a handler that never returns.
 const grace = 2 * time.Second
 
+// lookEvery is how often a drain looks at the leases of a Polled client.
+const lookEvery = 20 * time.Millisecond
+
 // A Consumer is the proxy of one consumer in another process.
 type Consumer struct {
 	registry *Registry
 	inner    *dispatch.Consumer
 	sub      *state.Subscription
-	peer     Peer
-	style    Style
+	client   Client
 	since    time.Time
 
 	// The lock guards the rest.
 	lent       map[Ticket]*dispatch.Delivery
 	lastTicket Ticket
+	lentBytes  int  // of a Polled client's live leases, or more
 	storing    int  // reports that have been accepted, and not yet stored
 	isWorking  bool // it owes inner an EndWork, which keeps it attached and keeps a Seek away
 	settled    commit.Signal
 	closed     bool
-	lastWarned time.Time // that emits are held up
 }
 
 // A Ticket names one attempt among those of a Consumer. It counts from 1.
@@ -66,24 +69,35 @@ func (c *Consumer) Take(ctx context.Context, credit int) ([]Loan, error) {
 	}
 	tx := c.registry.db.Lock()
 	defer tx.Unlock()
+	for {
+		loans, err := c.gather(ctx, tx, credit)
+		if len(loans) > 0 || err != nil {
+			return loans, err
+		}
+	}
+}
+
+// gather returns no loans if the subscription has been paused while they waited. It may let go of the lock.
+func (c *Consumer) gather(ctx context.Context, tx *commit.Tx, credit int) (loans []Loan, _ error) {
 	if err := c.makeRoom(tx, credit); err != nil {
 		return nil, err
 	}
 	gathered, err := c.inner.Gather(ctx, tx, &dispatch.Request{Delivery: new(dispatch.Delivery)}, dispatch.BatchRules{
 		Size:         credit,
 		Bytes:        limit.CreditBytes,
-		Unattended:   c.style == Polled,
-		MustRunAlone: func(pos cursor.Pos) bool { return c.style == Attended && c.registry.suspects.has(c.sub, pos) },
+		Unattended:   c.client.Style == Polled,
+		MustRunAlone: func(pos cursor.Pos) bool { return c.client.Style == Attended && c.registry.suspects.has(c.sub, pos) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	if c.style == Attended {
+	if c.client.Style == Attended {
 		c.registry.suspects.awaitTurn(ctx, tx, c, gathered[0])
 	}
 
-	var loans []Loan
-	if err = c.inner.CheckTaking(ctx, tx); err == nil {
+	// Other requests of the same client may have taken the room meanwhile.
+	err = cmp.Or(c.makeRoom(tx, len(gathered)), c.inner.CheckTaking(ctx, tx))
+	if err == nil && !c.inner.Paused(tx) {
 		loans = c.lend(tx, gathered)
 	} else {
 		c.release(tx, gathered...)
@@ -101,7 +115,7 @@ func (c *Consumer) lend(tx *commit.Tx, deliveries []*dispatch.Delivery) []Loan {
 	now := time.Now()
 	loans := make([]Loan, len(deliveries))
 	for i, d := range deliveries {
-		if c.style == Attended {
+		if c.client.Style == Attended {
 			d.Lease(tx).Grace = grace
 		}
 		if d.Lease(tx).Live() { // an earlier attempt may have acked it while the lock was let go
@@ -113,6 +127,7 @@ func (c *Consumer) lend(tx *commit.Tx, deliveries []*dispatch.Delivery) []Loan {
 			Ticket: c.lastTicket, Partition: d.ID().Partition, Record: d.Encoded(),
 			Attempt: d.Attempt(), Redriven: d.Redriven(), Chain: d.Chain(),
 		}
+		c.lentBytes += len(loans[i].Record.Body)
 	}
 	return loans
 }
@@ -128,26 +143,32 @@ func (c *Consumer) release(tx *commit.Tx, deliveries ...*dispatch.Delivery) {
 
 // isSettled reports whether no handler is known to be running, and no report waits.
 func (c *Consumer) isSettled(*commit.Tx) bool {
-	return c.style != Attended || len(c.lent) == 0 && c.storing == 0
+	return c.client.Style != Attended || len(c.lent) == 0 && c.storing == 0
 }
 
 func (c *Consumer) restIfSettled(tx *commit.Tx) {
-	if c.isWorking && c.isSettled(tx) {
+	if !c.isSettled(tx) {
+		return
+	}
+	if c.isWorking {
 		c.isWorking = false
 		c.inner.EndWork(tx)
-		c.settled.Broadcast(tx)
 	}
+	c.settled.Broadcast(tx)
 }
 
-// Extend starts the ack timeout of an attempt again.
-func (c *Consumer) Extend(ctx context.Context, ticket Ticket) error {
-	return c.registry.db.View(ctx, func(tx *commit.Tx) error {
+// Extend starts the ack timeout of an attempt again, and returns when that now ends, or zero for never.
+func (c *Consumer) Extend(ctx context.Context, ticket Ticket) (deadline time.Time, err error) {
+	err = c.registry.db.View(ctx, func(tx *commit.Tx) error {
 		d, err := c.find(tx, ticket)
 		if err != nil {
 			return err
 		}
-		return d.ExtendLocked(tx)
+		err = d.ExtendLocked(tx)
+		deadline = d.Lease(tx).Deadline.UTC()
+		return err
 	})
+	return deadline, err
 }
 
 func (c *Consumer) find(_ *commit.Tx, ticket Ticket) (*dispatch.Delivery, error) {
@@ -175,13 +196,17 @@ func (c *Consumer) DrainTime() time.Duration {
 
 // Drain takes no more messages, and waits that long for the client to settle those that it has.
 func (c *Consumer) Drain(patience time.Duration) {
-	c.inner.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	tx := c.registry.db.Lock()
 	defer tx.Unlock()
+	c.inner.StopTaking(tx)
 	for !c.isSettled(tx) && ctx.Err() == nil && tx.Err() == nil {
 		tx.Await(ctx, &c.settled)
+	}
+	// Nothing announces the end of a script's last lease, which may be a timeout.
+	for c.client.Style == Polled && c.sweep(tx, false) > 0 && ctx.Err() == nil && tx.Err() == nil {
+		tx.Unlocked(func() { time.Sleep(lookEvery) })
 	}
 }
 

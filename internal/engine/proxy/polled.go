@@ -14,47 +14,69 @@ import (
 	"github.com/brock/brock/internal/limit"
 )
 
-// makeRoom forgets the attempts that have ended if that many more would pass the limit. It may let go of the lock.
+// makeRoom refuses that many more leases if they would pass a limit. It may let go of the lock.
 func (c *Consumer) makeRoom(tx *commit.Tx, more int) error {
-	fits := func() bool { return c.style != Polled || len(c.lent)+more <= limit.PolledLeases }
-	if fits() {
+	hasTooMany := func() bool { return len(c.lent)+more > limit.PolledLeases }
+	isFull := func() bool { return c.client.Style == Polled && (hasTooMany() || c.lentBytes >= limit.PolledBytes) }
+	if !isFull() {
 		return nil
 	}
+	live := c.sweep(tx, hasTooMany())
+	if !isFull() {
+		return nil
+	}
+	return fault.New(fault.ErrBusy, "this consumer has %d messages unsettled, and the limit is %d of them or %d MiB; ack or nack them first",
+		live, limit.PolledLeases, limit.PolledBytes>>20)
+}
+
+// sweep counts the attempts that are under way, and their bytes. If asked to, it forgets the others. It may let go of the lock.
+func (c *Consumer) sweep(tx *commit.Tx, forgetEnded bool) (live int) {
+	before, bytes := c.lentBytes, 0
 	for ticket, d := range commit.Paced(tx, maps.All(c.lent)) {
-		if !d.Lease(tx).Live() {
+		switch lease := d.Lease(tx); {
+		case lease.Live():
+			live++
+			bytes += len(lease.Record.Body)
+		case forgetEnded:
 			delete(c.lent, ticket)
 		}
 	}
-	if fits() {
-		return nil
-	}
-	return fault.New(fault.ErrBusy, "this consumer has %d messages unsettled, and the limit is %d; ack or nack them first", len(c.lent), limit.PolledLeases)
+	c.lentBytes = bytes + max(c.lentBytes-before, 0) // more may have been lent meanwhile
+	return live
 }
 
 // Holds reports whether an attempt is under way.
 func (c *Consumer) Holds() bool {
 	tx := c.registry.db.Lock()
 	defer tx.Unlock()
-	for _, d := range commit.Paced(tx, maps.All(c.lent)) {
-		if d.Lease(tx).Live() {
-			return true
-		}
-	}
-	return false
+	return c.sweep(tx, false) > 0
 }
 
-// Ack durably marks messages as done. The emissions belong to the first, and are stored unless that has been acked before.
+var errOvertaken = fault.New(fault.ErrNotFound, "the emits have not been stored, as the message was already done: another attempt has acked it, or it has become a dead letter")
+
+// Ack durably marks messages as done. The emissions belong to the first, and are stored once. They are refused if something else has finished that message.
 func (c *Consumer) Ack(ctx context.Context, tickets []Ticket, emissions []ingest.Emission) error {
+	if err := c.client.Vet(emissions); err != nil {
+		return err
+	}
 	handles, err := c.handlesOf(ctx, tickets...)
 	if err != nil {
 		return err
 	}
 	claims := make([]dispatch.Claim, len(handles))
 	for i, handle := range handles {
-		claims[i] = dispatch.Claim{Handle: handle, Emissions: emissions}
-		emissions = nil
+		claims[i].Handle = handle
 	}
-	return c.inner.Ack(ctx, claims)
+	claims[0].Emissions = emissions
+	if err := c.inner.Ack(ctx, claims); err != nil || len(emissions) == 0 {
+		return err
+	}
+	tx := c.registry.db.Lock()
+	defer tx.Unlock()
+	if !handles[0].Delivery(tx).HasEmitted(tx) {
+		return errOvertaken
+	}
+	return nil
 }
 
 // Nack durably fails an attempt as a handler's error would, unless the attempt is over.

@@ -53,6 +53,8 @@ type Peer struct {
 	Token string
 	// Process is the same for the connections that die together. It may be empty.
 	Process string
+	// Name is one that the consumer has given itself, or empty.
+	Name string
 }
 
 // A Style says how a client handles its messages.
@@ -65,8 +67,16 @@ const (
 	Polled
 )
 
+// A Client is what a proxy stands in for.
+type Client struct {
+	Peer
+	Style Style
+	// Vet refuses emissions that the client may not make, and completes the names of the others.
+	Vet func([]ingest.Emission) error
+}
+
 // Attach subscribes for a client. The topic's name is full.
-func (r *Registry) Attach(ctx context.Context, topic, subscription string, cfg state.SubscriptionConfig, peer Peer, style Style) (*Consumer, error) {
+func (r *Registry) Attach(ctx context.Context, topic, subscription string, cfg state.SubscriptionConfig, client Client) (*Consumer, error) {
 	if cfg.Workers > limit.RemoteWorkers {
 		return nil, fault.New(fault.ErrInvalid, "Workers is %d; the limit for a consumer in another process is %d", cfg.Workers, limit.RemoteWorkers)
 	}
@@ -78,8 +88,7 @@ func (r *Registry) Attach(ctx context.Context, topic, subscription string, cfg s
 		registry: r,
 		inner:    inner,
 		sub:      inner.Session().Subscription(),
-		peer:     peer,
-		style:    style,
+		client:   client,
 		since:    time.Now().UTC(),
 		lent:     map[Ticket]*dispatch.Delivery{},
 	}
@@ -117,29 +126,32 @@ type Attachment struct {
 // Attachments returns those of a subscription, oldest first.
 func (r *Registry) Attachments(_ *commit.Tx, sub *state.Subscription) (all []Attachment) {
 	for c := range r.attached[sub] {
-		all = append(all, Attachment{c.peer, c.since})
+		all = append(all, Attachment{c.client.Peer, c.since})
 	}
 	slices.SortFunc(all, func(a, b Attachment) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Address, b.Address)) })
 	return all
 }
 
-// BeginDrain refuses new proxies, and has the others take no more. The result waits until their clients have settled what they hold.
-func (r *Registry) BeginDrain() (wait func()) {
+// BeginDrain refuses new proxies, and has the others take no more. The result waits until
+// the clients that have one of the styles have settled what they hold.
+func (r *Registry) BeginDrain(styles ...Style) (wait func()) {
 	var all []*Consumer
 	tx := r.db.Lock()
 	r.draining = true
 	for _, consumers := range r.attached {
 		all = slices.AppendSeq(all, maps.Keys(consumers))
 	}
+	for _, c := range all {
+		c.inner.StopTaking(tx)
+	}
 	tx.Unlock()
 
 	began := time.Now()
-	for _, c := range all {
-		c.inner.Close()
-	}
 	return func() {
 		for _, c := range all {
-			c.Drain(c.DrainTime() - time.Since(began))
+			if slices.Contains(styles, c.client.Style) {
+				c.Drain(c.DrainTime() - time.Since(began))
+			}
 		}
 	}
 }

@@ -5,7 +5,7 @@ package proxy
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,9 +15,6 @@ import (
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/fault"
 )
-
-// warnEvery is how often a proxy says that its emits are held up.
-const warnEvery = time.Minute
 
 // A Verdict says how an attempt has ended.
 type Verdict int
@@ -43,6 +40,11 @@ type Outcome struct {
 
 // A Report is some outcomes that have been accepted. Call its Store or its Drop.
 type Report struct {
+	// Tickets counts those that were known.
+	Tickets int
+	// Refusal is why the last emissions that could never be stored have made a dead letter, if any have.
+	Refusal error
+
 	consumer *Consumer
 	all      []*dispatch.Delivery
 	done     []dispatch.Handled
@@ -57,6 +59,9 @@ type failedDelivery struct {
 // Accept stops the timeouts of some attempts, since their handlers have done their part. It passes over unknown tickets, and does not wait.
 func (c *Consumer) Accept(outcomes []Outcome) *Report {
 	r := &Report{consumer: c, all: make([]*dispatch.Delivery, 0, len(outcomes)), done: make([]dispatch.Handled, 0, len(outcomes))}
+	for i := range outcomes {
+		r.vet(&outcomes[i])
+	}
 	tx := c.registry.db.Lock()
 	defer tx.Unlock()
 	c.storing++
@@ -67,6 +72,7 @@ func (c *Consumer) Accept(outcomes []Outcome) *Report {
 			continue
 		}
 		delete(c.lent, outcome.Ticket)
+		r.Tickets++
 		if outcome.Verdict == Returned {
 			c.release(tx, d)
 			continue
@@ -84,6 +90,17 @@ func (c *Consumer) Accept(outcomes []Outcome) *Report {
 	return r
 }
 
+// vet fails a delivery that has emitted where its client may not publish, as one is failed whose emits can never be stored.
+func (r *Report) vet(outcome *Outcome) {
+	if outcome.Verdict == Failed {
+		outcome.Failure = outcome.Failure.Checked()
+	}
+	if err := r.consumer.client.Vet(outcome.Emissions); err != nil {
+		r.Refusal = fmt.Errorf("%w (in Emit)", err)
+		outcome.Verdict, outcome.Failure = Failed, attempt.Hopeless(r.Refusal)
+	}
+}
+
 // Store writes the outcomes, with each ack in the same commit as its emissions. Emissions that can never be stored make
 // their message a dead letter. While a target has no room it waits, until patience ends. It then returns that context's
 // error, and the rest of the messages come again.
@@ -94,7 +111,7 @@ func (r *Report) Store(patience context.Context) error {
 			return err
 		}
 	}
-	return r.consumer.ack(patience, r.done)
+	return r.ack(patience, r.done)
 }
 
 // Drop ends a report. The messages that it has not stored come again, at no cost in attempts.
@@ -127,7 +144,8 @@ func (c *Consumer) fail(patience context.Context, d *dispatch.Delivery, f attemp
 }
 
 // ack stores all of them in one commit if it can. Otherwise it halves them, to find the one that has to wait or to fail.
-func (c *Consumer) ack(patience context.Context, done []dispatch.Handled) error {
+func (r *Report) ack(patience context.Context, done []dispatch.Handled) error {
+	c := r.consumer
 	for {
 		err := c.tryAck(done)
 		mayPass := ingest.WorthWaiting(err)
@@ -136,11 +154,12 @@ func (c *Consumer) ack(patience context.Context, done []dispatch.Handled) error 
 			return err
 		case len(done) > 1:
 			half := len(done) / 2
-			if err := c.ack(patience, done[:half]); err != nil {
+			if err := r.ack(patience, done[:half]); err != nil {
 				return err
 			}
 			done = done[half:]
 		case !mayPass:
+			r.Refusal = err
 			return c.fail(patience, done[0].Delivery, attempt.Hopeless(err))
 		case patience.Err() != nil:
 			return patience.Err()
@@ -181,11 +200,7 @@ func (c *Consumer) awaitRoom(patience context.Context, d *dispatch.Delivery, rea
 	defer cancel()
 	tx := c.registry.db.Lock()
 	defer tx.Unlock()
-	if time.Since(c.lastWarned) >= warnEvery {
-		c.lastWarned = time.Now()
-		tx.Note(slog.LevelWarn, "brock: a subscription is waiting to store what it emitted",
-			"topic", c.sub.Topic.Name, "subscription", c.sub.Name, "address", c.peer.Address, "reason", reason)
-	}
+	c.inner.WarnBlocked(tx, reason, time.Now())
 	d.Revive(tx) // if the handler was late, its message is kept from being retried meanwhile
 	c.inner.CountBlocked(tx, 1)
 	c.registry.intake.AwaitRoom(ctx, tx)

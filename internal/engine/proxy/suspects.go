@@ -26,6 +26,8 @@ import (
 const (
 	// firstTurn is how long other suspects wait for one that has seen two deaths.
 	firstTurn = 1500 * time.Millisecond
+	// longTurn is the wait for another suspect above which it is logged.
+	longTurn = 5 * time.Second
 	// mostDoublings keeps a turn under two hours.
 	mostDoublings = 12
 	// strikesToConvict is high enough that a few kills from outside do not make a dead letter of a long job.
@@ -63,16 +65,20 @@ func (s *suspects) awaitTurn(ctx context.Context, tx *commit.Tx, c *Consumer, d 
 		return
 	}
 	takesTurns := deaths > 1
-	p := s.processes[c.peer.Process]
+	p := s.processes[c.client.Process]
 	for takesTurns && p != nil && time.Now().Before(p.turnEnds) && ctx.Err() == nil {
+		if wait := time.Until(p.turnEnds); wait > longTurn {
+			tx.Note(slog.LevelWarn, "brock: a remote consumer waits while its process handles a message that is suspected of killing it",
+				"topic", c.sub.Topic.Name, "subscription", c.sub.Name, "address", c.client.Address, "atMost", wait.Round(time.Second))
+		}
 		untilTurnEnds, cancel := context.WithDeadline(ctx, p.turnEnds)
 		tx.Await(untilTurnEnds, &p.emptied)
 		cancel()
-		p = s.processes[c.peer.Process]
+		p = s.processes[c.client.Process]
 	}
 	if p == nil {
 		p = &process{running: map[*dispatch.Delivery]bool{}}
-		s.processes[c.peer.Process] = p
+		s.processes[c.client.Process] = p
 	}
 	p.running[d] = true
 	p.crowded = p.crowded || len(p.running) > 1 && ctx.Err() == nil
@@ -83,13 +89,13 @@ func (s *suspects) awaitTurn(ctx context.Context, tx *commit.Tx, c *Consumer, d 
 
 // endTurn follows the leaving of any message from a client.
 func (s *suspects) endTurn(tx *commit.Tx, c *Consumer, d *dispatch.Delivery) {
-	p := s.processes[c.peer.Process]
+	p := s.processes[c.client.Process]
 	if p == nil {
 		return
 	}
 	delete(p.running, d)
 	if len(p.running) == 0 {
-		delete(s.processes, c.peer.Process)
+		delete(s.processes, c.client.Process)
 		p.emptied.Broadcast(tx)
 	}
 }
@@ -114,7 +120,7 @@ func (s *suspects) accuse(tx *commit.Tx, c *Consumer, d *dispatch.Delivery) {
 	pos := d.Lease(tx).Pos
 	h := s.histories[c.sub][pos]
 	h.deaths++
-	if p := s.processes[c.peer.Process]; p != nil && p.running[d] && !p.crowded {
+	if p := s.processes[c.client.Process]; p != nil && p.running[d] && !p.crowded {
 		h.strikes++
 	}
 	if s.histories[c.sub] == nil {
@@ -146,7 +152,7 @@ func (c *Consumer) Abandon(cause error) {
 		return
 	}
 	tx.Note(slog.LevelWarn, "brock: a worker has been lost, so the messages that it held come again",
-		"topic", c.sub.Topic.Name, "subscription", c.sub.Name, "address", c.peer.Address, "messages", len(c.lent), "cause", cause)
+		"topic", c.sub.Topic.Name, "subscription", c.sub.Name, "address", c.client.Address, "messages", len(c.lent), "cause", cause)
 	maps.DeleteFunc(s.histories, func(sub *state.Subscription, _ map[cursor.Pos]history) bool {
 		return tx.State().Ledger(sub.ID) == nil // the subscription has been deleted
 	})

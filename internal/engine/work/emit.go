@@ -3,7 +3,6 @@ package work
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -12,9 +11,6 @@ import (
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/fault"
 )
-
-// warnEvery is how often a run says that its emits are held up.
-const warnEvery = time.Minute
 
 // successes is the messages that one call of a handler has finished and what they emitted, on their way to being stored together.
 type successes struct {
@@ -85,7 +81,7 @@ func (s *successes) store(tx *commit.Tx, r *run) error {
 		case stopping && !s.mayFinishInDrain(tx, r):
 			return nil
 		default:
-			r.warnHeldUp(tx, err, now)
+			r.consumer.WarnBlocked(tx, err, now)
 			for _, h := range s.acks {
 				h.Delivery.Revive(tx) // if the handler was late, its message is kept from being retried meanwhile
 			}
@@ -148,12 +144,4 @@ func (s *successes) awaitRoom(tx *commit.Tx, r *run, stopping bool) {
 	defer cancel()
 	r.pool.intake.AwaitRoom(ctx, tx)
 	tx.Unlocked(func() { s.stage(r) })
-}
-
-func (r *run) warnHeldUp(tx *commit.Tx, reason error, now time.Time) {
-	if now.Sub(r.lastWarned) >= warnEvery {
-		r.lastWarned = now
-		tx.Note(slog.LevelWarn, "brock: a subscription is waiting to store what it emitted",
-			"topic", r.sub.Topic.Name, "subscription", r.sub.Name, "reason", reason)
-	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
@@ -25,9 +24,8 @@ type run struct {
 	returned chan struct{}
 
 	// The lock guards the rest.
-	err        error     // why a worker could take no more
-	overdue    string    // names the handlers that outlasted the drain
-	lastWarned time.Time // that emits are held up
+	err     error  // why a worker could take no more
+	overdue string // names the handlers that outlasted the drain
 }
 
 // newRun is called without the lock, since deriving a context calls the methods of the user's, and slots are in a file.

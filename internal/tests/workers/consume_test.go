@@ -48,7 +48,7 @@ func TestAWorkerThatFallsSilentIsCutOffAndComesBack(t *testing.T) {
 			return nil
 		})
 		pass(time.Hour) // heartbeats keep an idle connection
-		testkit.WantEqual(t, "warnings", m.book.Count("cannot reach"), 0)
+		testkit.WantEqual(t, "warnings", m.book.Count("cannot connect"), 0)
 
 		s.Publish("orders", "a")
 		synctest.Wait()
@@ -366,5 +366,75 @@ func TestKeepNamespaceLeavesACompactedOneAsItIs(t *testing.T) {
 			m.publisher(topic)
 			testkit.WantEqual(t, topic+" keeps all", s.MustTopic(topic).Config().Retention.KeepAckedFor == brock.Unlimited, keeps)
 		}
+	})
+}
+
+func TestAFollowerThatHasMissedADeletionSaysSo(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		pages := s.CompactedPages(time.Second)
+		m := s.worker()
+		f := testkit.Must(m.Follow(s.Ctx, "pages", func(brock.Record) {}))
+		testkit.Must(pages.Publish(s.Ctx, brock.Message{Key: "k", Payload: []byte("v")}))
+		testkit.Check(t, f.Sync(s.Ctx))
+		m.die()
+		testkit.Must(pages.Publish(s.Ctx, brock.Message{Key: "k"}))
+		for range 2 {
+			pass(time.Minute)
+			testkit.Must(pages.Compact(s.Ctx))
+		}
+		m.Down.Store(false)
+		testkit.WantError(t, f.Sync(s.Ctx), brock.ErrNotFound, "forgotten a deletion")
+	})
+}
+
+func TestAWorkerThatComesBackWaitsForAScriptWithAnotherConfig(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		m := s.worker()
+		r := m.run(testkit.BillingConfig(brock.Shared), testkit.AlwaysAck)
+		m.die()
+		synctest.Wait()
+		s.worker().receive("&wait=0s", `{"ackTimeout": "5m"}`)
+		testkit.WantError(t, testkit.ErrorOf(s.Subscribe(s.Ctx, testkit.BillingConfig(brock.Shared))), brock.ErrInvalid, "AckTimeout differs", "which have 5m0s")
+		m.Down.Store(false)
+		s.Publish("orders", "a")
+		pass(time.Minute)
+		testkit.WantEqual(t, "calls", len(r.Seen()), 1)
+		testkit.Check(t, r.Stop())
+	})
+}
+
+func TestASuspectThatHasWaitedForItsTurnHeedsAPause(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		cfg := testkit.BillingConfig(brock.Shared)
+		cfg.Workers = 2
+		s.Publish("orders", "a", "b")
+		for range 2 {
+			m := s.worker()
+			m.run(cfg, testkit.UntilCancelled)
+			m.die()
+			synctest.Wait()
+		}
+		m := s.worker()
+		r := m.run(cfg, testkit.UntilCancelled)
+		testkit.Check(t, s.MustTopic("orders").Pause(s.Ctx, "billing"))
+		pass(10 * time.Second)
+		testkit.WantEqual(t, "calls", len(r.Seen()), 1)
+		m.die()
+	})
+}
+
+func TestManyTinyEmitsOfOnePortionAreStored(t *testing.T) {
+	testkit.SkipIfShort(t, "emits 200,000 messages")
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.MustConfigure("t", keepAll)
+		s.Publish("orders", numbers(7)...) // the third portion has 3 to 6
+		r := s.worker().run(testkit.BillingConfig(brock.Exclusive), func(_ context.Context, d *brock.Delivery) error {
+			if d.ID.Seq > 4 {
+				d.Emit("t", make([]brock.Message, 68_000)...)
+			}
+			return nil
+		})
+		testkit.WantEqual(t, "backlog and outputs", []int64{s.stats().Backlog, s.MustTopic("t").Stats().Retained}, []int64{0, 3 * 68_000})
+		testkit.Check(t, r.Stop())
 	})
 }

@@ -159,6 +159,9 @@ func TestBadRequestsOfAScriptAreExplained(t *testing.T) {
 			{"for=10m", "POST /api/snooze?receipt=" + receipt, ""},
 			{"for cannot be", "POST /api/snooze?for=-1s&receipt=" + receipt, ""},
 			{"MaxAttemptTime", "POST /api/extend?receipt=" + receipt, ""},
+			{`such as \"30s\"`, receiveOrders, `{"ackTimeout": 30}`},
+			{"use true or false", "POST /api/nack?permanent&receipt=" + receipt, ""},
+			{"a list of", ack + receipt, `{"emits": [{"topic": "t", "payload": "x", "properties": {"a": "b"}}]}`},
 			{"WebSocket", "GET /api/stream", ""},
 		} {
 			m.want(http.StatusBadRequest, c[0], c[1], c[2])
@@ -191,5 +194,56 @@ func TestAReadOnlyHandlerServesNoWorker(t *testing.T) {
 		s.serve()
 		m.want(http.StatusForbidden, "read-only", receiveOrders, "")
 		testkit.WantError(t, testkit.ErrorOf(m.Publisher(s.Ctx, "orders")), api.ErrForbidden, "read-only")
+	})
+}
+
+func TestALateAckSaysIfItsEmitsWereNotStored(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		s.Publish("orders", "a", "b")
+		m := s.worker()
+		const emits = `{"emits": [{"topic": "invoices", "payload": "x"}]}`
+		retried := m.receive("", `{"ackTimeout": "1s", "retry": {"maxAttempts": 2}}`, "a#1")[0]
+		pass(2 * time.Second)
+		m.ok(ack+retried, emits)
+
+		m.receive("", "", "b#1")
+		dead := m.receive("", "", "b#2")[0]
+		pass(2 * time.Second)
+		m.want(http.StatusNotFound, "have not been stored", ack+dead, emits)
+		m.ok(ack+dead, "")
+		s.wantPayloads("invoices", "x")
+	})
+}
+
+func TestAScriptHoldsOnlySoManyBytes(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		for range 9 {
+			s.Publish("orders", strings.Repeat("x", limit.PolledBytes/8))
+		}
+		m := s.worker()
+		for range 8 {
+			m.ok(receiveOrders, `{"mode": "shared"}`)
+		}
+		m.want(http.StatusConflict, "32 MiB", receiveOrders, "")
+		pass(61 * time.Second)
+		m.ok(receiveOrders, "")
+	})
+}
+
+func TestAServerThatDrainsWaitsForAScript(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.Publish("orders", "a", "b")
+		m := s.worker()
+		receipt := m.receive("", `{"mode": "shared"}`, "a#1")[0]
+		began := time.Now()
+		drained := testkit.InBackground(func() error {
+			s.gateway().Drain()
+			return nil
+		})
+		m.want(http.StatusServiceUnavailable, "stopping", receiveOrders, "")
+		pass(5 * time.Second)
+		m.ok(ack+receipt, "")
+		testkit.Check(t, <-drained)
+		testkit.WantEqual(t, "it waited", time.Since(began).Round(time.Second), 5*time.Second)
 	})
 }

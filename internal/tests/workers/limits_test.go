@@ -3,6 +3,7 @@ package workers
 // These use the protocol by hand, to be clients that package remote never is.
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"net/http"
@@ -87,7 +88,7 @@ func TestAClientThatBreaksTheProtocolLosesOnlyItsOwnConnection(t *testing.T) {
 		m.announceFrame(socket, limit.RequestBytes+1)
 		testkit.WantError(t, refusalOf(conn), brock.ErrTooLarge, "64 MiB")
 		testkit.Must(bystander.Publish(s.Ctx, texts("a")...))
-		testkit.WantEqual(t, "outages of the bystander", m.book.Count("cannot reach"), 0)
+		testkit.WantEqual(t, "outages of the bystander", m.book.Count("cannot connect"), 0)
 		s.wantMetric("brock_remote_connections 1")
 	})
 }
@@ -130,7 +131,7 @@ func TestOneTokenCannotTakeAllTheMemory(t *testing.T) {
 
 func TestOneTokenCannotTakeAllTheConnections(t *testing.T) {
 	atSite(t, func(t testkit.Bubble, s *site) {
-		gate := bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)(s.Log)
+		gate := s.gateway()
 		var callers []*gateway.Caller
 		fill := func(m *machine) {
 			for range limit.TokenConnections {
@@ -164,5 +165,51 @@ func TestABodyThatStopsComingIsRefused(t *testing.T) {
 		began := time.Now()
 		m.receive("&wait=5m", `{"mode": "shared"}`)
 		testkit.WantEqual(t, "it waited", time.Since(began), 5*time.Minute)
+	})
+}
+
+func (s *site) gateway() *gateway.Gateway {
+	return bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)(s.Log)
+}
+
+func TestAWorkerGetsNoMoreUntilItHasReportedWhatItHas(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.Publish("orders", "a", "b")
+		conn, _ := s.worker().dialByHand()
+		conn.Send(helloForBilling(1))
+		for range 2 {
+			conn.Send(&wire.Report{Credit: 1})
+			synctest.Wait()
+		}
+		testkit.WantError(t, refusalOf(conn), brock.ErrInvalid, "protocol")
+		testkit.WantEqual(t, "delivered", s.stats().Delivered, 1)
+	})
+}
+
+func TestHeartbeatsWithoutAHelloKeepNoConnection(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		conn, _ := s.worker().dialByHand()
+		go func() { _ = refusalOf(conn) }()
+		pass(wire.Silence)
+		s.wantMetric("brock_remote_connections 0")
+	})
+}
+
+func TestAWorkerThatIsTurnedAwayIsNotTakenForDeadAndBacksOff(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.Publish("orders", "a")
+		m := s.worker()
+		hog := testkit.Must(s.gateway().Admit(proxy.Peer{}, m.token))
+		testkit.Check(t, hog.Reserve(limit.TokenBytes-1000))
+		r := m.run(testkit.BillingConfig(brock.Shared), func(_ context.Context, d *brock.Delivery) error {
+			d.Emit("invoices", brock.Message{Payload: make([]byte, 2000)})
+			return nil
+		})
+		pass(time.Minute)
+		testkit.WantEqual(t, "it has tried about once a second", len(r.Seen()) < 80, true)
+		hog.Release(limit.TokenBytes - 1000)
+		pass(5 * time.Second)
+		s.WantLetters("billing")
+		testkit.WantEqual(t, "invoices", len(s.RecordsOf("invoices")), 1)
 	})
 }

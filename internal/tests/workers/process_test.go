@@ -170,7 +170,7 @@ func TestServeSocketEndsItsStreamsBeforeItReturns(t *testing.T) {
 func dialServer(b *testing.B, s *server) func() *remote.Client {
 	b.Helper()
 	operator := api.Client{Base: s.url, Secret: secret, Transport: http.DefaultTransport}
-	token := testkit.Must(operator.CreateToken(b.Context(), api.TokenRequest{Name: "bench", Topics: []string{"*"}, Allow: []string{"publish", "consume"}}))
+	token := testkit.Must(operator.CreateToken(b.Context(), api.TokenRequest{Name: "bench", Publish: []string{"*"}, Consume: []string{"*"}}))
 	return func() *remote.Client {
 		client := testkit.Must(remote.Open(remote.Options{URL: s.url, Token: token.Secret, Logger: quiet}))
 		b.Cleanup(func() { _ = client.Close() })

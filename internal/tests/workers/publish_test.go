@@ -12,8 +12,10 @@ import (
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/bridge"
 	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/testkit"
+	"github.com/brock/brock/internal/wire"
 	"github.com/brock/brock/remote"
 )
 
@@ -48,7 +50,7 @@ func TestAPublishWhoseAnswerIsLostIsStoredOnceAndGetsItsIDs(t *testing.T) {
 				for i, payload := range []string{"a?", "b?", "c?", "d?"} {
 					testkit.WantEqual(t, "the message at the ID", string(stored[ids[i]].Payload), payload)
 				}
-				testkit.WantEqual(t, "warnings", m.book.Count("cannot reach the server"), 1)
+				testkit.WantEqual(t, "warnings", m.book.Count("cannot connect to the server"), 1)
 			})
 		})
 	}
@@ -83,7 +85,7 @@ func TestPublishesWaitOutAnOutageInOrder(t *testing.T) {
 		m.Down.Store(false)
 		testkit.Check(t, errors.Join(<-first, <-last))
 		s.wantPayloads("orders", "first", "last")
-		testkit.WantEqual(t, "lines logged", []int{m.book.Count("cannot reach"), m.book.Count("reached the server again")}, []int{1, 1})
+		testkit.WantEqual(t, "lines logged", []int{m.book.Count("cannot connect to"), m.book.Count("connected to the server again")}, []int{1, 1})
 	})
 }
 
@@ -117,7 +119,7 @@ func (s *site) senders(topic string) int {
 	return len(senders)
 }
 
-func TestATopicRemembersLittleOfAPublisherAndNothingOnceItHasClosed(t *testing.T) {
+func TestATopicRemembersLittleOfAPublisherAndNothingSoonAfterItHasClosed(t *testing.T) {
 	atSite(t, func(t testkit.Bubble, s *site) {
 		m := s.worker()
 		p := m.publisher("orders")
@@ -126,6 +128,8 @@ func TestATopicRemembersLittleOfAPublisherAndNothingOnceItHasClosed(t *testing.T
 		}
 		testkit.WantEqual(t, "senders", s.senders("orders"), 1)
 		testkit.Check(t, m.Close())
+		pass(2 * time.Minute)
+		testkit.Must(s.Reap(s.Ctx))
 		testkit.WantEqual(t, "senders after Close", s.senders("orders"), 0)
 		testkit.WantError(t, testkit.ErrorOf(p.Publish(s.Ctx, texts("late")...)), brock.ErrClosed)
 		s.wantMetric("brock_remote_connections 0")
@@ -177,13 +181,13 @@ func TestNamesAreCompletedWithTheServersTenantOrTheClients(t *testing.T) {
 func TestOptionsAreChecked(t *testing.T) {
 	t.Parallel()
 	for cause, opts := range map[string]remote.Options{
-		"URL must be":  {URL: "localhost:8771", Token: "t"},
-		"no user":      {URL: "http://me:password@localhost", Token: "t"},
-		"Token is emp": {URL: url},
-		"one word":     {URL: url, Token: "a\nb"},
-		"Tenant":       {URL: url, Token: "t", Tenant: "a/b"},
-		"no directory": {URL: "unix:"},
-		"HTTPClient":   {URL: "unix:data", HTTPClient: new(http.Client)},
+		`"localhost:8771"`: {URL: "localhost:8771", Token: "t"},
+		"no user":          {URL: "http://me:password@localhost", Token: "t"},
+		"Token is emp":     {URL: url},
+		"one word":         {URL: url, Token: "a\nb"},
+		"Tenant":           {URL: url, Token: "t", Tenant: "a/b"},
+		"no directory":     {URL: "unix:"},
+		"HTTPClient":       {URL: "unix:data", HTTPClient: new(http.Client)},
 	} {
 		testkit.WantError(t, testkit.ErrorOf(remote.Open(opts)), brock.ErrInvalid, cause)
 	}
@@ -211,5 +215,39 @@ func TestAWrongURLFailsAtOnceAndAProxyWithoutItsServerIsWaitedFor(t *testing.T) 
 		pass(time.Minute)
 		s.serve()
 		testkit.Check(t, <-published)
+	})
+}
+
+func TestACallOnALostConnectionIsNotStoredAfterItsClientHasLeft(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		m := s.worker()
+		request := &wire.Request{Number: 1, Call: testkit.Must((&wire.Call{Topic: "orders", Messages: []ingest.Message{{}}}).Encode())}
+		lost, _ := m.dialByHand()
+		current, _ := m.dialByHand()
+		for _, conn := range []*wire.Conn{lost, current} {
+			conn.Send(&wire.Hello{Purpose: wire.Calling, Process: "p"})
+			go func() { _ = refusalOf(conn) }()
+		}
+		current.Send(request)
+		current.Send(new(wire.Bye))
+		synctest.Wait()
+		lost.Send(request)
+		s.wantPayloads("orders", "")
+	})
+}
+
+func TestADeleteWhoseAnswerIsLostIsNotMadeAgain(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		cfg := testkit.BillingConfig(brock.Shared)
+		testkit.Check(t, s.MustSubscribe(cfg).Close())
+		m := s.worker()
+		m.publisher("orders")
+		m.LosesAnswers.Store(true)
+		deleted := testkit.InBackground(func() error { return m.DeleteSubscription(s.Ctx, "orders", "billing") })
+		testkit.Check(t, s.MustSubscribe(cfg).Close())
+		m.Cut()
+		m.LosesAnswers.Store(false)
+		testkit.WantEqual(t, "the error says so", strings.Contains((<-deleted).Error(), "may have been carried out"), true)
+		testkit.WantEqual(t, "the new one", s.stats().Name, "billing")
 	})
 }

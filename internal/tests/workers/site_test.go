@@ -67,7 +67,13 @@ func (s *site) restart() {
 // token makes one with rights such as "publish,consume".
 func (s *site) token(allow string, topics ...string) string {
 	s.tokens++
-	wanted := api.TokenRequest{Name: fmt.Sprint("token-", s.tokens), Topics: topics, Allow: strings.Split(allow, ",")}
+	wanted := api.TokenRequest{Name: fmt.Sprint("token-", s.tokens)}
+	if strings.Contains(allow, "publish") {
+		wanted.Publish = topics
+	}
+	if strings.Contains(allow, "consume") {
+		wanted.Consume = topics
+	}
 	return testkit.Must(s.operator.CreateToken(s.Ctx, wanted)).Secret
 }
 

@@ -82,6 +82,7 @@ func TestEmitsReachOnlyTheTokensTopics(t *testing.T) {
 			testkit.WantEqual(t, "cause", letter.Cause, "forbidden: the token token-1 does not allow publish on topic public/default/payroll (in Emit)")
 		}
 		testkit.WantList(t, "topics", s.TopicNames(), "public/default/orders", "public/default/orders-billing-DLQ")
+		testkit.WantEqual(t, "the worker's warnings", m.book.Count("does not allow publish on topic public/default/payroll"), 1)
 	})
 }
 
@@ -154,7 +155,7 @@ func TestATokenThatEndsTakesItsStreamsWithIt(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			atSite(t, func(t testkit.Bubble, s *site) {
 				m := s.newMachine(testkit.Must(s.operator.CreateToken(s.Ctx, api.TokenRequest{
-					Name: "brief", Topics: []string{"*"}, Allow: []string{"publish", "consume"}, Expires: time.Now().Add(20 * time.Second),
+					Name: "brief", Publish: []string{"*"}, Consume: []string{"*"}, Expires: time.Now().Add(20 * time.Second),
 				})).Secret)
 				cfg := testkit.BillingConfig(brock.Shared)
 				s.Publish("orders", "a", "b")
@@ -229,21 +230,45 @@ func TestABadTokenRequestIsExplained(t *testing.T) {
 	atSite(t, func(t testkit.Bubble, s *site) {
 		for cause, edit := range map[string]func(*api.TokenRequest){
 			"name":            func(r *api.TokenRequest) { r.Name = "a b" },
-			"0 patterns":      func(r *api.TokenRequest) { r.Topics = nil },
-			`"orders?"`:       func(r *api.TokenRequest) { r.Topics = []string{"orders?"} },
-			`"a/b/c/*"`:       func(r *api.TokenRequest) { r.Topics = []string{"a/b/c/*"} },
-			"brock's own":     func(r *api.TokenRequest) { r.Topics = []string{"brock-system/*"} },
-			"allows nothing":  func(r *api.TokenRequest) { r.Allow = nil },
-			"not a right":     func(r *api.TokenRequest) { r.Allow = []string{"admin"} },
+			"100 patterns":    func(r *api.TokenRequest) { r.Publish = numbers(101) },
+			`"orders?"`:       func(r *api.TokenRequest) { r.Consume = []string{"orders?"} },
+			`"a/b/c/*"`:       func(r *api.TokenRequest) { r.Publish = []string{"a/b/c/*"} },
+			"brock's own":     func(r *api.TokenRequest) { r.Consume = []string{"brock-system/*"} },
+			"allows nothing":  func(r *api.TokenRequest) { r.Consume = nil },
 			"expired already": func(r *api.TokenRequest) { r.Expires = time.Now() },
 		} {
-			wanted := api.TokenRequest{Name: "n", Topics: []string{"t"}, Allow: []string{"consume"}}
+			wanted := api.TokenRequest{Name: "n", Consume: []string{"t"}}
 			edit(&wanted)
 			testkit.WantError(t, testkit.ErrorOf(s.operator.CreateToken(s.Ctx, wanted)), brock.ErrInvalid, cause)
 		}
 		s.worker()
-		again := api.TokenRequest{Name: "token-1", Topics: []string{"t"}, Allow: []string{"consume"}}
+		again := api.TokenRequest{Name: "token-1", Consume: []string{"t"}}
 		testkit.WantError(t, testkit.ErrorOf(s.operator.CreateToken(s.Ctx, again)), brock.ErrBusy, "token-1")
 		testkit.WantError(t, s.operator.RevokeToken(s.Ctx, "n"), brock.ErrNotFound, `"n"`)
+	})
+}
+
+func TestATokenCannotStripATopicOfItsConfigByNamingItForDeadLetters(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		testkit.Check(t, s.ConfigureNamespace(s.Ctx, "kept", keepAll))
+		s.Publish("kept/ledger", "a")
+		s.Publish("plain", "a")
+		m := s.worker()
+		m.want(http.StatusForbidden, "would lose the config", receiveOrders, `{"deadLetter": {"topic": "kept/ledger"}}`)
+		testkit.WantEqual(t, "config", s.MustTopic("kept/ledger").Config().Retention, keepAll.Retention)
+		m.receive("&wait=0s", `{"deadLetter": {"topic": "kept/new"}}`)
+		m.receive("&wait=0s", `{"deadLetter": {"topic": "plain"}}`)
+	})
+}
+
+func TestEachRightHasTopicsOfItsOwn(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		wanted := api.TokenRequest{Name: "billing", Consume: []string{"orders"}, Publish: []string{"invoices"}}
+		m := s.newMachine(testkit.Must(s.operator.CreateToken(s.Ctx, wanted)).Secret)
+		s.Publish("orders", "a")
+		m.ok(ack+m.receive("", "", "a#1")[0], `{"emits": [{"topic": "invoices", "payload": "x"}]}`)
+		m.want(http.StatusForbidden, "publish", "POST /api/messages?topic=orders", oneMessage)
+		m.want(http.StatusForbidden, "consume", "POST /api/receive?topic=invoices&subscription=s", "")
+		m.want(http.StatusForbidden, "but only POST under /api/ to messages, receive", "GET /api/receive", "")
 	})
 }
