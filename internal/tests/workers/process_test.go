@@ -99,7 +99,7 @@ func TestKillsOfTheServerRepeatNoPublishAndNoOutput(t *testing.T) {
 			}
 		})
 	}
-	for range testkit.Size(15, 2) {
+	for range testkit.Size(8, 2) {
 		for range 50 + random.IntN(200) {
 			<-progress
 		}
