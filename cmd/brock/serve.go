@@ -40,6 +40,7 @@ type service struct {
 	*app
 	brokers                        brokers
 	replication                    replication
+	pulsar                         pulsarFront
 	address, certFile, certKeyFile string
 	readOnly, behindTLSProxy       bool
 }
@@ -59,11 +60,12 @@ The first SIGTERM or interrupt lets running deliveries finish; a second ends it 
 	flags := cmd.Flags()
 	flags.StringVar(&s.address, "listen", defaultListen, "the `address` to listen on; port 0 picks a free one")
 	flags.BoolVar(&s.readOnly, "read-only", false, "refuse every request that would change the store; triggers and retention still run")
-	flags.StringVar(&s.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
+	flags.StringVar(&s.certFile, "tls-cert", "", "serve TLS, on --listen and --pulsar, with the certificate chain in this PEM `file`")
 	flags.StringVar(&s.certKeyFile, "tls-key", "", "the PEM `file` with the certificate's key")
 	flags.BoolVar(&s.behindTLSProxy, "behind-tls-proxy", false, "accept tokens from other machines without TLS, because a proxy provides it")
 	s.brokers.addFlags(cmd)
 	s.replication.addFlags(cmd)
+	s.pulsar.addFlags(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }
@@ -86,6 +88,7 @@ func (s *service) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
+	defer s.pulsar.close()
 
 	logger := newLogger(slog.LevelInfo)
 	defer func() { err = errors.Join(err, s.brokers.close()) }()
@@ -108,7 +111,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	started := started{Dir: log.Dir(), URL: url}
+	started := started{Dir: log.Dir(), URL: url, PulsarURL: s.pulsar.url}
 	if secret == "" {
 		started.SecretFile = filepath.Join(log.Dir(), secretName)
 		if secret, err = storedSecret(started.SecretFile); err != nil {
@@ -125,6 +128,10 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	handler, servers, err := s.pulsar.attach(log, handler, secret, s.behindTLSProxy)
+	if err != nil {
+		return err
+	}
 	// There is no WriteTimeout, which would cut tails and backups short.
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
@@ -137,10 +144,10 @@ func (s *service) run(ctx context.Context) (err error) {
 		func(ctx context.Context) error { return drainRemoteWorkers(ctx, log) },
 		func(ctx context.Context) error { return s.announce(ctx, started) },
 	}
-	servers := []job{
+	servers = append(servers,
 		func(ctx context.Context) error { return admin.ServeSocket(ctx, log, opts) },
 		func(ctx context.Context) error { return serveHTTP(ctx, server, listener, shutdownGrace) },
-	}
+	)
 	return supervise(ctx, workers, servers, replicating)
 }
 
@@ -176,19 +183,33 @@ func (s *service) listen(ctx context.Context) (_ net.Listener, url string, _ err
 	if err != nil {
 		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
 	}
+	if err := s.pulsar.listen(ctx, s, secure); err != nil {
+		return nil, "", errors.Join(err, listener.Close())
+	}
 	listener = netutil.LimitListener(listener, mostSockets)
 	if secure != nil {
 		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 	}
-	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && !s.behindTLSProxy {
-		note("without --tls-cert, anyone on the network can read what %s sends, so it refuses tokens from other machines", tcp)
-	}
+	s.warnIfPlain(listener)
 	return listener, "http://" + listener.Addr().String(), nil
+}
+
+// warnIfPlain is for a listener without TLS.
+func (s *service) warnIfPlain(listener net.Listener) {
+	if !isOnLoopback(listener) && !s.behindTLSProxy {
+		note("without --tls-cert, anyone on the network can read what %s sends, so it refuses tokens from other machines", listener.Addr())
+	}
+}
+
+func isOnLoopback(listener net.Listener) bool {
+	tcp, ok := listener.Addr().(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
 }
 
 type started struct {
 	Dir        string `json:"dir"`
 	URL        string `json:"url"`
+	PulsarURL  string `json:"pulsarUrl,omitempty"`
 	SecretFile string `json:"secretFile,omitempty"`
 }
 
@@ -205,6 +226,11 @@ func (s *service) announce(ctx context.Context, what started) error {
 		return printJSONLine(what)
 	} else if what.SecretFile != "" {
 		if err := say("the admin secret is in %s", what.SecretFile); err != nil {
+			return err
+		}
+	}
+	if what.PulsarURL != "" {
+		if err := say("Pulsar's clients connect to %s", what.PulsarURL); err != nil {
 			return err
 		}
 	}

@@ -133,7 +133,7 @@ type Emission struct {
 
 // RemoteConsumer describes a consumer in another process.
 type RemoteConsumer struct {
-	// Protocol is "stream" for package remote, and "http" for a script.
+	// Protocol is "stream" for package remote, "http" for a script, and "pulsar" for a Pulsar client.
 	Protocol string `json:"protocol"`
 	Address  string `json:"address"`
 	// Token is the name, or empty for a client that has the admin secret or is on the socket.

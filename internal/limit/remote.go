@@ -28,6 +28,17 @@ const (
 	Senders    = 100_000
 	SenderLife = 6 * time.Hour
 
+	// TokenHandles is how many producers and consumers of single partitions the clients of one token may have.
+	TokenHandles = 20_000
+	// LooseNumbers is how many of a sender's messages a topic remembers one by one, past the first gap in their numbers.
+	// Beyond that it takes the older half's gaps for stored too.
+	LooseNumbers = 20_000
+	// ForeignSchemaBytes is the most that a topic keeps of schemas that are not Avro.
+	ForeignSchemaBytes = 1 << 20
+	// Lookahead and LookaheadBytes bound the messages of a partition that wait for a Key_Shared consumer with no permits.
+	Lookahead      = 20_000
+	LookaheadBytes = 16 << 20
+
 	// Tokens is the most that a store has, and TokenTopics the most patterns that one has for each right.
 	Tokens      = 10_000
 	TokenTopics = 100

@@ -46,6 +46,9 @@ func FuzzRecord(f *testing.F) {
 
 func encodeScheduled(s Scheduled) []byte {
 	encoded := append(AppendSchedule(nil, string(s.Name), string(s.Cron), s.NotBefore), s.Body...)
+	if s.Pinned {
+		encoded = append(AppendPinnedSchedule(nil, s.Partition), s.Body...)
+	}
 	SetTurn(encoded, s.Turn)
 	return encoded
 }

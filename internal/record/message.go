@@ -107,6 +107,27 @@ func (r Record) Key() []byte {
 	return afterFlags.Bytes()
 }
 
+// OrderingKeyProperty holds a key that takes the place of Key where Pulsar's Key_Shared consumers divide the messages.
+const OrderingKeyProperty = "brock.ordering-key"
+
+// OrderingKey returns that property, or else the key. It aliases the body.
+func (r Record) OrderingKey() []byte {
+	var head Head
+	body := codec.NewReader(r.Body)
+	if readHead(&body, &head)&hasExtras == 0 {
+		return head.Key
+	}
+	body.Int()   // the schema's version
+	body.Bytes() // the content type
+	body.Bytes() // the producer
+	for left := body.Len(); left > 0 && body.Err() == nil; left-- {
+		if name, value := body.Bytes(), body.Bytes(); string(name) == OrderingKeyProperty {
+			return value
+		}
+	}
+	return head.Key
+}
+
 func readHead(body *codec.Reader, head *Head) (flags uint64) {
 	// The flags must be a single byte, because Key skips exactly one.
 	body.Require(len(body.Rest()) > 0 && body.Rest()[0] <= allFlags)

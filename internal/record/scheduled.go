@@ -36,14 +36,17 @@ func (t Turn) Compare(other Turn) int {
 type Scheduled struct {
 	Turn
 	Name, Cron []byte
-	NotBefore  int64  // the start that was given with Cron, or 0
-	Body       []byte // of the message
-	Encoded    []byte
+	NotBefore  int64 // the start that was given with Cron, or 0
+	// Pinned says that it goes to Partition, whatever its key.
+	Pinned    bool
+	Partition int
+	Body      []byte // of the message
+	Encoded   []byte
 }
 
 const (
-	// scheduledMark starts a scheduled message. No other starts so, which lets a salvage tell them apart.
-	scheduledMark = 0xfe
+	// One of these starts a scheduled message. No other starts so, which lets a salvage tell them apart.
+	scheduledMark, pinnedMark = 0xfe, 0xfd
 	// The turn has a fixed size, as it is known only under the lock, and filled in then.
 	dueAt, numberAt, turnEnd = 1, 9, 17
 )
@@ -57,6 +60,13 @@ func AppendSchedule(buf []byte, name, cron string, notBefore int64) []byte {
 	return binary.AppendVarint(buf, notBefore)
 }
 
+// AppendPinnedSchedule is AppendSchedule for a message whose partition has been chosen. It has no name and no cron.
+func AppendPinnedSchedule(buf []byte, partition int) []byte {
+	buf = append(buf, pinnedMark)
+	buf = append(buf, make([]byte, turnEnd-dueAt)...)
+	return binary.AppendVarint(buf, int64(partition))
+}
+
 // SetTurn fills in the turn of an encoded scheduled message.
 func SetTurn(encoded []byte, t Turn) {
 	binary.LittleEndian.PutUint64(encoded[dueAt:], uint64(t.Due))
@@ -65,18 +75,22 @@ func SetTurn(encoded []byte, t Turn) {
 
 // ParseScheduled decodes a scheduled message, apart from its body.
 func ParseScheduled(encoded []byte) (Scheduled, error) {
-	if len(encoded) < turnEnd || encoded[0] != scheduledMark {
+	if len(encoded) < turnEnd || encoded[0] != scheduledMark && encoded[0] != pinnedMark {
 		return Scheduled{}, codec.ErrMalformed
 	}
-	s := Scheduled{Encoded: encoded}
+	s := Scheduled{Encoded: encoded, Pinned: encoded[0] == pinnedMark}
 	s.Due = int64(binary.LittleEndian.Uint64(encoded[dueAt:]))
 	s.Number = binary.LittleEndian.Uint64(encoded[numberAt:])
 	rest := codec.NewReader(encoded[turnEnd:])
-	s.Name = rest.Bytes()
-	s.Cron = rest.Bytes()
-	s.NotBefore = rest.Int64()
+	if s.Pinned {
+		s.Partition = rest.Int()
+	} else {
+		s.Name = rest.Bytes()
+		s.Cron = rest.Bytes()
+		s.NotBefore = rest.Int64()
+	}
 	s.Body = rest.Rest()
-	rest.Require(0 < s.Number && s.Number <= MaxSeq && s.Due < Never)
+	rest.Require(0 < s.Number && s.Number <= MaxSeq && s.Due < Never && s.Partition >= 0)
 	return s, rest.Err()
 }
 

@@ -64,6 +64,8 @@ type Mark struct {
 	Sub     uint64
 	Key     string
 	Version compact.Version
+	// Partition counts from 1. If it is 0, the message lay where its key leads.
+	Partition int
 }
 
 var kindMark = declareEntry[Mark](20 | codec.MustUnderstand)
@@ -75,6 +77,7 @@ func (e *Mark) Fields(c *codec.Codec) {
 	c.Uint(1, &e.Sub)
 	c.Text(2, &e.Key)
 	c.Struct(3, e.Version.Fields)
+	codec.Int(c, 4, &e.Partition)
 }
 
 func (e *Mark) apply(s *State) bool { return s.raise(Marks, e) }
@@ -93,11 +96,14 @@ func (e *Hide) apply(s *State) bool { return s.raise(HiddenTombstones, (*Mark)(e
 
 func (s *State) raise(kind KeyKind, mark *Mark) bool {
 	sub := s.subs[mark.Sub]
-	if sub == nil || mark.Key == "" {
+	if sub == nil || mark.Key == "" || mark.Partition < 0 || mark.Partition > len(sub.Topic.Partitions) {
 		return false
 	}
 	text := []byte(mark.Key)
 	partition, key := sub.Topic.Route(text), keyset.KeyOf(text)
+	if mark.Partition > 0 {
+		partition = sub.Topic.Partitions[mark.Partition-1]
+	}
 	s.changeKeys(sub.Keys(kind, partition.Lane), func(set *keyset.Set) {
 		// A journal of format 1 can have a lower version after a higher one.
 		if known, found := set.FindResident(key); found && known.Recorded > set.Expired && known.Version.Beats(mark.Version) {

@@ -38,13 +38,19 @@ func (t *Topic) Backlog() (most int64) {
 
 // Backlog returns how many of the topic's messages the subscription has yet to ack, at most.
 func (sub *Subscription) Backlog() (unacked int64) {
-	for i, l := range sub.Topic.Partitions {
-		acked := &sub.Lanes[i].Acked
-		unacked += int64(l.Head - acked.Len())
-		// Up to the boundary it reads only survivors, so no more than all of those can be left there.
-		if boundary := l.Boundary(sub.Config.ReadCompacted); acked.Last() < boundary {
-			unacked -= max(int64(boundary-acked.Last())-l.Survivors.Records, 0)
-		}
+	for i := range sub.Topic.Partitions {
+		unacked += sub.BacklogIn(i)
+	}
+	return unacked
+}
+
+// BacklogIn is Backlog for one partition.
+func (sub *Subscription) BacklogIn(partition int) int64 {
+	l, acked := sub.Topic.Partitions[partition], &sub.Lanes[partition].Acked
+	unacked := int64(l.Head - acked.Len())
+	// Up to the boundary it reads only survivors, so no more than all of those can be left there.
+	if boundary := l.Boundary(sub.Config.ReadCompacted); acked.Last() < boundary {
+		unacked -= max(int64(boundary-acked.Last())-l.Survivors.Records, 0)
 	}
 	return unacked
 }

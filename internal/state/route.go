@@ -6,6 +6,9 @@ import (
 	"github.com/twmb/murmur3"
 )
 
+// AnyPartition stands where a producer or a consumer is not bound to one partition.
+const AnyPartition = -1
+
 // Route returns the partition for a message. Those with no key take turns.
 //
 // The hash is Pulsar's. It is part of the format, since a key must stay in its partition.

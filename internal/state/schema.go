@@ -43,3 +43,23 @@ func (e *AddSchema) apply(s *State) bool {
 }
 
 func (t *Topic) setSchemas(versions []string) { t.schemas.Store(&versions) }
+
+// AddForeignSchema gives a topic the next version of a schema that is not Avro.
+type AddForeignSchema AddSchema
+
+var kindAddForeignSchema = declareEntry[AddForeignSchema](86 | codec.MustUnderstand)
+
+func (*AddForeignSchema) kind() codec.Tag { return kindAddForeignSchema }
+
+// Fields codes e.
+func (e *AddForeignSchema) Fields(c *codec.Codec) { (*AddSchema)(e).Fields(c) }
+
+func (e *AddForeignSchema) apply(s *State) bool {
+	t := s.topics[e.Topic]
+	if t == nil {
+		return false
+	}
+	t.ForeignSchemas = append(slices.Clip(t.ForeignSchemas), e.Text)
+	s.resized.Added += len(e.Text)
+	return true
+}

@@ -74,6 +74,7 @@ func (sec *topicSection) Fields(c *codec.Codec) {
 	c.Time(7, &t.CompactedAt)
 	codec.Strings(c, 8, &schemas)
 	codec.List(c, 9, &t.Partitions, func(l **Ledger, c *codec.Codec) { allocated(l).fields(c) })
+	codec.Strings(c, 10, &t.ForeignSchemas)
 	if c.Reading() {
 		t.setSchemas(schemas)
 	}
@@ -113,6 +114,7 @@ func (l *Ledger) fields(c *codec.Codec) {
 		c.Struct(2, allocated(listed).Fields)
 	})
 	l.clockFields(c, 10|codec.MustUnderstand)
+	c.Uint(11, &l.Epoch)
 }
 
 // A timetableSection holds a topic's timetable.

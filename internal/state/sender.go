@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/brock/brock/internal/codec"
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/record"
 )
 
 // A Sender is what a topic remembers of a publisher in another process, so that a call which it sends again is stored once.
@@ -16,6 +18,8 @@ type Sender struct {
 	Confirmed uint64
 	// Calls are the later ones that have been stored, in the order of their numbers.
 	Calls []Call
+	// Numbers are those of its stored messages, for a sender that numbers its messages and not its calls.
+	Numbers cursor.Ranges
 }
 
 // A Call is one publish of a Sender.
@@ -46,8 +50,9 @@ type RememberCall struct {
 
 // A version that skipped these entries would only store a repeated call twice.
 var (
-	kindRememberCall = declareEntry[RememberCall](82)
-	kindForgetSender = declareEntry[ForgetSender](83)
+	kindRememberCall    = declareEntry[RememberCall](82)
+	kindForgetSender    = declareEntry[ForgetSender](83)
+	kindRememberNumbers = declareEntry[RememberNumbers](84)
 )
 
 func (*RememberCall) kind() codec.Tag { return kindRememberCall }
@@ -62,17 +67,10 @@ func (e *RememberCall) Fields(c *codec.Codec) {
 }
 
 func (e *RememberCall) apply(s *State) bool {
-	t := s.topics[e.Topic]
-	if t == nil {
+	sender := s.heardFrom(e.Topic, e.Sender, e.Time)
+	if sender == nil {
 		return false
 	}
-	sender := t.Senders[e.Sender]
-	if sender == nil {
-		sender = new(Sender)
-		t.addSender(e.Sender, sender)
-		s.resized.Added += senderBytes
-	}
-	sender.Time = e.Time
 	sender.Confirmed = max(sender.Confirmed, e.Confirmed)
 	for len(sender.Calls) > 0 && sender.Calls[0].Number <= sender.Confirmed {
 		sender.Calls[0] = Call{}
@@ -82,6 +80,49 @@ func (e *RememberCall) apply(s *State) bool {
 		sender.Calls = slices.Insert(sender.Calls, i, Call{e.Call.Number, bytes.Clone(e.Call.IDs)})
 	}
 	return true
+}
+
+// RememberNumbers goes into the same frame as the messages that have those numbers.
+type RememberNumbers struct {
+	Topic   uint64
+	Sender  string
+	Time    int64
+	Numbers cursor.Ranges
+}
+
+func (*RememberNumbers) kind() codec.Tag { return kindRememberNumbers }
+
+// Fields codes e.
+func (e *RememberNumbers) Fields(c *codec.Codec) {
+	c.Uint(1, &e.Topic)
+	c.Text(2, &e.Sender)
+	codec.Int(c, 3, &e.Time)
+	c.Struct(4, e.Numbers.Fields)
+}
+
+func (e *RememberNumbers) apply(s *State) bool {
+	sender := s.heardFrom(e.Topic, e.Sender, e.Time)
+	if sender == nil {
+		return false
+	}
+	for first, last := range e.Numbers.Within(1, record.MaxSeq) {
+		sender.Numbers.Add(first, last)
+	}
+	return true
+}
+
+// heardFrom returns a sender, which may be new, with its time set. It returns nil if the topic does not exist.
+func (s *State) heardFrom(topic uint64, name string, at int64) *Sender {
+	t := s.topics[topic]
+	if t == nil {
+		return nil
+	}
+	if t.Senders[name] == nil {
+		t.addSender(name, new(Sender))
+		s.resized.Added += senderBytes
+	}
+	t.Senders[name].Time = at
+	return t.Senders[name]
 }
 
 func (t *Topic) addSender(name string, sender *Sender) {
@@ -134,6 +175,7 @@ func (sec *senderSection) Fields(c *codec.Codec) {
 	codec.Int(c, 3, &sec.Sender.Time)
 	c.Uint(4, &sec.Sender.Confirmed)
 	codec.List(c, 5, &sec.Sender.Calls, (*Call).fields)
+	c.Struct(6, sec.Sender.Numbers.Fields)
 }
 
 func (sec *senderSection) apply(s *State) bool {
@@ -146,5 +188,27 @@ func (sec *senderSection) apply(s *State) bool {
 		call.IDs = bytes.Clone(call.IDs) // or it would keep the whole snapshot in memory
 	}
 	t.addSender(sec.Name, &sec.Sender)
+	return true
+}
+
+// RaiseEpoch follows the taking over of a partition by an exclusive producer.
+type RaiseEpoch struct{ Ledger, Epoch uint64 }
+
+var kindRaiseEpoch = declareEntry[RaiseEpoch](85 | codec.MustUnderstand)
+
+func (*RaiseEpoch) kind() codec.Tag { return kindRaiseEpoch }
+
+// Fields codes e.
+func (e *RaiseEpoch) Fields(c *codec.Codec) {
+	c.Uint(1, &e.Ledger)
+	c.Uint(2, &e.Epoch)
+}
+
+func (e *RaiseEpoch) apply(s *State) bool {
+	l := s.ledgers[e.Ledger]
+	if l == nil {
+		return false
+	}
+	l.Epoch = e.Epoch
 	return true
 }

@@ -1,5 +1,7 @@
 package state
 
+import "slices"
+
 // About what each thing takes in a snapshot, in bytes.
 const (
 	ledgerBytes = 32
@@ -22,7 +24,7 @@ func (s *State) TakeResize() Resize {
 // storedBytes returns about what a topic takes in a snapshot, without its subscriptions.
 func (t *Topic) storedBytes() int {
 	bytes := len(t.Name) + ledgerBytes*len(t.Partitions) + senderBytes*len(t.Senders)
-	for _, schema := range t.Schemas() {
+	for _, schema := range slices.Concat(t.Schemas(), t.ForeignSchemas) {
 		bytes += len(schema)
 	}
 	return bytes

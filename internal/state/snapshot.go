@@ -18,6 +18,9 @@ func (s *State) Snapshot() Piece {
 	for name, cfg := range s.Namespaces {
 		w.add(&namespaceSection{Name: name, Config: cfg})
 	}
+	for tenant := range s.Tenants {
+		w.add(&tenantSection{Name: tenant})
+	}
 	for _, token := range s.Tokens {
 		w.add(&tokenSection{Token: *token})
 	}

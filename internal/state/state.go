@@ -27,6 +27,7 @@ type State struct {
 	Namespaces map[string]TopicConfig
 	Default    TopicConfig              // for the namespaces that have none
 	Tokens     map[string]*access.Token // by name
+	Tenants    map[string]bool          // those that have been declared, which none needs to be
 
 	// The same by ID, which is how entries name them.
 	topics  map[uint64]*Topic
@@ -48,6 +49,7 @@ func New() *State {
 		Topics:       map[string]*Topic{},
 		Namespaces:   map[string]TopicConfig{},
 		Tokens:       map[string]*access.Token{},
+		Tenants:      map[string]bool{},
 		tokensByHash: map[access.Hash]*access.Token{},
 		topics:       map[uint64]*Topic{},
 		subs:         map[uint64]*Subscription{},
@@ -93,7 +95,9 @@ type Topic struct {
 	Subscriptions map[string]*Subscription
 	Durable       int // how many of the Subscriptions are durable
 	Senders       map[string]*Sender
-	Deleted       bool
+	// ForeignSchemas are the versions of a schema that is not Avro, as a protocol's server has encoded them. The slice is never changed in place.
+	ForeignSchemas []string
+	Deleted        bool
 
 	schemas     atomic.Pointer[[]string]
 	nextKeyless int // the partition for the next message with no key; not stored
@@ -111,6 +115,8 @@ type Ledger struct {
 	OldestTime int64         // no message after Floor was published before this
 	Clock      *record.Clock // nil unless publish times have gone back
 	Survivors  Survivors
+	// Epoch counts the exclusive producers in other processes that have held the partition, so that an earlier one cannot come back.
+	Epoch uint64
 
 	// Letters lists the dead letters here that nobody has dealt with, by where they failed.
 	// A dead-letter topic's other messages are listed under the zero Origin.

@@ -141,6 +141,8 @@ func (e *Unsubscribe) apply(s *State) bool {
 type Seek struct {
 	Sub  uint64
 	Past cursor.Pos
+	// Afresh is for a new reader of the lane. It is kept from old tombstones if it starts at the beginning, and only then.
+	Afresh bool
 }
 
 var kindSeek = declareEntry[Seek](9 | codec.MustUnderstand)
@@ -151,6 +153,7 @@ func (*Seek) kind() codec.Tag { return kindSeek }
 func (e *Seek) Fields(c *codec.Codec) {
 	c.Uint(1, &e.Sub)
 	c.Struct(2, e.Past.Fields)
+	c.Bool(3, &e.Afresh)
 }
 
 func (e *Seek) apply(s *State) bool {
@@ -163,9 +166,15 @@ func (e *Seek) apply(s *State) bool {
 	sub.Attempts.ForgetLane(l.Lane)
 	sub.Attempts.ForgetLane(sub.Redriven.Lane)
 	s.clearKeys(sub.Keys(Marks, l.Lane))
-	if e.Past.Seq == 0 {
+	if e.Past.Seq == 0 || e.Afresh {
 		// From the start, it will meet again those tombstones that the topic still remembers.
 		s.clearKeys(sub.Keys(HiddenTombstones, l.Lane))
+	}
+	switch {
+	case e.Afresh && e.Past.Seq == 0:
+		sub.Lanes[l.Lane].HidesThrough = l.Boundary(sub.Config.ReadCompacted)
+	case e.Afresh:
+		sub.Lanes[l.Lane].HidesThrough = 0
 	}
 	l.unlistHandled(1, l.Head)
 	return true

@@ -102,6 +102,21 @@ func (e *ConfigureNamespace) apply(s *State) bool {
 	return true
 }
 
+// ForgetNamespace drops a namespace's config.
+type ForgetNamespace struct{ Name string }
+
+var kindForgetNamespace = declareEntry[ForgetNamespace](87 | codec.MustUnderstand)
+
+func (*ForgetNamespace) kind() codec.Tag { return kindForgetNamespace }
+
+// Fields codes e.
+func (e *ForgetNamespace) Fields(c *codec.Codec) { c.Text(1, &e.Name) }
+
+func (e *ForgetNamespace) apply(s *State) bool {
+	delete(s.Namespaces, e.Name)
+	return true
+}
+
 // ConfigureDefault sets the config that topics inherit where their namespace has none.
 type ConfigureDefault struct{ Config TopicConfig }
 

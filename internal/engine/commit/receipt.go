@@ -46,6 +46,19 @@ func (p *pipeline) receipt() *Receipt {
 	return last.receipt
 }
 
+// IsReady reports whether Wait would return at once.
+func (r *Receipt) IsReady() bool {
+	if r == nil {
+		return true
+	}
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // Wait returns the result of the commit. It heeds ctx only while there is none yet.
 func (r *Receipt) Wait(ctx context.Context) error {
 	if r == nil {

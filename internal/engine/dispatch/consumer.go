@@ -64,6 +64,10 @@ func (c *Consumer) Config() state.SubscriptionConfig { return c.config }
 func (c *Consumer) Close() {
 	tx := c.dispatcher.db.Lock()
 	defer tx.Unlock()
+	c.close(tx)
+}
+
+func (c *Consumer) close(tx *commit.Tx) {
 	c.closing = true
 	c.halt(tx)
 	c.detachIfIdle(tx)
@@ -150,7 +154,7 @@ func (c *Consumer) detachIfIdle(tx *commit.Tx) {
 	if c.closing && !c.detached && c.working == 0 {
 		c.detached = true
 		if last := c.hub.leave(tx, c); last {
-			c.dispatcher.detached(tx, c.Session().Subscription())
+			c.dispatcher.dropHub(tx, c.hub)
 		}
 	}
 }

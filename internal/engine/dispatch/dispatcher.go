@@ -32,7 +32,7 @@ type Dispatcher struct {
 	keySeed maphash.Seed
 
 	sessions *session.Set
-	hubs     map[*state.Subscription]*hub
+	hubs     map[*state.Subscription][]*hub
 	closing  bool // the store takes no more consumers
 }
 
@@ -45,7 +45,7 @@ func New(db *commit.DB, topics *catalog.Catalog, r *reader.Reader, intake *inges
 		intake:   intake,
 		keySeed:  maphash.MakeSeed(),
 		sessions: session.NewSet(intake, keeper, db.Opened()),
-		hubs:     map[*state.Subscription]*hub{},
+		hubs:     map[*state.Subscription][]*hub{},
 	}
 }
 
@@ -64,18 +64,18 @@ type Load struct {
 // CatchUp writes the acks that the bundles of a topic's consumers have kept, for a caller who is about to count them.
 func (d *Dispatcher) CatchUp(tx *commit.Tx, t *state.Topic) {
 	for _, sub := range t.Subscriptions {
-		if h := d.hubs[sub]; h != nil {
+		for _, h := range d.hubs[sub] {
 			h.dissolveAll(tx)
 		}
 	}
 }
 
 // Load returns zeros for a subscription that has no consumer. It brings the subscription's acks and counters up to date.
-func (d *Dispatcher) Load(tx *commit.Tx, sub *state.Subscription) Load {
-	if h := d.hubs[sub]; h != nil {
-		return h.load(tx)
+func (d *Dispatcher) Load(tx *commit.Tx, sub *state.Subscription) (load Load) {
+	for _, h := range d.hubs[sub] {
+		h.addLoad(tx, &load)
 	}
-	return Load{}
+	return load
 }
 
 // WaitingSince is [session.Session.WaitingSince], given what the consumers hold.
@@ -98,7 +98,10 @@ func (d *Dispatcher) BeingConsumed(tx *commit.Tx, t *state.Topic) bool {
 func (d *Dispatcher) Revealing(tx *commit.Tx, l *state.Ledger, seq uint64) {
 	for _, sub := range l.Topic.Subscriptions {
 		d.Session(tx, sub).NoteArrival(tx)
-		if h := d.hubs[sub]; h != nil && sub.Ledger(l.Lane) == l {
+		if sub.Ledger(l.Lane) != l {
+			continue
+		}
+		for _, h := range d.hubs[sub] {
 			h.reveal(tx, l.Lane, seq)
 		}
 	}
@@ -106,14 +109,14 @@ func (d *Dispatcher) Revealing(tx *commit.Tx, l *state.Ledger, seq uint64) {
 
 // DropTrimmed makes a subscription's consumers forget the messages that have been trimmed from under them.
 func (d *Dispatcher) DropTrimmed(tx *commit.Tx, sub *state.Subscription) {
-	if h := d.hubs[sub]; h != nil {
+	for _, h := range d.hubs[sub] {
 		h.dropTrimmed(tx)
 	}
 }
 
 // Halt has every consumer stop taking messages. They can still settle those that they hold.
 func (d *Dispatcher) Halt(tx *commit.Tx) {
-	for _, h := range d.hubs {
+	for h := range d.allHubs {
 		h.halt(tx)
 	}
 }
@@ -121,8 +124,10 @@ func (d *Dispatcher) Halt(tx *commit.Tx) {
 // BeginClose is Halt for a store that is closing. It also refuses new consumers. It may let go of the lock.
 func (d *Dispatcher) BeginClose(tx *commit.Tx) {
 	d.closing = true
-	for _, h := range commit.Paced(tx, maps.All(d.hubs)) {
-		h.halt(tx)
+	for _, hubs := range commit.Paced(tx, maps.All(d.hubs)) {
+		for _, h := range hubs {
+			h.halt(tx)
+		}
 	}
 }
 
@@ -136,7 +141,7 @@ func (d *Dispatcher) FinishClose(tx *commit.Tx) {
 			}
 		}
 	}
-	for _, h := range d.hubs {
+	for h := range d.allHubs {
 		h.leases.session.StoreFailure(tx)
 		h.stop(tx)
 	}
@@ -144,3 +149,23 @@ func (d *Dispatcher) FinishClose(tx *commit.Tx) {
 
 // isClosing reports whether BeginClose has been called.
 func (d *Dispatcher) isClosing(*commit.Tx) bool { return d.closing }
+
+func (d *Dispatcher) allHubs(yield func(*hub) bool) {
+	for _, hubs := range d.hubs {
+		for _, h := range hubs {
+			if !yield(h) {
+				return
+			}
+		}
+	}
+}
+
+// hubOf returns the hub that has a subscription's messages of a partition, or nil.
+func (d *Dispatcher) hubOf(sub *state.Subscription, partition int) *hub {
+	for _, h := range d.hubs[sub] {
+		if h.serves(partition) {
+			return h
+		}
+	}
+	return nil
+}

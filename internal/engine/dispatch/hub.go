@@ -13,20 +13,22 @@ import (
 )
 
 // A hub is where the consumers of a subscription meet. It knows who waits, and wakes them.
-// It lasts from the first one's Subscribe to the last one's Close.
+// It lasts from the first one's Subscribe to the last one's Close. A subscription has one hub, or else one for each Tap.
 type hub struct {
-	sub    *state.Subscription
-	cursor *cursor.Cursor
-	feed   *feed.Feed
-	leases *leases
-	search *search
-	brake  brake
-	idle   *commit.Alarm // has the feed rest when nobody takes from it
+	sub       *state.Subscription
+	partition int // of its Tap, or else state.AnyPartition
+	cursor    *cursor.Cursor
+	feed      *feed.Feed
+	leases    *leases
+	search    *search
+	brake     brake
+	idle      *commit.Alarm // has the feed rest when nobody takes from it
 
 	bundles bundles
 	expiry  *commit.Alarm // of the bundles
 
 	consumers []*Consumer
+	behindTap int            // how many more consumers its Tap stands for, beyond the first
 	lastWoken int            // an index in consumers, so that they take turns
 	waiting   int            // how many takers wait, of all consumers
 	fetching  bool           // one taker is reading from the store for all
@@ -34,10 +36,10 @@ type hub struct {
 	yielder   commit.Yielder // of takers that never have to wait
 }
 
-func newHub(tx *commit.Tx, d *Dispatcher, s *session.Session) *hub {
+func newHub(tx *commit.Tx, d *Dispatcher, s *session.Session, partition int) *hub {
 	sub := s.Subscription()
-	c := cursor.New(cursorConfig(tx, s))
-	h := &hub{sub: sub, cursor: c, feed: feed.New(tx, s, c, d.reader, d.keySeed)}
+	c := cursor.New(cursorConfig(tx, s, partition))
+	h := &hub{sub: sub, partition: partition, cursor: c, feed: feed.New(tx, s, c, d.reader, d.keySeed, partition)}
 	h.leases = &leases{
 		db:           d.db,
 		session:      s,
@@ -52,9 +54,12 @@ func newHub(tx *commit.Tx, d *Dispatcher, s *session.Session) *hub {
 	return h
 }
 
-func cursorConfig(tx *commit.Tx, s *session.Session) cursor.Config {
+func cursorConfig(tx *commit.Tx, s *session.Session, partition int) cursor.Config {
 	sub := s.Subscription()
 	cfg := sub.Config.On(sub.Topic)
+	if partition != state.AnyPartition {
+		cfg = asTapSeesIt(cfg)
+	}
 	return cursor.Config{
 		Mode: cfg.Mode, LockKeys: cfg.SkipOutdated, ThrottleKeys: cfg.KeyRate.Limits(),
 		Timeouts: cfg.Timeouts(), Failures: &sub.Attempts, Clock: s.Clock(tx),
@@ -68,7 +73,7 @@ func (h *hub) isAtRest(*commit.Tx) bool {
 
 // restart follows a Seek of a hub that is at rest.
 func (h *hub) restart(tx *commit.Tx) {
-	h.cursor.Reset(cursorConfig(tx, h.leases.session))
+	h.cursor.Reset(cursorConfig(tx, h.leases.session, h.partition))
 	h.feed.Rewind(tx)
 }
 
@@ -116,23 +121,28 @@ func (h *hub) restIfIdle(tx *commit.Tx) {
 	h.cursor.Shrink()
 }
 
-func (h *hub) load(tx *commit.Tx) Load {
+func (h *hub) addLoad(tx *commit.Tx, to *Load) {
 	h.dissolveAll(tx)
-	return Load{
-		Consumers: len(h.consumers),
-		InFlight:  int64(h.cursor.InFlight()),
-		HeldBack:  h.cursor.HeldBack(),
-		Overdue:   h.cursor.Overdue(),
-		Blocked:   h.leases.blocked(tx),
-	}
+	to.Consumers += len(h.consumers) + h.behindTap
+	to.InFlight += int64(h.cursor.InFlight())
+	to.HeldBack += h.cursor.HeldBack()
+	to.Overdue += h.cursor.Overdue()
+	to.Blocked += h.leases.blocked(tx)
 }
 
 func (h *hub) reveal(tx *commit.Tx, lane int, seq uint64) {
-	if lane == h.sub.Redriven.Lane {
+	switch {
+	case lane == h.sub.Redriven.Lane:
 		h.dissolveAll(tx) // a redriven message must find its partition or its key busy
+	case !h.serves(lane):
+		return
 	}
 	h.feed.Reveal(tx, lane, seq)
 	h.wake(tx)
+}
+
+func (h *hub) serves(partition int) bool {
+	return h.partition == state.AnyPartition || h.partition == partition
 }
 
 func (h *hub) dropTrimmed(tx *commit.Tx) {

@@ -12,7 +12,7 @@ import (
 
 // KeyHolders returns up to limit of the messages that have the most held back behind their keys. It may let go of the lock.
 func (d *Dispatcher) KeyHolders(tx *commit.Tx, sub *state.Subscription, limit int) []cursor.Pos {
-	h := d.hubs[sub]
+	h := d.hubOf(sub, state.AnyPartition)
 	if h == nil {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (d *Dispatcher) KeyHolders(tx *commit.Tx, sub *state.Subscription, limit in
 // Inspect returns since when a message has been in flight, or zero, and how many are held back behind its key.
 // It dissolves the bundles first, as the cursor knows nothing of their messages.
 func (d *Dispatcher) Inspect(tx *commit.Tx, sub *state.Subscription, pos cursor.Pos) (inFlightSince time.Time, heldBack int64) {
-	h := d.hubs[sub]
+	h := d.hubOf(sub, pos.Lane)
 	if h == nil {
 		return time.Time{}, 0
 	}

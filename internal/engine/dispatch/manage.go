@@ -30,7 +30,7 @@ func (d *Dispatcher) Seek(ctx context.Context, t *state.Topic, subscription stri
 		for _, p := range places {
 			d.Session(tx, sub).Seek(tx, cursor.Pos{Lane: p.Ledger.Lane, Seq: p.Seq - 1}, time.Now())
 		}
-		if h := d.hubs[sub]; h != nil {
+		for _, h := range d.hubs[sub] {
 			h.restart(tx)
 		}
 		return nil
@@ -39,13 +39,13 @@ func (d *Dispatcher) Seek(ctx context.Context, t *state.Topic, subscription stri
 
 // checkMovable refuses a Seek that a cursor would have to follow with messages in hand.
 func (d *Dispatcher) checkMovable(tx *commit.Tx, sub *state.Subscription) error {
-	switch h := d.hubs[sub]; {
-	case h == nil:
-		return nil
-	case !sub.Paused:
-		return fault.New(fault.ErrBusy, "%s has a consumer attached; pause it first", sub)
-	case !h.isAtRest(tx):
-		return fault.New(fault.ErrBusy, "%s still has messages in flight, or a handler that has not returned", sub)
+	for _, h := range d.hubs[sub] {
+		switch {
+		case !sub.Paused:
+			return fault.New(fault.ErrBusy, "%s has a consumer attached; pause it first", sub)
+		case !h.isAtRest(tx):
+			return fault.New(fault.ErrBusy, "%s still has messages in flight, or a handler that has not returned", sub)
+		}
 	}
 	return nil
 }
@@ -54,7 +54,7 @@ func (d *Dispatcher) checkMovable(tx *commit.Tx, sub *state.Subscription) error 
 func (d *Dispatcher) SetPaused(ctx context.Context, t *state.Topic, subscription string, paused bool) error {
 	return d.update(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) error {
 		d.Session(tx, sub).SetPaused(tx, paused)
-		if h := d.hubs[sub]; h != nil {
+		for _, h := range d.hubs[sub] {
 			h.dissolveAll(tx)
 			h.wake(tx)
 		}

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/catalog"
@@ -34,7 +35,7 @@ func (d *Dispatcher) Subscribe(ctx context.Context, topic, subscription string, 
 		if needsDeadLetterTopicNow(tx, t, cfg) {
 			d.ensureDeadLetterTopic(tx, cfg.DeadLetter)
 		}
-		c = d.attach(tx, d.ensureSubscription(tx, t, subscription, cfg), cfg)
+		c = d.attach(tx, d.ensureSubscription(tx, t, subscription, cfg), cfg, state.AnyPartition)
 		return nil
 	})
 	if err == nil {
@@ -68,6 +69,9 @@ func (d *Dispatcher) checkJoin(_ *commit.Tx, sub *state.Subscription, cfg state.
 	}
 	if d.hubs[sub] == nil {
 		return nil
+	}
+	if d.hubOf(sub, state.AnyPartition) == nil {
+		return fault.New(fault.ErrBusy, "%s has Pulsar consumers, which cannot share it with others", sub)
 	}
 	if sub.Config.Mode == cursor.Exclusive && cfg.Mode == cursor.Exclusive {
 		return fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", sub)
@@ -106,25 +110,49 @@ func needsDeadLetterTopicNow(tx *commit.Tx, source *state.Topic, cfg state.Subsc
 func (d *Dispatcher) ensureDeadLetterTopic(tx *commit.Tx, dl state.DeadLetter) *state.Topic {
 	t := letters.EnsureTarget(tx, dl.Topic)
 	if initial := dl.InitialSubscription; initial != "" && t.Subscriptions[initial] == nil {
-		d.ensureSubscription(tx, t, initial, state.SubscriptionConfig{
-			Start:      state.Earliest,
-			DeadLetter: state.DeadLetter{Topic: name.DeadLetters(t.Name, initial)},
-		})
+		d.sessions.Create(tx, t, initial, plainConfig(t, initial, state.Earliest))
 	}
 	return t
 }
 
-func (d *Dispatcher) attach(tx *commit.Tx, s *session.Session, cfg state.SubscriptionConfig) *Consumer {
-	sub := s.Subscription()
-	if d.hubs[sub] == nil {
-		d.hubs[sub] = newHub(tx, d, s)
-	}
-	s.NoteAttached(tx, cfg)
-	return newConsumer(tx, d, d.hubs[sub], cfg.On(sub.Topic))
+// plainConfig returns the config of a subscription for which nobody has given one.
+func plainConfig(t *state.Topic, subscription string, start state.Start) state.SubscriptionConfig {
+	return state.SubscriptionConfig{Start: start, DeadLetter: state.DeadLetter{Topic: name.DeadLetters(t.Name, subscription)}}
 }
 
-// detached follows the leaving of a subscription's last consumer.
-func (d *Dispatcher) detached(tx *commit.Tx, sub *state.Subscription) {
+// CreateSubscription makes one with no consumer and the default config, and reports false if it exists already.
+func (d *Dispatcher) CreateSubscription(ctx context.Context, t *state.Topic, subscription string, start state.Start) (isNew bool, _ error) {
+	if err := name.Check("the subscription's name", subscription); err != nil {
+		return false, err
+	}
+	err := d.db.UpdateTopic(ctx, t, func(tx *commit.Tx) error {
+		isNew = t.Subscriptions[subscription] == nil
+		if isNew {
+			d.sessions.Create(tx, t, subscription, plainConfig(t, subscription, start))
+		}
+		return nil
+	})
+	return isNew, err
+}
+
+func (d *Dispatcher) attach(tx *commit.Tx, s *session.Session, cfg state.SubscriptionConfig, partition int) *Consumer {
+	sub := s.Subscription()
+	h := d.hubOf(sub, partition)
+	if h == nil {
+		h = newHub(tx, d, s, partition)
+		d.hubs[sub] = append(d.hubs[sub], h)
+	}
+	s.NoteAttached(tx, cfg)
+	return newConsumer(tx, d, h, cfg.On(sub.Topic))
+}
+
+// dropHub follows the leaving of a hub's last consumer.
+func (d *Dispatcher) dropHub(tx *commit.Tx, h *hub) {
+	sub := h.sub
+	d.hubs[sub] = slices.DeleteFunc(d.hubs[sub], func(other *hub) bool { return other == h })
+	if len(d.hubs[sub]) > 0 {
+		return
+	}
 	delete(d.hubs, sub)
 	d.Session(tx, sub).NoteDetached(tx)
 	if sub.Config.NonDurable {

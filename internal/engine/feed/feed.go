@@ -18,11 +18,12 @@ const readAheadLanes = 12
 
 // A Feed serves one cursor. It never lets go of the lock: for a message that is not in memory, it returns what is missing.
 type Feed struct {
-	session *session.Session
-	sub     *state.Subscription
-	cursor  *cursor.Cursor
-	reader  *reader.Reader
-	keySeed maphash.Seed
+	session   *session.Session
+	sub       *state.Subscription
+	cursor    *cursor.Cursor
+	reader    *reader.Reader
+	keySeed   maphash.Seed
+	partition int // the only one that it reads, or state.AnyPartition
 
 	lanes     []lane
 	lastLane  int // the one that offered last, so that they take turns
@@ -64,10 +65,10 @@ type missingChunk struct {
 
 func (m missingChunk) Fetch(tx *commit.Tx) error { return m.reader.Fetch(tx, m.place) }
 
-// New returns a Feed that starts at the first unacked message of each lane.
-func New(tx *commit.Tx, s *session.Session, c *cursor.Cursor, r *reader.Reader, keySeed maphash.Seed) *Feed {
+// New returns a Feed that starts at the first unacked message of each lane. The partition may be state.AnyPartition.
+func New(tx *commit.Tx, s *session.Session, c *cursor.Cursor, r *reader.Reader, keySeed maphash.Seed, partition int) *Feed {
 	sub := s.Subscription()
-	f := &Feed{session: s, sub: sub, cursor: c, reader: r, keySeed: keySeed, lanes: make([]lane, len(sub.Lanes))}
+	f := &Feed{session: s, sub: sub, cursor: c, reader: r, keySeed: keySeed, partition: partition, lanes: make([]lane, len(sub.Lanes))}
 	f.Rewind(tx)
 	return f
 }
@@ -86,6 +87,9 @@ func (f *Feed) Reveal(_ *commit.Tx, lane int, seq uint64) { f.lanes[lane].visibl
 func (f *Feed) position(lane int) cursor.Pos {
 	return cursor.Pos{Lane: lane, Seq: f.lanes[lane].next}
 }
+
+// Next returns the first sequence of a lane that has not been offered.
+func (f *Feed) Next(_ *commit.Tx, lane int) uint64 { return f.lanes[lane].next }
 
 // Rest lets go of the chunks, for a feed that nobody is taking from. It finds them again if it has to.
 func (f *Feed) Rest(tx *commit.Tx) {
@@ -106,6 +110,9 @@ func (f *Feed) WantedLane(_ *commit.Tx, t cursor.Taker) (int, bool) {
 	partitions := len(f.lanes) - 1
 	if redriven := partitions; f.wanted(redriven, t) {
 		return redriven, true
+	}
+	if f.partition != state.AnyPartition {
+		return f.partition, f.wanted(f.partition, t)
 	}
 	// A batch keeps to one partition while it can, which leaves the others to other workers.
 	if t.Role == cursor.Gatherer && f.wanted(f.lastLane, t) {
@@ -139,10 +146,12 @@ func (f *Feed) Advance(tx *commit.Tx, i int, m *Message) (missing Missing, err e
 		l.span = reader.Span{}
 		return nil, nil
 	}
-	if past := f.cursor.ShelveWaiting(f.position(i), acked); past > l.next {
-		l.next = past
-		f.lastLane = i
-		return nil, nil
+	if !f.sharesLane(i) {
+		if past := f.cursor.ShelveWaiting(f.position(i), acked); past > l.next {
+			l.next = past
+			f.lastLane = i
+			return nil, nil
+		}
 	}
 	if !l.span.Covers(l.next) && !f.findSpan(tx, i) {
 		return f.missing(i, l.next), nil
@@ -160,6 +169,11 @@ func (f *Feed) Advance(tx *commit.Tx, i int, m *Message) (missing Missing, err e
 	return nil, nil
 }
 
+// sharesLane reports whether other feeds read a lane too. Each then takes only the messages of its own partition from it.
+func (f *Feed) sharesLane(lane int) bool {
+	return f.partition != state.AnyPartition && lane != f.partition
+}
+
 // offer gives the cursor a lane's next message, unless the subscription is not to see it.
 func (f *Feed) offer(tx *commit.Tx, i int, r record.Record, m *Message) (Missing, error) {
 	shows, bucket := f.session.Shows(tx, i, r)
@@ -173,7 +187,9 @@ func (f *Feed) offer(tx *commit.Tx, i int, r record.Record, m *Message) (Missing
 	if err := f.fill(m, f.position(i), r); err != nil {
 		return nil, err
 	}
-	f.cursor.Offer(m.Pos, f.Route(m))
+	if !f.sharesLane(i) || m.Partition == f.partition {
+		f.cursor.Offer(m.Pos, f.Route(m))
+	}
 	l := &f.lanes[i]
 	l.next++
 	if l.next > l.visible {

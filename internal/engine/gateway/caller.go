@@ -10,6 +10,8 @@ import (
 
 	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/fanout"
+	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/limit"
@@ -23,6 +25,7 @@ type account struct {
 	end         context.CancelCauseFunc
 	connections int
 	bytes       int
+	handles     int // producers and consumers of single partitions
 }
 
 func newAccount(token *access.Token) *account {
@@ -169,6 +172,27 @@ func (c *Caller) Release(bytes int) {
 	c.account.bytes -= bytes
 }
 
+// AddHandle comes before a producer or a consumer of one partition is opened. DropHandle must follow, unless it refuses.
+func (c *Caller) AddHandle() error {
+	c.gateway.mu.Lock()
+	fits := c.account.handles < limit.TokenHandles
+	if fits {
+		c.account.handles++
+	}
+	c.gateway.mu.Unlock()
+	if fits {
+		return nil
+	}
+	return c.Refuse(OverLimit, fault.New(fault.ErrTooLarge, "the clients of one token may have %d producers and consumers, counted by partition", limit.TokenHandles))
+}
+
+// DropHandle undoes AddHandle.
+func (c *Caller) DropHandle() {
+	c.gateway.mu.Lock()
+	defer c.gateway.mu.Unlock()
+	c.account.handles--
+}
+
 // Refuse is [Gateway.Refuse] for this caller.
 func (c *Caller) Refuse(why Reason, err error) error { return c.gateway.Refuse(why, c.peer, err) }
 
@@ -176,7 +200,7 @@ var (
 	// aboutTheRequest are the kinds of error that name nothing but what the caller has named.
 	aboutTheRequest = []error{
 		fault.ErrUnauthorized, fault.ErrForbidden, fault.ErrNotFound, fault.ErrInvalid, fault.ErrTooLarge,
-		fault.ErrBusy, fault.ErrBacklogFull, fault.ErrSchema, fault.ErrClosed, context.Canceled, context.DeadlineExceeded,
+		fault.ErrBusy, fault.ErrBacklogFull, fault.ErrSchema, fault.ErrClosed, ingest.ErrSuperseded, fanout.ErrRanges, context.Canceled, context.DeadlineExceeded,
 	}
 	// aboutTheStore are those whose text may name its directory, or whichever topic met the trouble first.
 	aboutTheStore = []error{fault.ErrDiskFull, fault.ErrCorrupt, fault.ErrReadOnly, fault.ErrLocked}

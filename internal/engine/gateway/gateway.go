@@ -14,9 +14,11 @@ import (
 	"github.com/brock/brock/internal/engine/catalog"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/engine/fanout"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/state"
 )
 
 // A Gateway belongs to one store, and all of its servers share it.
@@ -27,21 +29,29 @@ type Gateway struct {
 	intake     *ingest.Intake
 	dispatcher *dispatch.Dispatcher
 	proxies    *proxy.Registry
+	fans       *fanout.Registry
 
 	mu          sync.Mutex                 // guards the rest, and may be taken under the store's lock
 	accounts    map[*access.Token]*account // of the tokens in use; nil stands for clients that have every right
+	producers   map[*state.Topic]map[*Producer]bool
 	connections int
 	refusals    [len(reasonNames)]refusals
 }
 
 // New returns a Gateway with no callers.
 func New(db *commit.DB, r *reader.Reader, topics *catalog.Catalog, intake *ingest.Intake, dispatcher *dispatch.Dispatcher, proxies *proxy.Registry) *Gateway {
-	return &Gateway{db: db, reader: r, catalog: topics, intake: intake, dispatcher: dispatcher, proxies: proxies, accounts: map[*access.Token]*account{}}
+	return &Gateway{
+		db: db, reader: r, catalog: topics, intake: intake, dispatcher: dispatcher, proxies: proxies, fans: fanout.New(db, r, dispatcher),
+		accounts: map[*access.Token]*account{}, producers: map[*state.Topic]map[*Producer]bool{},
+	}
 }
 
 // Drain has the consumers in other processes take no more, and waits for their handlers, also those
 // of scripts. It is for a program whose servers are still up, and cannot be undone.
 func (g *Gateway) Drain() { g.proxies.BeginDrain(proxy.Attended, proxy.Polled)() }
+
+// Closing returns a channel that is closed when the store is.
+func (g *Gateway) Closing() <-chan struct{} { return g.db.Closing() }
 
 // Shut ends every caller, as the store has closed.
 func (g *Gateway) Shut() {
@@ -52,11 +62,16 @@ func (g *Gateway) Shut() {
 	}
 }
 
-// Attachments returns the consumers that a subscription has in other processes, oldest first. The topic's name is full.
+// Attachments returns the consumers that a subscription has in other processes. The topic's name is full.
 func (g *Gateway) Attachments(topic, subscription string) []proxy.Attachment {
 	tx := g.db.Lock()
 	defer tx.Unlock()
-	return g.proxies.Attachments(tx, catalog.OrDraft(tx, topic).Subscriptions[subscription])
+	sub := catalog.OrDraft(tx, topic).Subscriptions[subscription]
+	all := g.proxies.Attachments(tx, sub)
+	for _, member := range g.fans.Members(tx, sub) {
+		all = append(all, member.Attachment)
+	}
+	return all
 }
 
 // A Reason is why a client has been refused or cut off.
@@ -69,9 +84,11 @@ const (
 	OverLimit                  // it has too many connections, or sends too much
 	Silent                     // it has stopped sending, or reading
 	Malformed                  // it does not keep to its protocol
+	Unsupported                // it asks for something of its protocol that is left out
+	Repeated                   // it has sent a message whose number has been stored before
 )
 
-var reasonNames = [...]string{"unauthorized", "forbidden", "limit", "silent", "malformed"}
+var reasonNames = [...]string{"unauthorized", "forbidden", "limit", "silent", "malformed", "unsupported", "repeated"}
 
 // warnEvery is how often one reason is logged. A client that is refused mostly tries again at once.
 const warnEvery = time.Minute

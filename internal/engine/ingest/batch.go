@@ -14,6 +14,7 @@ import (
 type batch struct {
 	maxMessageBytes int
 	versions        versions
+	partition       int // that its producer is bound to, or state.AnyPartition
 
 	bodies   []byte // of all the messages, end to end
 	messages []staged
@@ -57,6 +58,7 @@ func (p *batchPool) get(v versions) *batch {
 	}
 	b.maxMessageBytes = p.maxMessageBytes
 	b.versions = v
+	b.partition = state.AnyPartition
 	return b
 }
 
@@ -69,10 +71,13 @@ func (p *batchPool) put(b *batch) {
 
 // fill adds the messages of one publish. The producer may be nil.
 func (b *batch) fill(count int, message func(int) Message, p *Producer) error {
+	if p != nil {
+		b.partition = p.Partition
+	}
 	for i := range count {
 		m := message(i)
 		if p != nil {
-			m.Producer = p.name
+			m.Producer = p.Name
 		}
 		if err := b.add(i, &m); err != nil {
 			return err
@@ -130,7 +135,11 @@ func (b *batch) addSchedule(index int, s *Schedule) error {
 	if s.Name != "" {
 		b.names.keys = append(b.names.keys, p.key)
 	}
-	b.bodies = record.AppendSchedule(b.bodies, s.Name, s.Cron, p.notBefore)
+	if b.partition == state.AnyPartition {
+		b.bodies = record.AppendSchedule(b.bodies, s.Name, s.Cron, p.notBefore)
+	} else {
+		b.bodies = record.AppendPinnedSchedule(b.bodies, b.partition)
+	}
 	b.size += len(s.Name) + len(s.Cron)
 	return checkSize(b.size)
 }

@@ -32,16 +32,17 @@ type Message struct {
 
 // An Intake takes messages into one store.
 type Intake struct {
-	db         *commit.DB
-	catalog    *catalog.Catalog
-	keeper     *keys.Keeper
-	batches    batchPool
-	schemas    registry
-	timekeeper Timekeeper
-	producers  producers
-	room       commit.Signal
-	future     futureWarnings
-	refusals   refusals
+	db           *commit.DB
+	catalog      *catalog.Catalog
+	keeper       *keys.Keeper
+	batches      batchPool
+	schemas      registry
+	timekeeper   Timekeeper
+	producers    producers
+	producerLeft commit.Signal
+	room         commit.Signal
+	future       futureWarnings
+	refusals     refusals
 }
 
 // New returns an Intake. The root package documents maxMessageBytes.

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/brock/brock/internal/engine/catalog"
 	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/schema"
 	"github.com/brock/brock/internal/state"
 )
@@ -42,6 +44,27 @@ func (in *Intake) Schemas(ctx context.Context, t *state.Topic) (texts []string, 
 		return nil
 	})
 	return texts, err
+}
+
+// CheckReader says why a consumer with that schema could not read what a topic's latest version writes, if so.
+func (in *Intake) CheckReader(t *state.Topic, text string) error {
+	versions := t.Schemas()
+	if len(versions) == 0 || schema.Strategy(in.schemas.compatibility(t.Name)) == schema.AlwaysCompatible {
+		return nil
+	}
+	if slices.Contains(versions, text) {
+		return nil // it may lag behind the producers, as far as the topic's strategy has let them go
+	}
+	reader, readerErr := in.schemas.parse(text)
+	latest, latestErr := in.schemas.parse(versions[len(versions)-1])
+	err := cmp.Or(readerErr, latestErr)
+	if err == nil {
+		err = schema.Backward.Check([]*schema.Schema{latest}, reader)
+	}
+	if err != nil {
+		return fault.New(fault.ErrSchema, "the consumer's schema cannot read topic %s: %w", t.Name, err)
+	}
+	return nil
 }
 
 // maxParsedBytes bounds the text of the schemas that are kept parsed.

@@ -103,13 +103,18 @@ func (in *Intake) writeCall(tx *commit.Tx, t *state.Topic, call *Call, b *batch,
 }
 
 // checkSender refuses a call that would make a topic remember too much.
-func checkSender(_ *commit.Tx, t *state.Topic, call *Call) error {
+func checkSender(tx *commit.Tx, t *state.Topic, call *Call) error {
 	switch {
 	case call.Sender == "":
 		return nil
 	case call.Number > call.Confirmed && call.Number-call.Confirmed > limit.UnconfirmedCalls:
 		return fault.New(fault.ErrTooLarge, "a client may have %d calls unanswered", limit.UnconfirmedCalls)
-	case t.Senders[call.Sender] == nil && len(t.Senders) >= limit.Senders:
+	}
+	return checkRoomForSender(tx, t, call.Sender)
+}
+
+func checkRoomForSender(_ *commit.Tx, t *state.Topic, sender string) error {
+	if t.Senders[sender] == nil && len(t.Senders) >= limit.Senders {
 		return fault.New(fault.ErrBusy, "topic %s remembers %d remote publishers, which is the limit; one that is not closed is forgotten after %v",
 			t.Name, limit.Senders, limit.SenderLife)
 	}

@@ -51,7 +51,10 @@ func (b *batch) route(t *state.Topic, m *staged) {
 	}
 	body := b.bodies[m.start:m.end]
 	l := t.Partitions[0]
-	if len(t.Partitions) > 1 { // otherwise the key need not be decoded
+	switch {
+	case b.partition != state.AnyPartition:
+		l = t.Partitions[b.partition]
+	case len(t.Partitions) > 1: // otherwise the key need not be decoded
 		l = t.Route(record.Record{Body: body}.Key())
 	}
 	b.routed[l.Lane] = append(b.routed[l.Lane], body)

@@ -53,8 +53,9 @@ type Peer struct {
 	Token string
 	// Process is the same for the connections that die together. It may be empty.
 	Process string
-	// Name is one that the consumer has given itself, or empty.
-	Name string
+	// Name, Software and Metadata are what a producer or a consumer says of itself. Any may be empty.
+	Name, Software string
+	Metadata       map[string]string
 }
 
 // A Style says how a client handles its messages.

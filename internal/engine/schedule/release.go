@@ -85,7 +85,10 @@ func (r *releaser) write(tx *commit.Tx, parcels []parcel) {
 			r.putOff(tx, p, now)
 			continue
 		}
-		lane := t.Route(record.Record{Body: p.body}.Key()).Lane
+		lane := p.Partition
+		if !p.Pinned || lane >= len(t.Partitions) {
+			lane = t.Route(record.Record{Body: p.body}.Key()).Lane
+		}
 		routed[lane] = append(routed[lane], p.body)
 		if p.cron != nil {
 			r.scheduler.intake.Repeat(tx, t, &p.Scheduled, p.cron.rule.Next(time.Unix(0, p.Due), now), now)

@@ -28,7 +28,7 @@ func (s *Session) Shows(tx *commit.Tx, lane int, r record.Record) (shows bool, m
 	}
 	version := compact.VersionOf(r, head)
 	if compact.Hides(r, head, s.sub.Lanes[lane].HidesThrough) {
-		s.Write(tx, &state.Hide{Sub: s.sub.ID, Key: string(head.Key), Version: version})
+		s.Write(tx, &state.Hide{Sub: s.sub.ID, Key: string(head.Key), Version: version, Partition: lane + 1})
 		s.keeper.Tend(tx)
 		return false, nil
 	}
@@ -59,12 +59,12 @@ func (s *Session) MayDeliver(tx *commit.Tx, lane int, l *cursor.Lease) (may bool
 		return false, missing
 	}
 	version := compact.VersionOf(l.Record, head)
-	if mark.Version.Beats(version) || s.handedOut[string(head.Key)].newest.Beats(version) {
+	if mark.Version.Beats(version) || s.handedOut[laneKey{lane, string(head.Key)}].newest.Beats(version) {
 		return false, nil
 	}
 	l.Key = string(head.Key)
 	l.Version = version
-	s.handedOut[l.Key] = keyOut{newest: version, mark: mark.Version}
+	s.handedOut[laneKey{lane, l.Key}] = keyOut{newest: version, mark: mark.Version}
 	return true, nil
 }
 
@@ -74,20 +74,21 @@ func (s *Session) SettleKey(tx *commit.Tx, l *cursor.Lease) {
 	if l.Key == "" {
 		return
 	}
-	out, isOut := s.handedOut[l.Key]
+	key := laneKey{l.Pos.Lane, l.Key}
+	out, isOut := s.handedOut[key]
 	if !isOut {
 		return // a newer version has been settled before this late one
 	}
 	// A retry finds its own version stored already.
 	if l.Version.Beats(out.mark) && !s.sub.IsAcked(l.Pos) {
-		s.Write(tx, &state.Mark{Sub: s.sub.ID, Key: l.Key, Version: l.Version})
+		s.Write(tx, &state.Mark{Sub: s.sub.ID, Key: l.Key, Version: l.Version, Partition: l.Pos.Lane + 1})
 		s.keeper.Tend(tx)
 		out.mark = l.Version
 	}
 	if out.newest == l.Version && out.mark == l.Version {
-		delete(s.handedOut, l.Key)
+		delete(s.handedOut, key)
 	} else {
-		s.handedOut[l.Key] = out
+		s.handedOut[key] = out
 	}
 }
 
@@ -124,7 +125,13 @@ func (s *Session) expire(tx *commit.Tx, r *reader.Reader, id state.KeySetID, now
 }
 
 // handedOut holds, under SkipOutdated, the keys whose newest version has been handed out and is not yet acked.
-type handedOut map[string]keyOut
+type handedOut map[laneKey]keyOut
+
+// A laneKey has the partition too, since producers that choose it themselves may put one key in several.
+type laneKey struct {
+	lane int
+	key  string
+}
 
 type keyOut struct {
 	newest compact.Version // that has been handed out
@@ -132,6 +139,6 @@ type keyOut struct {
 }
 
 // forget drops the keys of one partition.
-func (h handedOut) forget(partition *state.Ledger) {
-	maps.DeleteFunc(h, func(key string, _ keyOut) bool { return partition.Topic.Route([]byte(key)) == partition })
+func (h handedOut) forget(lane int) {
+	maps.DeleteFunc(h, func(key laneKey, _ keyOut) bool { return key.lane == lane })
 }

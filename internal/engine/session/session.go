@@ -25,7 +25,8 @@ type Session struct {
 	rates      rates
 	warned     warnings
 	seeks      int
-	ackEntry   state.Ack // reused, so that an ack allocates nothing
+	renounced  cursor.Ranges // the partitions, counted from 1, whose consumers have asked for the subscription to be deleted
+	ackEntry   state.Ack     // reused, so that an ack allocates nothing
 }
 
 // Subscription returns the stored side.
@@ -78,11 +79,31 @@ func (s *Session) Configure(tx *commit.Tx, cfg state.SubscriptionConfig) {
 
 // Seek moves one lane to just past a position. None of the subscription's messages may be in flight.
 func (s *Session) Seek(tx *commit.Tx, past cursor.Pos, now time.Time) {
-	s.Write(tx, &state.Seek{Sub: s.sub.ID, Past: past})
-	s.handedOut.forget(s.sub.Ledger(past.Lane))
+	s.seek(tx, &state.Seek{Sub: s.sub.ID, Past: past}, now)
+}
+
+// Place is Seek for a lane that gets a new reader, who has seen nothing of it.
+func (s *Session) Place(tx *commit.Tx, past cursor.Pos, now time.Time) {
+	s.seek(tx, &state.Seek{Sub: s.sub.ID, Past: past, Afresh: true}, now)
+}
+
+func (s *Session) seek(tx *commit.Tx, entry *state.Seek, now time.Time) {
+	s.Write(tx, entry)
+	s.handedOut.forget(entry.Past.Lane)
 	s.seeks++
 	s.activity.activeAt = now
 }
 
 // Seeks counts the calls of Seek, so that a delivery from before one can be told apart.
 func (s *Session) Seeks(*commit.Tx) int { return s.seeks }
+
+// Renounce says that a partition's consumers want the subscription no more. It reports whether that now holds for all of them.
+func (s *Session) Renounce(_ *commit.Tx, partition int) (byAll bool) {
+	s.renounced.Add(uint64(partition+1), uint64(partition+1))
+	return s.renounced.Len() == uint64(len(s.sub.Topic.Partitions))
+}
+
+// Reclaim undoes Renounce.
+func (s *Session) Reclaim(_ *commit.Tx, partition int) {
+	s.renounced.Remove(uint64(partition+1), uint64(partition+1))
+}

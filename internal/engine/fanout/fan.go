@@ -1,0 +1,234 @@
+package fanout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/brock/brock/internal/cursor"
+	"github.com/brock/brock/internal/engine/commit"
+	"github.com/brock/brock/internal/engine/dispatch"
+	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/limit"
+	"github.com/brock/brock/internal/record"
+	"github.com/brock/brock/internal/state"
+)
+
+// A fan divides the messages of one partition among the members of a subscription. It lasts for as long as it has any.
+type fan struct {
+	registry  *Registry
+	partition *state.Ledger
+	sub       *state.Subscription
+	tap       dispatch.Tap
+	mode      cursor.Mode
+	end       *reader.EndFinder
+	stop      context.CancelFunc // ends run
+
+	// The lock guards the rest.
+	members    []*Member // by priority, and then in order of joining
+	lastServed int       // an index in members, so that they take turns
+	slots      map[int]*slot
+	appetite   commit.Signal // a member may have become hungry
+	// unsent and unsentBytes count the loans that wait in a queue or are parked.
+	unsent, unsentBytes int
+	warnedOfLookahead   bool
+	closed              bool
+}
+
+// A loan is a message that the fan has taken, and that is not settled.
+type loan struct {
+	*dispatch.Delivery
+	record record.Record // its body goes when it is sent
+	slot   *slot         // nil unless it counts in one
+}
+
+func newFan(tx *commit.Tx, r *Registry, l *state.Ledger, tap dispatch.Tap) *fan {
+	sub := tap.Session().Subscription()
+	ctx, stop := context.WithCancel(context.Background())
+	f := &fan{
+		registry: r, partition: l, sub: sub, tap: tap, mode: sub.Config.Mode, stop: stop, slots: map[int]*slot{},
+		end: r.reader.NewEndFinder(reader.Place{Ledger: l, Compacted: sub.Config.ReadCompacted}, sub.Lanes[l.Lane].HidesThrough),
+	}
+	tap.OnHalt(tx, stop)
+	tx.Go(func() { f.run(ctx) })
+	return f
+}
+
+// run takes messages while some member has room for them.
+func (f *fan) run(ctx context.Context) {
+	tx := f.registry.db.Lock()
+	defer tx.Unlock()
+	for {
+		for ctx.Err() == nil && !f.wantsMore(tx) {
+			tx.Await(ctx, &f.appetite)
+		}
+		d, err := f.tap.Next(ctx, tx)
+		if err != nil {
+			f.fail(tx, err)
+			return
+		}
+		f.assign(tx, &loan{Delivery: d, record: d.Encoded()})
+	}
+}
+
+func (f *fan) fail(tx *commit.Tx, cause error) {
+	if !f.closed && !errors.Is(cause, fault.ErrClosed) {
+		tx.Note(slog.LevelError, "brock: cannot read for a subscription's Pulsar consumers, so they are sent away",
+			"topic", f.sub.Topic.Name, "subscription", f.sub.Name, "error", cause)
+	}
+	f.close(tx, cause)
+}
+
+func (f *fan) wantsMore(tx *commit.Tx) bool {
+	if f.nextHungry() < 0 {
+		return false
+	}
+	// Otherwise only the hungry are given messages, which bounds them already.
+	hasLookedFarEnough := f.mode == cursor.KeyShared && (f.unsent >= limit.Lookahead || f.unsentBytes >= limit.LookaheadBytes)
+	if hasLookedFarEnough && !f.warnedOfLookahead {
+		f.warnedOfLookahead = true
+		tx.Note(slog.LevelWarn, "brock: Key_Shared consumers wait, since many messages are for one that takes none, or for hash ranges that none has",
+			"topic", f.sub.Topic.Name, "subscription", f.sub.Name, "messages", f.unsent)
+	}
+	return !hasLookedFarEnough
+}
+
+// nextHungry returns the index of the member whose turn it is, among those of the highest priority that have room, or else -1.
+func (f *fan) nextHungry() int {
+	candidates := f.members
+	if f.mode.Ordered() {
+		candidates = candidates[:min(len(candidates), 1)]
+	}
+	best := -1
+	for step := range candidates {
+		i := (f.lastServed + 1 + step) % len(candidates)
+		m := candidates[i]
+		if !m.isHungry() || best >= 0 && candidates[best].request.Priority <= m.request.Priority {
+			continue
+		}
+		best = i
+		if m.request.Priority == candidates[0].request.Priority {
+			break
+		}
+	}
+	return best
+}
+
+// assign finds a new loan its member.
+func (f *fan) assign(tx *commit.Tx, l *loan) {
+	f.unsent++
+	f.unsentBytes += len(l.record.Body)
+	if f.mode == cursor.KeyShared && f.assignByKey(l) {
+		return
+	}
+	i := f.nextHungry()
+	if i < 0 { // the member that had room has left while the lock was let go
+		f.giveBack(tx, l)
+		return
+	}
+	f.lastServed = i
+	f.members[i].enqueue(l)
+}
+
+// noteSent follows the leaving of a loan from a queue, for whatever reason.
+func (f *fan) noteSent(l *loan) {
+	f.unsent--
+	f.unsentBytes -= len(l.record.Body)
+	l.record.Body = nil
+}
+
+// giveBack returns a loan that has not been sent to the Tap, which brings it again in its turn.
+func (f *fan) giveBack(tx *commit.Tx, l *loan) {
+	f.noteSent(l)
+	f.release(tx, l)
+}
+
+func (f *fan) release(tx *commit.Tx, l *loan) {
+	l.Release(tx)
+	l.leaveSlot()
+}
+
+// recall takes back all that a member has, sent or not, at no cost in attempts.
+func (f *fan) recall(tx *commit.Tx, m *Member) {
+	for _, seq := range slices.Sorted(maps.Keys(m.lent)) {
+		f.release(tx, m.lent[seq])
+	}
+	clear(m.lent)
+	f.emptyQueue(tx, m)
+}
+
+func (f *fan) emptyQueue(tx *commit.Tx, m *Member) {
+	for _, l := range m.queue {
+		f.giveBack(tx, l)
+	}
+	m.queue, m.queuedBytes = nil, 0
+}
+
+// stir follows anything that may let a message go out.
+func (f *fan) stir(tx *commit.Tx) {
+	f.appetite.Broadcast(tx)
+	f.tap.WakeOthers(tx)
+}
+
+func (f *fan) admit(tx *commit.Tx, m *Member) error {
+	if f.mode == cursor.Exclusive && len(f.members) > 0 {
+		return fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", f.sub)
+	}
+	if err := f.checkRangesAreFree(m); err != nil {
+		return err
+	}
+	m.fan = f
+	f.changeMembers(tx, func() {
+		f.members = append(f.members, m)
+		slices.SortStableFunc(f.members, func(a, b *Member) int { return cmp.Compare(a.request.Priority, b.request.Priority) })
+	})
+	return nil
+}
+
+func (f *fan) dismiss(tx *commit.Tx, m *Member, why error) {
+	if len(f.members) == 1 {
+		f.close(tx, why)
+		return
+	}
+	f.changeMembers(tx, func() {
+		f.recall(tx, m)
+		f.members = slices.DeleteFunc(f.members, func(other *Member) bool { return other == m })
+	})
+	m.end(why)
+}
+
+// changeMembers takes back what the change gives to another member.
+func (f *fan) changeMembers(tx *commit.Tx, change func()) {
+	var wasActive *Member
+	if f.mode == cursor.Failover && len(f.members) > 0 {
+		wasActive = f.members[0]
+	}
+	f.forgetOwners(tx)
+	change()
+	if wasActive != nil && wasActive != f.members[0] {
+		f.recall(tx, wasActive)
+		commit.Nudge(wasActive.wakeup)
+		commit.Nudge(f.members[0].wakeup)
+	}
+	f.tap.StandFor(tx, len(f.members))
+	f.stir(tx)
+}
+
+// close sends the members away, and ends the Tap unless that has been done. It may be called again.
+func (f *fan) close(tx *commit.Tx, why error) {
+	if f.closed {
+		return
+	}
+	f.closed = true
+	for _, m := range f.members {
+		m.end(why)
+	}
+	f.members, f.slots = nil, nil
+	f.tap.End(tx)
+	f.registry.remove(tx, f)
+	f.stop()
+}
