@@ -61,6 +61,7 @@ var (
 	overTCP       = contender{"", openRemote}
 	syncAlwaysTCP = contender{syncAlways.name + ", over TCP", jetStreamSetup{syncAlways: true, overTCP: true}.open}
 	unsyncedTCP   = contender{unsynced.name + ", over TCP", jetStreamSetup{overTCP: true}.open}
+	pulsarClient  = contender{"", openPulsar}
 	embedded      = contender{"brock, embedded", synced.open}
 
 	withDeadline = contender{"", brockSetup{deadline: true}.open}
@@ -98,6 +99,8 @@ var workloads = []workload{
 	{"Remote, synced, 64 publishers", "/s", publishRate(64, 1, 256), []contender{overTCP, syncAlwaysTCP, unsyncedTCP, embedded}},
 	{"Remote, 1 ordered worker", "/s", consumeRate(1, ordered), []contender{overTCP, unsyncedTCP, embedded}},
 	{"Remote, Shared with 4", "/s", consumeRate(1, shared), []contender{overTCP, unsyncedTCP, embedded}},
+	{"Pulsar's Go client, synced, batches of 1,000", "/s", publishRate(1, 1000, 256), []contender{pulsarClient, embedded}},
+	{"Pulsar's Go client, 1 consumer", "/s", consumeRate(1, ordered), []contender{pulsarClient, embedded}},
 	{"Allocations per message in Run", "", consumeAllocations(ordered), []contender{synced, unsynced}},
 	{"Publish to handler at 500/s, p99", " ms", deliveryLatency, []contender{synced, file}},
 	{"Publish at 500/s during upkeep, p99", " ms", publishLatency, []contender{{"", openBusyBrock}, {"brock, quiet", synced.open}}},

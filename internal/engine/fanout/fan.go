@@ -1,7 +1,6 @@
 package fanout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -29,7 +28,8 @@ type fan struct {
 	stop      context.CancelFunc // ends run
 
 	// The lock guards the rest.
-	members    []*Member // by priority, and then in order of joining
+	members    []*Member // in the order of rank
+	active     *Member   // the only one that gets messages, in the ordered modes
 	lastServed int       // an index in members, so that they take turns
 	slots      map[int]*slot
 	appetite   commit.Signal // a member may have become hungry
@@ -84,7 +84,7 @@ func (f *fan) fail(tx *commit.Tx, cause error) {
 }
 
 func (f *fan) wantsMore(tx *commit.Tx) bool {
-	if f.nextHungry() < 0 {
+	if m, _ := f.nextHungry(); m == nil {
 		return false
 	}
 	// Otherwise only the hungry are given messages, which bounds them already.
@@ -97,25 +97,26 @@ func (f *fan) wantsMore(tx *commit.Tx) bool {
 	return !hasLookedFarEnough
 }
 
-// nextHungry returns the index of the member whose turn it is, among those of the highest priority that have room, or else -1.
-func (f *fan) nextHungry() int {
-	candidates := f.members
-	if f.mode.Ordered() {
-		candidates = candidates[:min(len(candidates), 1)]
+// nextHungry returns the member whose turn it is, among those of the highest priority that have room, or else nil.
+func (f *fan) nextHungry() (best *Member, index int) {
+	if f.active != nil && f.active.isHungry() {
+		return f.active, 0
 	}
-	best := -1
-	for step := range candidates {
-		i := (f.lastServed + 1 + step) % len(candidates)
-		m := candidates[i]
-		if !m.isHungry() || best >= 0 && candidates[best].request.Priority <= m.request.Priority {
+	if f.mode.Ordered() {
+		return nil, 0
+	}
+	for step := range f.members {
+		i := (f.lastServed + 1 + step) % len(f.members)
+		m := f.members[i]
+		if !m.isHungry() || best != nil && best.request.Priority <= m.request.Priority {
 			continue
 		}
-		best = i
-		if m.request.Priority == candidates[0].request.Priority {
+		best, index = m, i
+		if m.request.Priority == f.members[0].request.Priority {
 			break
 		}
 	}
-	return best
+	return best, index
 }
 
 // assign finds a new loan its member.
@@ -125,13 +126,13 @@ func (f *fan) assign(tx *commit.Tx, l *loan) {
 	if f.mode == cursor.KeyShared && f.assignByKey(l) {
 		return
 	}
-	i := f.nextHungry()
-	if i < 0 { // the member that had room has left while the lock was let go
+	m, index := f.nextHungry()
+	if m == nil { // the member that had room has left while the lock was let go
 		f.giveBack(tx, l)
 		return
 	}
-	f.lastServed = i
-	f.members[i].enqueue(l)
+	f.lastServed = index
+	m.enqueue(l)
 }
 
 // noteSent follows the leaving of a loan from a queue, for whatever reason.
@@ -172,63 +173,4 @@ func (f *fan) emptyQueue(tx *commit.Tx, m *Member) {
 func (f *fan) stir(tx *commit.Tx) {
 	f.appetite.Broadcast(tx)
 	f.tap.WakeOthers(tx)
-}
-
-func (f *fan) admit(tx *commit.Tx, m *Member) error {
-	if f.mode == cursor.Exclusive && len(f.members) > 0 {
-		return fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", f.sub)
-	}
-	if err := f.checkRangesAreFree(m); err != nil {
-		return err
-	}
-	m.fan = f
-	f.changeMembers(tx, func() {
-		f.members = append(f.members, m)
-		slices.SortStableFunc(f.members, func(a, b *Member) int { return cmp.Compare(a.request.Priority, b.request.Priority) })
-	})
-	return nil
-}
-
-func (f *fan) dismiss(tx *commit.Tx, m *Member, why error) {
-	if len(f.members) == 1 {
-		f.close(tx, why)
-		return
-	}
-	f.changeMembers(tx, func() {
-		f.recall(tx, m)
-		f.members = slices.DeleteFunc(f.members, func(other *Member) bool { return other == m })
-	})
-	m.end(why)
-}
-
-// changeMembers takes back what the change gives to another member.
-func (f *fan) changeMembers(tx *commit.Tx, change func()) {
-	var wasActive *Member
-	if f.mode == cursor.Failover && len(f.members) > 0 {
-		wasActive = f.members[0]
-	}
-	f.forgetOwners(tx)
-	change()
-	if wasActive != nil && wasActive != f.members[0] {
-		f.recall(tx, wasActive)
-		commit.Nudge(wasActive.wakeup)
-		commit.Nudge(f.members[0].wakeup)
-	}
-	f.tap.StandFor(tx, len(f.members))
-	f.stir(tx)
-}
-
-// close sends the members away, and ends the Tap unless that has been done. It may be called again.
-func (f *fan) close(tx *commit.Tx, why error) {
-	if f.closed {
-		return
-	}
-	f.closed = true
-	for _, m := range f.members {
-		m.end(why)
-	}
-	f.members, f.slots = nil, nil
-	f.tap.End(tx)
-	f.registry.remove(tx, f)
-	f.stop()
 }

@@ -80,7 +80,7 @@ func (m *Member) isHungry() bool {
 	return int64(len(m.queue)) < m.permits && m.queuedBytes < limit.CreditBytes
 }
 
-func (m *Member) isActive() bool { return m.fan.mode != cursor.Failover || m.fan.members[0] == m }
+func (m *Member) isActive() bool { return m.fan.active == nil || m.fan.active == m }
 
 func (m *Member) enqueue(l *loan) {
 	m.queue = append(m.queue, l)

@@ -85,10 +85,9 @@ func (m *Member) AckThrough(last uint64) error {
 			return err
 		}
 		now := time.Now()
-		active := f.members[0]
 		first := f.sub.Lanes[f.partition.Lane].Acked.NextMissing(1)
-		for _, l := range active.lentWithin(min(first, last), last) {
-			active.ack(tx, l, now)
+		for _, l := range f.active.lentWithin(min(first, last), last) {
+			f.active.ack(tx, l, now)
 		}
 		f.tap.AckRange(tx, 1, last, now)
 		return tx.Err()

@@ -22,8 +22,8 @@ const (
 func (h *handler) addLookups() {
 	h.add("GET /lookup/v2/topic/persistent/{tenant}/{namespace}/{topic}", clients, h.lookup)
 	h.add("GET "+topicPath+"/partitions", clients, h.countPartitions)
-	h.add("GET "+namespacePath+"/topics", clients, listTopics)
-	h.add("GET "+topicsPath, clients, listTopics)
+	h.add("GET "+namespacePath+"/topics", clients, h.listTopics)
+	h.add("GET "+topicsPath, clients, h.listTopics)
 	h.add("GET "+schemaPath, clients, getSchema)
 	h.add("GET "+schemaPath+"/{version}", clients, getSchema)
 }
@@ -55,8 +55,11 @@ func (h *handler) countPartitions(ctx context.Context, c *call) (any, error) {
 	return partitionedMetadata{mapping.PartitionCount(at, partitions)}, err
 }
 
-func listTopics(ctx context.Context, c *call) (any, error) {
+func (h *handler) listTopics(ctx context.Context, c *call) (any, error) {
 	topics, err := c.caller.Topics(ctx, c.namespace())
+	if err == nil && len(topics) == 0 && c.caller.Token() == nil { // the bearer of a token is not to learn what exists
+		_, err = h.namespaceConfig(ctx, c)
+	}
 	if c.URL.Query().Get("mode") == "NON_PERSISTENT" {
 		topics = nil
 	}

@@ -72,8 +72,10 @@ func (h *handler) createNamespace(ctx context.Context, c *call) (any, error) {
 	return nil, h.Log.ConfigureNamespace(ctx, c.namespace(), cfg)
 }
 
-// harmlessFields are those of a namespace's policies that the admin tools fill in unasked, or that mean nothing on one node.
-var harmlessFields = []string{"bundles", "persistence", "subscription_auth_mode", "is_allow_auto_update_schema", "offload_threshold", "offload_threshold_in_seconds"}
+// harmlessFields are those of a namespace's policies that the admin tools fill in unasked, or that mean nothing on one node, or without roles.
+var harmlessFields = []string{
+	"auth_policies", "bundles", "persistence", "subscription_auth_mode", "is_allow_auto_update_schema", "offload_threshold", "offload_threshold_in_seconds",
+}
 
 // applyField refuses a policy that is set and is not served.
 func (h *handler) applyField(cfg *brock.TopicConfig, field string, raw json.RawMessage) error {

@@ -12,7 +12,7 @@ import (
 const module = "github.com/brock/brock"
 
 // outer lists the internal packages that serve the optional ones, and stand on the public API as those do.
-var outer = []string{"internal/api", "internal/broker", "internal/msgfile"}
+var outer = []string{"internal/api", "internal/broker", "internal/msgfile", "internal/pulsar/rest"}
 
 // forTests reports whether a package exists only to test the others. It may import the root
 // package, and only test files and packages like it may import it.
@@ -40,34 +40,39 @@ func TestImportsRunOneWay(t *testing.T) {
 	pure := []string{"internal/access", "internal/codec", "internal/format", "internal/compact", "internal/keyset", "internal/retain", "internal/cursor", "internal/fault", "internal/limit", "internal/name", "internal/record", "internal/state", "internal/timing"}
 	impure := []string{"os", "net", "sync", "syscall", "context", "log/slog", "math/rand/v2", "crypto/rand"}
 	onlyImporter := map[string][]string{
-		"github.com/dgraph-io/": {"internal/store"},
-		"internal/archive":      {module, "internal/engine/backup", "internal/replication/ship", "internal/replication/rebuild"},
-		"crypto/cipher":         {"internal/crypt"},
-		"internal/runner":       {"internal/engine/work", "internal/broker", "remote"},
-		"github.com/coder/":     {"internal/wire", "internal/stream", "remote"},
-		"internal/container":    {"avro"},
-		"github.com/ulikunitz/": {"internal/container"},
-		"github.com/minio/":     {"replica/s3"},
-		"internal/replication/": {"replica", "internal/replication/ship", "internal/replication/rebuild"},
-		"github.com/robfig/":    {"internal/recur"},
-		"github.com/linkedin/":  {"internal/schema"},
+		"github.com/dgraph-io/":       {"internal/store"},
+		"internal/archive":            {module, "internal/engine/backup", "internal/replication/ship", "internal/replication/rebuild"},
+		"crypto/cipher":               {"internal/crypt"},
+		"internal/runner":             {"internal/engine/work", "internal/broker", "remote"},
+		"github.com/coder/":           {"internal/wire", "internal/stream", "remote"},
+		"internal/container":          {"avro"},
+		"github.com/ulikunitz/":       {"internal/container"},
+		"github.com/minio/":           {"replica/s3"},
+		"internal/replication/":       {"replica", "internal/replication/ship", "internal/replication/rebuild"},
+		"github.com/pierrec/":         {"internal/pulsar/protocol"},
+		"google.golang.org/protobuf/": {"internal/pulsar/protocol"},
+		"internal/pulsar/":            {"pulsar", "internal/pulsar/mapping", "internal/pulsar/rest", "internal/pulsar/server"},
+		"github.com/robfig/":          {"internal/recur"},
+		"github.com/linkedin/":        {"internal/schema"},
 	}
 	// None of these reaches a Log other than through the public API, apart from replica, which needs its frames, and those that serve or are workers.
 	mayImport := map[string][]string{
-		"avro":             {"container", "schema"},
-		"admin":            {"access", "api", "attempt", "bridge", "engine/gateway", "engine/ingest", "engine/proxy", "engine/reader", "limit", "name", "poll", "retain", "state", "stream"},
-		"remote":           {"api", "attempt", "bridge", "broker", "cursor", "engine/ingest", "engine/proxy", "fault", "limit", "name", "record", "runner", "state", "wire"},
-		"internal/api":     {"fault", "limit", "msgfile", "strictjson"},
-		"internal/msgfile": {"limit", "schema", "strictjson"},
-		"replica":          {"bridge", "crypt", "disk", "engine/commit", "fault", "replication/objects", "replication/rebuild", "replication/ship"},
-		"replica/s3":       {"fault"},
-		"trigger":          {"limit", "name"},
-		"tracing":          {"cursor", "system"},
-		"streamx":          {"broker", "limit", "name"},
-		"cmd/brock":        {"access", "api", "bridge", "datadir", "engine/gateway", "limit", "msgfile", "name", "recur"},
-		"kafka":            {"broker", "cursor", "fault", "limit", "name", "record", "system"},
-		"jetstream":        {"broker", "cursor", "fault", "limit", "name", "record", "system"},
-		"internal/broker":  {"attempt", "bridge", "compact", "cursor", "fault", "name", "record", "runner", "state"},
+		"avro":                 {"container", "schema"},
+		"admin":                {"access", "api", "attempt", "bridge", "engine/gateway", "engine/ingest", "engine/proxy", "engine/reader", "limit", "name", "poll", "retain", "state", "stream"},
+		"remote":               {"api", "attempt", "bridge", "broker", "cursor", "engine/ingest", "engine/proxy", "fault", "limit", "name", "record", "runner", "state", "wire"},
+		"pulsar":               {"api", "bridge", "engine/gateway", "fault", "pulsar/mapping", "pulsar/rest", "pulsar/server"},
+		"internal/pulsar/rest": {"cursor", "engine/gateway", "engine/proxy", "fault", "name", "pulsar/mapping", "pulsar/protocol", "state"},
+		"internal/api":         {"fault", "limit", "msgfile", "strictjson"},
+		"internal/msgfile":     {"limit", "schema", "strictjson"},
+		"replica":              {"bridge", "crypt", "disk", "engine/commit", "fault", "replication/objects", "replication/rebuild", "replication/ship"},
+		"replica/s3":           {"fault"},
+		"trigger":              {"limit", "name"},
+		"tracing":              {"cursor", "system"},
+		"streamx":              {"broker", "limit", "name"},
+		"cmd/brock":            {"access", "api", "bridge", "datadir", "engine/gateway", "limit", "msgfile", "name", "recur"},
+		"kafka":                {"broker", "cursor", "fault", "limit", "name", "record", "system"},
+		"jetstream":            {"broker", "cursor", "fault", "limit", "name", "record", "system"},
+		"internal/broker":      {"attempt", "bridge", "compact", "cursor", "fault", "name", "record", "runner", "state"},
 	}
 	for pkg, imports := range goList(t, `{{join .Imports " "}}`, "./...") {
 		inner := strings.HasPrefix(pkg, "internal/") && !slices.Contains(outer, pkg)
@@ -107,7 +112,8 @@ var rooms = []struct {
 	{"dispatch", []string{"commit", "keys", "reader", "catalog", "ingest", "letters", "session", "feed"}},
 	{"work", []string{"commit", "blame", "ingest", "dispatch"}},
 	{"proxy", []string{"commit", "ingest", "dispatch"}},
-	{"gateway", []string{"commit", "reader", "catalog", "ingest", "dispatch", "proxy"}},
+	{"fanout", []string{"commit", "reader", "dispatch", "proxy"}},
+	{"gateway", []string{"commit", "reader", "catalog", "ingest", "dispatch", "proxy", "fanout"}},
 	{"upkeep", []string{"commit", "reader", "ingest", "schedule", "dispatch"}},
 	{"stats", []string{"commit", "reader", "keys", "catalog", "blame", "ingest", "schedule", "letters", "session", "dispatch", "proxy", "upkeep"}},
 }
@@ -118,7 +124,9 @@ func TestEngineIsLayered(t *testing.T) {
 	uses := map[string][]string{
 		"replica": {"commit"}, "internal/replication/ship": {"commit", "backup"},
 		"admin": {"gateway", "ingest", "proxy", "reader"}, "cmd/brock": {"gateway"}, "remote": {"ingest", "proxy"},
-		"internal/poll": {"gateway", "proxy"}, "internal/stream": {"commit", "gateway", "ingest", "proxy"}, "internal/wire": {"ingest", "proxy"},
+		"pulsar": {"gateway"}, "internal/pulsar/mapping": {"gateway", "proxy"}, "internal/pulsar/rest": {"gateway", "proxy"},
+		"internal/pulsar/server": {"commit", "dispatch", "fanout", "gateway", "ingest", "proxy", "reader"},
+		"internal/poll":          {"gateway", "proxy"}, "internal/stream": {"commit", "gateway", "ingest", "proxy"}, "internal/wire": {"ingest", "proxy"},
 	}
 	for _, room := range rooms {
 		for _, used := range room.uses {
