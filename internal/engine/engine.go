@@ -120,6 +120,7 @@ func (e *Engine) DeleteTopic(ctx context.Context, topic string) error {
 			return err
 		}
 		tx.Write(&state.DeleteTopic{Topic: t.ID})
+		e.Intake.OustProducers(tx, t)
 		e.Scheduler.Changed(tx, t, record.Never)
 		for _, l := range t.Partitions {
 			e.Reader.WakeFollowers(tx, l)

@@ -35,6 +35,8 @@ const (
 	LooseNumbers = 20_000
 	// ForeignSchemaBytes is the most that a topic keeps of schemas that are not Avro.
 	ForeignSchemaBytes = 1 << 20
+	// WindowBytes is how much may be on its way to the consumers of single partitions that share a connection.
+	WindowBytes = 4 << 20
 	// Lookahead and LookaheadBytes bound the messages of a partition that wait for a Key_Shared consumer with no permits.
 	Lookahead      = 20_000
 	LookaheadBytes = 16 << 20

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	pulsarlog "github.com/apache/pulsar-client-go/pulsar/log"
-	"github.com/apache/pulsar-client-go/pulsaradmin"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/testkit"
@@ -60,11 +58,10 @@ var buildCommand = sync.OnceValues(func() (string, error) {
 // A broker is a store in the test's process that serves Pulsar's clients, and one such client.
 type broker struct {
 	*testkit.Store
-	t        *testing.T
-	url, web string
-	client   pulsar.Client
-	admin    pulsaradmin.Client
-	book     *testkit.LogBook
+	t      *testing.T
+	url    string
+	client pulsar.Client
+	book   *testkit.LogBook
 }
 
 func startBroker(t *testing.T) *broker {
@@ -75,12 +72,7 @@ func startBroker(t *testing.T) *broker {
 	b.Ctx = withPatience(t)
 	listener := listen(t)
 	b.url = "pulsar://" + listener.Addr().String()
-	opts := front.Options{NoAuth: true, BrokerPort: listener.Addr().(*net.TCPAddr).Port}
-	serve(t, b.Log, listener, opts)
-	web := httptest.NewServer(testkit.Must(front.NewAdminHandler(b.Log, opts)))
-	t.Cleanup(web.Close)
-	b.web = web.URL
-	b.admin = testkit.Must(pulsaradmin.NewClient(&pulsaradmin.Config{WebServiceURL: web.URL}))
+	serve(t, b.Log, listener, front.Options{NoAuth: true})
 	b.client = connect(t, pulsar.ClientOptions{URL: b.url})
 	return b
 }

@@ -142,6 +142,7 @@ func (d *Dispatcher) attach(tx *commit.Tx, s *session.Session, cfg state.Subscri
 		h = newHub(tx, d, s, partition)
 		d.hubs[sub] = append(d.hubs[sub], h)
 	}
+	s.Reclaim(tx, partition)
 	s.NoteAttached(tx, cfg)
 	return newConsumer(tx, d, h, cfg.On(sub.Topic))
 }

@@ -72,7 +72,6 @@ func (d *Dispatcher) OpenTap(tx *commit.Tx, l *state.Ledger, subscription string
 	if cfg.NonDurable {
 		s.Place(tx, cursor.Pos{Lane: l.Lane, Seq: from - 1}, time.Now())
 	}
-	s.Reclaim(tx, l.Lane)
 	return Tap{d.attach(tx, s, cfg, l.Lane)}, nil
 }
 

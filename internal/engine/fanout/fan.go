@@ -83,12 +83,14 @@ func (f *fan) fail(tx *commit.Tx, cause error) {
 	f.close(tx, cause)
 }
 
+// queuesBeyondPermits reports whether a member may be given messages although it is not hungry.
+func (f *fan) queuesBeyondPermits() bool { return f.mode == cursor.KeyShared }
+
 func (f *fan) wantsMore(tx *commit.Tx) bool {
 	if m, _ := f.nextHungry(); m == nil {
 		return false
 	}
-	// Otherwise only the hungry are given messages, which bounds them already.
-	hasLookedFarEnough := f.mode == cursor.KeyShared && (f.unsent >= limit.Lookahead || f.unsentBytes >= limit.LookaheadBytes)
+	hasLookedFarEnough := f.queuesBeyondPermits() && (f.unsent >= limit.Lookahead || f.unsentBytes >= limit.LookaheadBytes)
 	if hasLookedFarEnough && !f.warnedOfLookahead {
 		f.warnedOfLookahead = true
 		tx.Note(slog.LevelWarn, "brock: Key_Shared consumers wait, since many messages are for one that takes none, or for hash ranges that none has",
@@ -123,7 +125,7 @@ func (f *fan) nextHungry() (best *Member, index int) {
 func (f *fan) assign(tx *commit.Tx, l *loan) {
 	f.unsent++
 	f.unsentBytes += len(l.record.Body)
-	if f.mode == cursor.KeyShared && f.assignByKey(l) {
+	if f.mode == cursor.KeyShared && f.assignByKey(tx, l) {
 		return
 	}
 	m, index := f.nextHungry()
@@ -132,7 +134,7 @@ func (f *fan) assign(tx *commit.Tx, l *loan) {
 		return
 	}
 	f.lastServed = index
-	m.enqueue(l)
+	m.enqueue(tx, l)
 }
 
 // noteSent follows the leaving of a loan from a queue, for whatever reason.
@@ -150,7 +152,7 @@ func (f *fan) giveBack(tx *commit.Tx, l *loan) {
 
 func (f *fan) release(tx *commit.Tx, l *loan) {
 	l.Release(tx)
-	l.leaveSlot()
+	l.leaveSlot(tx)
 }
 
 // recall takes back all that a member has, sent or not, at no cost in attempts.
@@ -167,6 +169,7 @@ func (f *fan) emptyQueue(tx *commit.Tx, m *Member) {
 		f.giveBack(tx, l)
 	}
 	m.queue, m.queuedBytes = nil, 0
+	m.recharge(tx)
 }
 
 // stir follows anything that may let a message go out.

@@ -64,7 +64,7 @@ func (f *fan) checkRangesAreFree(m *Member) error {
 func (f *fan) membersChooseRanges() bool { return len(f.members[0].request.Ranges) > 0 }
 
 // assignByKey reports false for a message that any member may have.
-func (f *fan) assignByKey(l *loan) bool {
+func (f *fan) assignByKey(tx *commit.Tx, l *loan) bool {
 	key := l.record.OrderingKey()
 	hash := int(murmur3.Sum32(key) & math.MaxInt32)
 	number := hash >> dealtSlotShift
@@ -83,7 +83,7 @@ func (f *fan) assignByKey(l *loan) bool {
 		s.owner = f.chooseOwner(number, s.holder)
 	}
 	s.parked = append(s.parked, l)
-	s.unpark()
+	s.unpark(tx)
 	return true
 }
 
@@ -106,7 +106,7 @@ func (f *fan) chooseOwner(number int, holder *Member) (owner *Member) {
 }
 
 // unpark gives the owner what waits, unless another member still has messages of the slot.
-func (s *slot) unpark() {
+func (s *slot) unpark(tx *commit.Tx) {
 	if s.owner == nil || s.out > 0 && s.holder != s.owner {
 		return
 	}
@@ -114,17 +114,17 @@ func (s *slot) unpark() {
 	for _, l := range s.parked {
 		l.slot = s
 		s.out++
-		s.owner.enqueue(l)
+		s.owner.enqueue(tx, l)
 	}
 	s.parked = nil
 }
 
 // leaveSlot follows the end of a loan.
-func (l *loan) leaveSlot() {
+func (l *loan) leaveSlot(tx *commit.Tx) {
 	if s := l.slot; s != nil {
 		l.slot = nil
 		s.out--
-		s.unpark()
+		s.unpark(tx)
 	}
 }
 

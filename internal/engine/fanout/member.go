@@ -27,6 +27,8 @@ type Member struct {
 	permits     int64
 	queue       []*loan // that wait for Take
 	queuedBytes int
+	takenBytes  int              // of the last Take, which count until the next
+	share       int              // of its Window
 	lent        map[uint64]*loan // by sequence
 	slots       int              // how many it owns
 	epoch       uint64
@@ -77,20 +79,23 @@ type Portion struct {
 func (m *Member) Partition() *state.Ledger { return m.fan.partition }
 
 func (m *Member) isHungry() bool {
-	return int64(len(m.queue)) < m.permits && m.queuedBytes < limit.CreditBytes
+	return int64(len(m.queue)) < m.permits && m.queuedBytes < limit.CreditBytes && m.request.Window.hasRoom(m.fan)
 }
 
 func (m *Member) isActive() bool { return m.fan.active == nil || m.fan.active == m }
 
-func (m *Member) enqueue(l *loan) {
+func (m *Member) enqueue(tx *commit.Tx, l *loan) {
 	m.queue = append(m.queue, l)
 	m.queuedBytes += len(l.record.Body)
+	m.recharge(tx)
 	commit.Nudge(m.wakeup)
 }
 
-func (m *Member) end(why error) {
+func (m *Member) end(tx *commit.Tx, why error) {
 	m.ended = why
 	m.queue, m.lent = nil, nil
+	m.queuedBytes, m.takenBytes = 0, 0
+	m.recharge(tx)
 	commit.Nudge(m.wakeup)
 }
 
@@ -118,8 +123,10 @@ func (m *Member) Allow(permits uint32) {
 func (m *Member) Take() (p Portion, err error) {
 	tx := m.fan.registry.db.Lock()
 	defer tx.Unlock()
+	m.takenBytes = 0
 	for m.ended == nil {
 		p = Portion{Role: m.newRole(), Messages: m.lend(tx), Epoch: m.epoch, ForeignSchemas: len(m.fan.sub.Topic.ForeignSchemas)}
+		m.recharge(tx)
 		if p.Role != Unchanged || len(p.Messages) > 0 {
 			return p, nil
 		}
@@ -149,7 +156,7 @@ func (m *Member) lend(tx *commit.Tx) []Message {
 	defer m.fan.stir(tx)
 	m.forgetEnded(tx)
 	messages := make([]Message, 0, count)
-	for bytes := 0; len(m.queue) > 0 && len(messages) < count && bytes < limit.CreditBytes; {
+	for len(m.queue) > 0 && len(messages) < count && m.takenBytes < limit.CreditBytes {
 		l := m.queue[0]
 		m.queue[0] = nil
 		m.queue = m.queue[1:]
@@ -157,7 +164,7 @@ func (m *Member) lend(tx *commit.Tx) []Message {
 		m.queuedBytes -= len(stored.Body)
 		m.fan.noteSent(l)
 		if !l.Lease(tx).Live() { // it has been acked or trimmed while it waited
-			l.leaveSlot()
+			l.leaveSlot(tx)
 			continue
 		}
 		// A redriven message has the ID of its original, which a seek may have brought back. One delivery does for both.
@@ -166,7 +173,7 @@ func (m *Member) lend(tx *commit.Tx) []Message {
 		}
 		m.lent[stored.Seq] = l
 		messages = append(messages, Message{stored, l.Attempt() - 1})
-		bytes += len(stored.Body)
+		m.takenBytes += len(stored.Body)
 	}
 	m.permits -= int64(len(messages))
 	return messages
@@ -181,7 +188,7 @@ func (m *Member) forgetEnded(tx *commit.Tx) {
 		if l.Lease(tx).Live() {
 			return false
 		}
-		l.leaveSlot()
+		l.leaveSlot(tx)
 		return true
 	})
 }

@@ -43,8 +43,9 @@ type Request struct {
 	// Ranges are the keys that a KeyShared consumer has chosen. If it has none, it is given some.
 	Ranges []HashRange
 	// Epoch is the client's, and comes back with each Take.
-	Epoch uint64
-	Peer  proxy.Peer
+	Epoch  uint64
+	Window *Window
+	Peer   proxy.Peer
 }
 
 // Join attaches a consumer to a partition.

@@ -35,7 +35,7 @@ func (f *fan) dismiss(tx *commit.Tx, m *Member, why error) {
 		f.recall(tx, m)
 		f.members = slices.DeleteFunc(f.members, func(other *Member) bool { return other == m })
 	})
-	m.end(why)
+	m.end(tx, why)
 }
 
 // changeMembers takes back what the change gives to another member.
@@ -80,7 +80,7 @@ func (f *fan) close(tx *commit.Tx, why error) {
 	}
 	f.closed = true
 	for _, m := range f.members {
-		m.end(why)
+		m.end(tx, why)
 	}
 	f.members, f.active, f.slots = nil, nil, nil
 	f.tap.End(tx)

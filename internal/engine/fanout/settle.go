@@ -3,6 +3,7 @@ package fanout
 // A client names messages by their sequence in its partition. None of these waits for a sync unless it says so.
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -71,7 +72,7 @@ func (m *Member) holderOf(seq uint64) *Member {
 func (m *Member) ack(tx *commit.Tx, l *loan, now time.Time) {
 	delete(m.lent, l.record.Seq)
 	l.Ack(tx, now)
-	l.leaveSlot()
+	l.leaveSlot(tx)
 }
 
 // AckThrough marks a message as done, and all before it.
@@ -118,7 +119,7 @@ func (m *Member) Repeat(seqs []uint64) error {
 		if l := m.lent[seq]; l != nil {
 			delete(m.lent, seq)
 			m.fan.tap.Repeat(tx, l.Delivery, now)
-			l.leaveSlot()
+			l.leaveSlot(tx)
 		}
 		return nil
 	})
@@ -128,19 +129,17 @@ func (m *Member) Repeat(seqs []uint64) error {
 //
 // In the ordered modes this is how most clients ask for a single message, so it is not counted against any.
 func (m *Member) RepeatAll(epoch uint64) error {
-	f := m.fan
-	return m.whileAttached(func(tx *commit.Tx) error {
+	var counted []uint64
+	err := m.whileAttached(func(tx *commit.Tx) error {
 		m.epoch = max(m.epoch, epoch)
-		f.forgetOwners(tx)
-		if !f.mode.Ordered() {
-			now := time.Now()
-			for _, seq := range slices.Sorted(maps.Keys(m.lent)) {
-				f.tap.Repeat(tx, m.lent[seq].Delivery, now)
-			}
+		if m.fan.mode.Ordered() {
+			m.fan.recall(tx, m)
 		}
-		f.recall(tx, m)
-		return tx.Err()
+		counted = slices.Collect(maps.Keys(m.lent))
+		return nil
 	})
+	slices.Sort(counted)
+	return cmp.Or(err, m.Repeat(counted))
 }
 
 // Receipt returns one that tells when all that has been settled is durable.

@@ -86,9 +86,10 @@ const (
 	Malformed                  // it does not keep to its protocol
 	Unsupported                // it asks for something of its protocol that is left out
 	Repeated                   // it has sent a message whose number has been stored before
+	Unreadable                 // the store cannot decode a message that it is to get
 )
 
-var reasonNames = [...]string{"unauthorized", "forbidden", "limit", "silent", "malformed", "unsupported", "repeated"}
+var reasonNames = [...]string{"unauthorized", "forbidden", "limit", "silent", "malformed", "unsupported", "repeated", "unreadable"}
 
 // warnEvery is how often one reason is logged. A client that is refused mostly tries again at once.
 const warnEvery = time.Minute

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/proxy"
@@ -130,12 +131,22 @@ func (p *Producer) Close() {
 	}
 }
 
-// Retire is for a producer whose name will not be used again, so that its numbers need not be kept.
-func (p *Producer) Retire() { p.caller.gateway.intake.RetireSender(p.Topic(), p.sender) }
+// Retire has its numbers be forgotten after that time, unless it comes back.
+func (p *Producer) Retire(after time.Duration) {
+	p.caller.gateway.intake.RetireSender(p.Topic(), p.sender, after)
+}
 
 // CreateInitialSubscription makes one that keeps all that is published to a topic which has been opened for the right to publish.
-// As with a dead-letter topic's own, that right is enough.
+// That right is enough for the topic's first subscription, as it is for a dead-letter topic's own. Any other needs the right to consume.
 func (c *Caller) CreateInitialSubscription(ctx context.Context, t *state.Topic, subscription string) error {
+	tx := c.gateway.db.Lock()
+	isAnother := len(t.Subscriptions) > 0 && t.Subscriptions[subscription] == nil
+	tx.Unlock()
+	if isAnother {
+		if _, err := c.Authorize(access.Consume, t.Name); err != nil {
+			return err
+		}
+	}
 	_, err := c.gateway.dispatcher.CreateSubscription(ctx, t, subscription, state.Earliest)
 	return err
 }

@@ -72,7 +72,9 @@ func (c *Caller) Publish(ctx context.Context, t *state.Topic, call *ingest.Call)
 func (c *Caller) Sender() string { return c.peer.Process }
 
 // Farewell says that the caller's process will send none of its calls to a topic again.
-func (c *Caller) Farewell(t *state.Topic) { c.gateway.intake.RetireSender(t, c.Sender()) }
+func (c *Caller) Farewell(t *state.Topic) {
+	c.gateway.intake.RetireSender(t, c.Sender(), ingest.Retirement)
+}
 
 // authorizeEmissions checks where a handler of source has emitted to, and completes the names.
 func (c *Caller) authorizeEmissions(source string, emissions []ingest.Emission) (err error) {

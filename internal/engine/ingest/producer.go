@@ -58,8 +58,12 @@ func (in *Intake) ClaimPartition(tx *commit.Tx, t *state.Topic, claim Claim) (*P
 	if claim.Exclusive && claim.Epoch != 0 && claim.Epoch < l.Epoch {
 		return nil, fault.New(ErrSuperseded, "another exclusive producer has had topic %s since producer %.80q", t.Name, claim.Name)
 	}
-	if claim.Fencing {
-		if rivals := in.producers[t].overlapping(&claim); !slices.ContainsFunc(rivals, isOwn) {
+	if claim.Fencing || claim.Exclusive && claim.Epoch != 0 {
+		// A producer that comes back may find its own claim, held by a connection whose death has not been noticed.
+		yields := func(rival *Producer) bool {
+			return !isOwn(rival) && (claim.Fencing || rival.Epoch == claim.Epoch && rival.Name == claim.Name)
+		}
+		if rivals := in.producers[t].overlapping(&claim); !slices.ContainsFunc(rivals, func(rival *Producer) bool { return !yields(rival) }) {
 			in.oust(tx, rivals)
 		}
 	}
@@ -81,6 +85,7 @@ func (in *Intake) AwaitVacancy(ctx context.Context, tx *commit.Tx) { tx.Await(ct
 // OustProducers ends the claims that other processes have on a topic.
 func (in *Intake) OustProducers(tx *commit.Tx, t *state.Topic) {
 	in.oust(tx, slices.DeleteFunc(in.producers[t].overlapping(&Claim{Partition: state.AnyPartition}), isOwn))
+	in.producerLeft.Broadcast(tx) // those that wait may find the topic gone
 }
 
 func (in *Intake) oust(tx *commit.Tx, producers []*Producer) {

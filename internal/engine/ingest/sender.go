@@ -121,15 +121,15 @@ func checkRoomForSender(_ *commit.Tx, t *state.Topic, sender string) error {
 	return nil
 }
 
-// retirement is how long a sender that has left is remembered. A call on a connection that it had lost may still arrive.
-const retirement = time.Minute
+// Retirement is how long a sender that has left for good is remembered. A call on a connection that it had lost may still arrive.
+const Retirement = time.Minute
 
-// RetireSender is for a sender that will make no call again. It waits for no sync.
-func (in *Intake) RetireSender(t *state.Topic, sender string) {
+// RetireSender has a sender be forgotten after that time, and not after limit.SenderLife. It waits for no sync.
+func (in *Intake) RetireSender(t *state.Topic, sender string, after time.Duration) {
 	tx := in.db.Lock()
 	defer tx.Unlock()
 	if !tx.Closed() && !t.Deleted && t.Senders[sender] != nil {
-		almostExpired := time.Now().Add(retirement - limit.SenderLife)
+		almostExpired := time.Now().Add(after - limit.SenderLife)
 		tx.Write(&state.RememberCall{Topic: t.ID, Sender: sender, Time: almostExpired.UnixNano(), Confirmed: math.MaxUint64})
 		tx.Linger()
 	}

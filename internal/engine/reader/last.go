@@ -29,16 +29,17 @@ func (f *EndFinder) Last(ctx context.Context) (uint64, error) {
 	tx := f.reader.db.Lock()
 	head, tombstones := tx.Visible(f.start.Ledger), f.start.Ledger.Survivors.Tombstones
 	tx.Unlock()
-	if !f.prepared && tombstones > 0 {
-		if err := f.prepare(ctx); err != nil {
-			return 0, err
-		}
-	}
 
 	scanner := f.reader.Scan(f.start.at(head), 0)
 	for {
 		if found, err := scanner.backward(ctx); !found {
 			return 0, err
+		}
+		mayBeLate := scanner.current.Seq > f.hider.through && tombstones > 0
+		if mayBeLate && !f.prepared {
+			if err := f.prepare(ctx); err != nil {
+				return 0, err
+			}
 		}
 		if f.shows(scanner.current) {
 			return scanner.current.Seq, nil

@@ -103,7 +103,11 @@ func (s *Session) Renounce(_ *commit.Tx, partition int) (byAll bool) {
 	return s.renounced.Len() == uint64(len(s.sub.Topic.Partitions))
 }
 
-// Reclaim undoes Renounce.
+// Reclaim undoes Renounce. The partition may be state.AnyPartition.
 func (s *Session) Reclaim(_ *commit.Tx, partition int) {
+	if partition == state.AnyPartition {
+		s.renounced = cursor.Ranges{}
+		return
+	}
 	s.renounced.Remove(uint64(partition+1), uint64(partition+1))
 }

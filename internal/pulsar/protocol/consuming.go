@@ -91,6 +91,7 @@ func (r *reader) hashRanges() (ranges []HashRange) {
 			}
 		}
 		ranges = append(ranges, hashes)
+		r.limit(len(ranges))
 	}
 	return ranges
 }
@@ -130,6 +131,7 @@ func (c *Ack) take(f *reader) {
 		c.Cumulative = f.bool()
 	case 3:
 		c.IDs = append(c.IDs, f.messageID())
+		f.limit(len(c.IDs))
 	case 4:
 		c.Unreadable = true
 	case 6, 7:
@@ -151,6 +153,7 @@ func (c *Redeliver) take(f *reader) {
 		c.Consumer = f.varint
 	case 2:
 		c.IDs = append(c.IDs, f.messageID())
+		f.limit(len(c.IDs))
 	case 3:
 		c.Epoch = f.varint
 	}

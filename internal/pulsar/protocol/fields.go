@@ -84,11 +84,18 @@ func (r *reader) addPair(to *map[string]string) {
 		*to = map[string]string{}
 	}
 	(*to)[key] = value
+	r.limit(len(*to))
 }
+
+// mostRepeats bounds a list, whose items take far more memory than the two bytes that each needs in a frame.
+const mostRepeats = 1 << 17
+
+// limit follows each addition to a list that now has that many.
+func (r *reader) limit(count int) { *r.failed = *r.failed || count > mostRepeats }
 
 func (r *reader) err(what string) error {
 	if *r.failed {
-		return malformed("%s is not valid protobuf", what)
+		return malformed("%s is not valid protobuf, or repeats a field more than %d times", what, mostRepeats)
 	}
 	return nil
 }

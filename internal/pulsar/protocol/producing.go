@@ -16,11 +16,13 @@ type OpenProducer struct {
 	Request, Producer uint64
 	Topic             string
 	// Name is empty if the broker is to choose it. NameIsGenerated says that the broker did, on an earlier connection.
-	Name                string
-	NameIsGenerated     bool
-	Metadata            map[string]string
-	Schema              Schema
-	Access              Access
+	Name            string
+	NameIsGenerated bool
+	Metadata        map[string]string
+	Schema          Schema
+	Access          Access
+	// WasOpen says that the client has had this producer open before, and been given TopicEpoch.
+	WasOpen             bool
 	TopicEpoch          uint64
 	InitialSubscription string
 	Encrypted           bool
@@ -47,7 +49,7 @@ func (c *OpenProducer) take(f *reader) {
 	case 10:
 		c.Access = Access(f.varint)
 	case 11:
-		c.TopicEpoch = f.varint
+		c.WasOpen, c.TopicEpoch = true, f.varint
 	case 13:
 		c.InitialSubscription = f.text()
 	}

@@ -64,9 +64,9 @@ func Done(request uint64, f *Failure) []byte {
 func (c *LeftOut) Refuse(f *Failure) []byte {
 	codeField := protowire.Number(4)
 	switch c.kind {
-	case kindWatchTopics, kindCloseTopicWatch:
+	case kindWatchTopics, kindCloseTopicWatch, kindConnectCoordinator: // the Go client overlooks an error in the coordinator's own response
 		return Done(c.request, f)
-	case kindConsumerStats, kindConnectCoordinator:
+	case kindConsumerStats:
 		codeField = 2
 	}
 	return frameOf(c.kind+1, func(w *writer) {
@@ -158,7 +158,7 @@ type ProducerOpened struct {
 	// LastSequenceID is -1 for none.
 	LastSequenceID int64
 	SchemaVersion  int
-	// TopicEpoch is 0 for a producer that shares its topic.
+	// TopicEpoch is 0 for a producer that shares its topic. It is sent even then, since a client gives it back and so shows that it has been open before.
 	TopicEpoch uint64
 	// Waits says that a second answer follows when the topic is free.
 	Waits bool
@@ -171,7 +171,7 @@ func (p *ProducerOpened) Frame() []byte {
 		w.text(2, p.Name)
 		w.int(3, p.LastSequenceID)
 		w.schemaVersion(4, p.SchemaVersion)
-		if p.TopicEpoch > 0 {
+		if !p.Waits {
 			w.uint(5, p.TopicEpoch)
 		}
 		w.bool(6, !p.Waits)

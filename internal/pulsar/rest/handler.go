@@ -76,7 +76,18 @@ func New(cfg Config) http.Handler {
 	return h.mux
 }
 
+// add has the requests that change something come one after another.
 func (h *handler) add(pattern string, allowed audience, handle route) {
+	h.addConcurrent(pattern, allowed, func(ctx context.Context, c *call) (any, error) {
+		if c.Method != http.MethodGet {
+			h.changing.Lock()
+			defer h.changing.Unlock()
+		}
+		return handle(ctx, c)
+	})
+}
+
+func (h *handler) addConcurrent(pattern string, allowed audience, handle route) {
 	h.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		result, err := h.serve(w, r, allowed, handle)
 		reply(w, result, err)
@@ -96,10 +107,6 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, allowed audience
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, mostBodyBytes))
 	if err != nil {
 		return nil, fault.New(fault.ErrInvalid, "reading the body: %w", err)
-	}
-	if r.Method != http.MethodGet {
-		h.changing.Lock()
-		defer h.changing.Unlock()
 	}
 	result, err := handle(r.Context(), &call{Request: r, caller: caller, body: body})
 	if errors.Is(err, mapping.ErrLeftOut) {

@@ -34,6 +34,7 @@ func (c *call) address() (gateway.Address, error) {
 	return mapping.AddressOf(c.namespace() + "/" + c.PathValue("topic"))
 }
 
+// lookup has the same answer for any topic, and so needs no right.
 func (h *handler) lookup(_ context.Context, c *call) (any, error) {
 	broker := net.JoinHostPort(hostOf(c.Request), strconv.Itoa(h.BrokerPort))
 	return map[string]string{"brokerUrl": "pulsar://" + broker, "brokerUrlTls": "pulsar+ssl://" + broker}, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/name"
 	"github.com/brock/brock/internal/pulsar/mapping"
 	"github.com/brock/brock/internal/pulsar/protocol"
 )
@@ -25,13 +26,17 @@ func (h *handler) namespaceConfig(ctx context.Context, c *call) (brock.TopicConf
 	if err == nil && !slices.Contains(namespaces, c.namespace()) {
 		err = fault.New(fault.ErrNotFound, "namespace %.200q does not exist", c.namespace())
 	}
-	if cfg, isConfigured := h.Log.Namespaces()[c.namespace()]; isConfigured {
+	if cfg, isConfigured := h.Log.Namespaces()[c.namespace()]; isConfigured || err != nil {
 		return cfg, err
+	}
+	topics, err := c.caller.Topics(ctx, c.namespace())
+	if len(topics) > 0 {
+		return h.Log.Options().DefaultTopic, err // which those have had so far
 	}
 	return h.firstConfig(), err
 }
 
-// firstConfig returns what a namespace starts from when this API configures it.
+// firstConfig returns what a namespace with no topics starts from.
 func (h *handler) firstConfig() brock.TopicConfig {
 	if chosen := h.Log.Options().DefaultTopic; chosen != (brock.TopicConfig{}) {
 		return chosen
@@ -65,11 +70,11 @@ func (h *handler) createNamespace(ctx context.Context, c *call) (any, error) {
 			return nil, err
 		}
 	}
-	// The tenant is to outlast its namespaces, even if only those have made it exist so far.
-	if err := h.Gateway.DeclareTenant(ctx, c.PathValue("tenant"), true); err != nil {
+	if err := h.Log.ConfigureNamespace(ctx, c.namespace(), cfg); err != nil {
 		return nil, err
 	}
-	return nil, h.Log.ConfigureNamespace(ctx, c.namespace(), cfg)
+	// The tenant is to outlast its namespaces, even if only those have made it exist so far.
+	return nil, h.Gateway.DeclareTenant(ctx, c.PathValue("tenant"), true)
 }
 
 // harmlessFields are those of a namespace's policies that the admin tools fill in unasked, or that mean nothing on one node, or without roles.
@@ -117,6 +122,9 @@ func isUnset(value any) bool {
 func (h *handler) deleteNamespace(ctx context.Context, c *call) (any, error) {
 	if _, err := h.namespaceConfig(ctx, c); err != nil {
 		return nil, err
+	}
+	if c.namespace() == name.DefaultTenant+"/"+name.DefaultNamespace {
+		return nil, fault.New(fault.ErrInvalid, "namespace %s always exists", c.namespace())
 	}
 	return nil, h.Gateway.ForgetNamespace(ctx, c.namespace())
 }

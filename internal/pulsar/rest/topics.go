@@ -27,7 +27,7 @@ func (h *handler) addTopics() {
 	h.add("DELETE "+topicPath, owners, h.onTopic(h.deleteTopic))
 	h.add("DELETE "+topicPath+"/partitions", owners, h.onTopic(h.deleteTopic))
 	h.add("PUT "+topicPath+"/unload", owners, h.onTopic(h.unload))
-	h.add("PUT "+topicPath+"/compaction", owners, h.onTopic(h.compact))
+	h.addConcurrent("PUT "+topicPath+"/compaction", owners, h.onTopic(compact))
 	h.add("GET "+topicPath+"/compaction", owners, h.onTopic(compactionStatus))
 	h.add("GET "+topicPath+"/subscriptions", owners, h.onTopic(listSubscriptions))
 	h.add("PUT "+topicPath+"/subscription/{subscription}", owners, h.onTopic(h.createSubscription))
@@ -127,13 +127,11 @@ func (h *handler) unload(ctx context.Context, _ *call, t *brock.Topic) (any, err
 	return nil, h.Gateway.Evict(ctx, t.Name(), "")
 }
 
-// compact answers when the run is over, and lets other changes go on meanwhile.
-func (h *handler) compact(ctx context.Context, _ *call, t *brock.Topic) (any, error) {
+// compact answers when the run is over.
+func compact(ctx context.Context, _ *call, t *brock.Topic) (any, error) {
 	if !t.Config().Compaction.Enabled {
 		return nil, fault.New(fault.ErrInvalid, "topic %s is not compacted; give it or its namespace a compactionThreshold first", t.Name())
 	}
-	h.changing.Unlock()
-	defer h.changing.Lock()
 	_, err := t.Compact(ctx)
 	return nil, err
 }

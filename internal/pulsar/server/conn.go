@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brock/brock/internal/engine/fanout"
 	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/pulsar/mapping"
 	"github.com/brock/brock/internal/pulsar/protocol"
@@ -18,7 +19,8 @@ const (
 	// greetingTime is how long a client has for its first command, which must fit the link's buffer.
 	greetingTime = 10 * time.Second
 	// frameSlack is what a frame may have beyond the largest message: its command, metadata, or a schema.
-	frameSlack = 2 << 20
+	frameSlack   = 2 << 20
+	mostSearches = 8
 )
 
 // A conn is one client's connection. Its maps belong to the goroutine that reads.
@@ -34,6 +36,8 @@ type conn struct {
 
 	producers map[uint64]*producer
 	consumers map[uint64]*consumer
+	window    fanout.Window
+	searches  chan struct{} // has a token for each request that is reading the store beside the connection
 }
 
 func serveConn(ctx context.Context, s *server, socket net.Conn) {
@@ -43,7 +47,10 @@ func serveConn(ctx context.Context, s *server, socket net.Conn) {
 		_ = socket.Close() // the client finds out either way
 		close(closed)
 	})
-	c := &conn{server: s, link: newLink(socket), replies: newReplyQueue(), end: end, producers: map[uint64]*producer{}, consumers: map[uint64]*consumer{}}
+	c := &conn{
+		server: s, link: newLink(socket), replies: newReplyQueue(), end: end,
+		producers: map[uint64]*producer{}, consumers: map[uint64]*consumer{}, searches: make(chan struct{}, mostSearches),
+	}
 	_, hasTLS := socket.(*tls.Conn)
 	visitor := mapping.Visitor{Address: socket.RemoteAddr().String(), HasTLS: hasTLS}
 	end(c.serve(ctx, &visitor))
@@ -76,7 +83,7 @@ func (c *conn) serve(ctx context.Context, visitor *mapping.Visitor) error {
 	}
 	c.end(err)
 	for id := range c.producers {
-		c.dropProducer(id)
+		c.dropProducer(id, awayAtMost)
 	}
 	for id := range c.consumers {
 		c.dropConsumer(id)

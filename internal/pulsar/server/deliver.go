@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/brock/brock/internal/engine/fanout"
+	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/engine/reader"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/pulsar/protocol"
@@ -40,7 +41,9 @@ func (c *consumer) deliver() {
 			c.conn.replies.add(protocol.RoleChanged(c.id, portion.Role == fanout.Active))
 		}
 		if err := c.write(&portion); err != nil {
-			c.conn.end(err)
+			// This is the store's trouble with one message, and the connection's other consumers can go on.
+			c.member.Leave()
+			c.tellOfEnd(c.conn.caller.Refuse(gateway.Unreadable, err))
 			return
 		}
 	}
@@ -55,18 +58,20 @@ func (c *consumer) tellOfEnd(why error) {
 	}
 }
 
-func (c *consumer) write(portion *fanout.Portion) error {
+// write stops at a message that cannot be decoded, and returns why. If the link fails, it ends the connection.
+func (c *consumer) write(portion *fanout.Portion) (err error) {
 	frames, _ := frameBuffers.Get().(*[]byte)
 	*frames = (*frames)[:0]
 	var blocks record.Blocks
-	for i := range portion.Messages {
-		d, err := c.deliveryOf(portion, &portion.Messages[i], &blocks)
-		if err != nil {
-			return err
+	for i := 0; i < len(portion.Messages) && err == nil; i++ {
+		var d protocol.Delivery
+		if d, err = c.deliveryOf(portion, &portion.Messages[i], &blocks); err == nil {
+			*frames = d.AppendFrame(*frames)
 		}
-		*frames = d.AppendFrame(*frames)
 	}
-	err := c.conn.link.write(*frames)
+	if err := c.conn.link.write(*frames); err != nil {
+		c.conn.end(err)
+	}
 	if cap(*frames) <= 2*limit.CreditBytes {
 		frameBuffers.Put(frames)
 	}

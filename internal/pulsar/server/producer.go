@@ -1,124 +1,53 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"sync"
+	"time"
 
-	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/engine/gateway"
-	"github.com/brock/brock/internal/engine/ingest"
-	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/fault"
-	"github.com/brock/brock/internal/pulsar/mapping"
 	"github.com/brock/brock/internal/pulsar/protocol"
 	"github.com/brock/brock/internal/state"
 )
 
+// A phase is where a producer is in its life.
+type phase int
+
 const (
-	// longestName bounds that of a producer or a consumer, which may hold any characters. A producer's is stored with each message.
-	longestName = 1024
-	// mostMetadataBytes bounds what one says of itself besides.
-	mostMetadataBytes = 4096
+	claiming phase = iota // it has yet to get its name, or its turn
+	sending
+	refused // its client has been told that it is closed, but it keeps its claim for that client's return
+	closed
 )
 
 // A producer is one of a connection's. If the server closes it, it stays in the map until the client has noticed.
 type producer struct {
 	conn            *conn
 	id              uint64
+	name            string
+	nameIsGenerated bool
 	partition       *state.Ledger
 	schemaVersion   int
-	nameIsGenerated bool
 	stopWaiting     context.CancelFunc
 
-	mu     sync.Mutex        // guards the rest, and is held during a send
-	open   *gateway.Producer // nil while it waits for its turn, and once it is closed
-	closed bool
-	// refusal is why a send has been refused. The client is told when it opens the producer again.
+	mu    sync.Mutex // guards the rest, and is held during a send
+	phase phase
+	claim *gateway.Producer // nil until it has been granted
+	// refusal is why a send has been refused, until the client has been told.
 	refusal *protocol.Failure
+	giveUp  *time.Timer // closes a producer that has been refused, if its client does not return
 }
 
-// peerOf checks what a producer or a consumer says of itself.
-func (c *conn) peerOf(name string, metadata map[string]string) (proxy.Peer, error) {
-	bytes := 0
-	for key, value := range metadata {
-		bytes += len(key) + len(value)
-	}
-	if len(name) > longestName || bytes > mostMetadataBytes {
-		return proxy.Peer{}, fault.New(fault.ErrTooLarge, "a producer or a consumer may have a name of %d bytes, and %d bytes of properties", longestName, mostMetadataBytes)
-	}
-	return proxy.Peer{Name: name, Software: c.software, Metadata: metadata}, nil
-}
-
-func (c *conn) openProducer(ctx context.Context, r *protocol.OpenProducer) {
-	if earlier := c.dropProducer(r.Producer); earlier != nil && earlier.refusal != nil {
-		c.replies.add(protocol.Done(r.Request, earlier.refusal))
-		return
-	}
-	p, request, err := c.prepareProducer(ctx, r)
-	if err != nil {
-		c.replies.add(protocol.Done(r.Request, c.failure(err, protocol.ProducerBusy)))
-		return
-	}
-	c.producers[p.id] = p
-	ctx, p.stopWaiting = context.WithCancel(ctx)
-	if r.Access != protocol.AccessWaitForExclusive {
-		if !p.claim(ctx, r, request) {
-			c.dropProducer(p.id)
-		}
-		return
-	}
-	request.Waiting = func() {
-		c.replies.add((&protocol.ProducerOpened{Request: r.Request, Name: request.Peer.Name, LastSequenceID: -1, Waits: true}).Frame())
-	}
-	c.workers.Go(func() { p.claim(ctx, r, request) })
-}
-
-// prepareProducer does all but the claim, so that a producer that is to be refused fences no other.
-func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p *producer, request gateway.ProducerRequest, err error) {
-	switch {
-	case r.Encrypted:
-		return nil, request, mapping.LeftOut("end-to-end encryption")
-	case r.Access > protocol.AccessFencing:
-		return nil, request, mapping.LeftOut("that access mode")
-	}
-	p = &producer{conn: c, id: r.Producer, nameIsGenerated: r.Name == "" || r.NameIsGenerated}
-	if request.Peer, err = c.peerOf(cmp.Or(r.Name, "brock-"+rand.Text()[:16]), r.Metadata); err != nil {
-		return nil, request, err
-	}
-	if p.partition, err = c.openPartition(ctx, access.Publish, r.Topic, true); err != nil {
-		return nil, request, err
-	}
-	if p.schemaVersion, err = mapping.RegisterSchema(ctx, c.caller, p.partition.Topic, &r.Schema); err != nil {
-		return nil, request, err
-	}
-	if r.InitialSubscription != "" {
-		if err := c.caller.CreateInitialSubscription(ctx, p.partition.Topic, r.InitialSubscription); err != nil {
-			return nil, request, err
-		}
-	}
-	request.Deduplicate = c.server.Deduplicate
-	request.Claim = ingest.Claim{
-		Exclusive: r.Access != protocol.AccessShared,
-		Fencing:   r.Access == protocol.AccessFencing,
-		Epoch:     r.TopicEpoch,
-		Ousted:    func() { c.workers.Go(p.evict) },
-	}
-	return p, request, c.caller.AddHandle()
-}
-
-// claim answers the request, and reports whether the producer is open.
-func (p *producer) claim(ctx context.Context, r *protocol.OpenProducer, request gateway.ProducerRequest) bool {
+// open answers the request, and reports whether that is a success.
+func (p *producer) open(ctx context.Context, r *protocol.OpenProducer, request gateway.ProducerRequest) bool {
 	c := p.conn
-	open, err := c.caller.Produce(ctx, p.partition, request)
+	claim, err := c.caller.Produce(ctx, p.partition, request)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
-		if err == nil {
-			open.Close()
-		}
-		err = fault.New(ingest.ErrSuperseded, "the producer has been closed before it was ready")
+	if err == nil && p.phase == closed {
+		claim.Close()
+		err = fault.New(fault.ErrClosed, "the producer has been closed before it was ready")
 	}
 	if err != nil {
 		ifBusy := protocol.ProducerBusy
@@ -128,12 +57,47 @@ func (p *producer) claim(ctx context.Context, r *protocol.OpenProducer, request 
 		c.replies.add(protocol.Done(r.Request, c.failure(err, ifBusy)))
 		return false
 	}
-	p.open = open
-	opened := protocol.ProducerOpened{Request: r.Request, Name: request.Peer.Name, LastSequenceID: int64(open.HighestNumber()) - 1, SchemaVersion: p.schemaVersion}
-	if request.Exclusive {
-		opened.TopicEpoch = open.Epoch()
+	p.claim = claim
+	p.begin(r)
+	return true
+}
+
+// begin answers a request to open it with success.
+func (p *producer) begin(r *protocol.OpenProducer) {
+	p.phase = sending
+	opened := protocol.ProducerOpened{
+		Request: r.Request, Name: p.name, LastSequenceID: p.conn.lastSequenceID(r, p.claim), SchemaVersion: p.schemaVersion, TopicEpoch: p.claim.Epoch(),
 	}
-	c.replies.add(opened.Frame())
+	p.conn.replies.add(opened.Frame())
+}
+
+// refuse has the client fail its pending sends. The claim is kept meanwhile, or one bad message would hand an exclusive producer's topic to another.
+func (p *producer) refuse(why *protocol.Failure) {
+	p.phase, p.refusal = refused, why
+	p.conn.replies.add(protocol.ProducerClosed(p.id))
+	p.giveUp = time.AfterFunc(patience, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.phase == refused {
+			p.closeLocked()
+		}
+	})
+}
+
+// answerReturn answers the two requests to open it that follow a refusal, and reports false for any other.
+func (p *producer) answerReturn(r *protocol.OpenProducer) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.refusal != nil:
+		p.conn.replies.add(protocol.Done(r.Request, p.refusal))
+		p.refusal = nil
+	case p.phase == refused:
+		p.giveUp.Stop()
+		p.begin(r)
+	default:
+		return false
+	}
 	return true
 }
 
@@ -145,46 +109,27 @@ func (p *producer) evict() {
 }
 
 func (p *producer) evictLocked() {
-	if p.open != nil {
+	if p.phase == sending {
 		p.conn.replies.add(protocol.ProducerClosed(p.id))
 	}
 	p.closeLocked()
 }
 
-func (p *producer) closeLocked() {
-	if p.open != nil {
-		p.open.Close()
-	}
-	p.open, p.closed = nil, true
-	p.stopWaiting()
-}
-
-// dropProducer closes and forgets one, and returns it, or nil if there is none.
-func (c *conn) dropProducer(id uint64) *producer {
-	p := c.producers[id]
-	if p == nil {
-		return nil
-	}
-	delete(c.producers, id)
-	c.caller.DropHandle()
+// close returns the claim that it has had, or nil.
+func (p *producer) close() *gateway.Producer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closeLocked()
-	return p
+	return p.claim
 }
 
-func (c *conn) closeProducer(r *protocol.CloseProducer) {
-	if p := c.producers[r.Producer]; p != nil && p.nameIsGenerated {
-		p.retire()
+func (p *producer) closeLocked() {
+	if p.claim != nil {
+		p.claim.Close()
 	}
-	c.dropProducer(r.Producer)
-	c.replies.add(protocol.Done(r.Request, nil))
-}
-
-func (p *producer) retire() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.open != nil {
-		p.open.Retire()
+	if p.giveUp != nil {
+		p.giveUp.Stop()
 	}
+	p.phase = closed
+	p.stopWaiting()
 }

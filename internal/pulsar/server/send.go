@@ -24,6 +24,9 @@ import (
 // foreignVersionProperty holds the version of a schema that is not Avro, unless that is the first.
 const foreignVersionProperty = "brock.schema-version"
 
+// errNoMemory is no reason to refuse a send, which may be a repeat of one that has been stored.
+var errNoMemory = errors.New("the token's clients have too much under way")
+
 func (c *conn) send(ctx context.Context, r *protocol.Send) error {
 	p := c.producers[r.Producer]
 	if p == nil {
@@ -31,7 +34,7 @@ func (c *conn) send(ctx context.Context, r *protocol.Send) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.open == nil {
+	if p.phase != sending {
 		return nil // it was on its way when the producer was closed, so the client fails it or sends it again
 	}
 
@@ -43,11 +46,10 @@ func (c *conn) send(ctx context.Context, r *protocol.Send) error {
 		c.replies.addAfter(stored.Receipt, r.Receipt(idOf(p.partition, stored.First)))
 	case errors.Is(err, protocol.ErrMalformed) || ctx.Err() != nil:
 		return err
-	case fault.IsAny(err, fault.ErrClosed, fault.ErrNotFound):
-		p.evictLocked() // the client learns what has become of the topic, or of its claim, when it comes back
+	case fault.IsAny(err, fault.ErrClosed, fault.ErrNotFound, errNoMemory):
+		p.evictLocked() // the client sends again when it comes back, or learns what has become of the topic or of its claim
 	default:
-		p.refusal = &protocol.Failure{Code: protocol.QuotaExceeded, Text: "a send has been refused, and those behind it: " + c.failure(err, protocol.QuotaExceeded).Text}
-		p.evictLocked()
+		p.refuse(&protocol.Failure{Code: protocol.QuotaExceeded, Text: "a send has been refused, and those behind it: " + c.failure(err, protocol.QuotaExceeded).Text})
 	}
 	return nil
 }
@@ -68,8 +70,8 @@ func (p *producer) store(ctx context.Context, r *protocol.Send) (ingest.Stored, 
 		return ingest.Stored{}, caller.Refuse(gateway.OverLimit,
 			fault.New(fault.ErrTooLarge, "a batch may have %d messages, and %d MiB when it is decompressed", limit.CommitMessages, limit.CommitBytes>>20))
 	}
-	if err := caller.Reserve(envelope.ExpandedBytes); err != nil {
-		return ingest.Stored{}, err
+	if caller.Reserve(envelope.ExpandedBytes) != nil {
+		return ingest.Stored{}, errNoMemory
 	}
 	defer caller.Release(envelope.ExpandedBytes)
 
@@ -80,10 +82,10 @@ func (p *producer) store(ctx context.Context, r *protocol.Send) (ingest.Stored, 
 	if err := envelope.Each(p.conn.server.expander, u.add); err != nil {
 		return ingest.Stored{}, err
 	}
-	if u.hasEmptyValues && p.open.IsCompacted() {
+	if u.hasEmptyValues && p.claim.IsCompacted() {
 		u.makeTombstones()
 	}
-	return p.open.Publish(ctx, u.messages, u.numbers)
+	return p.claim.Publish(ctx, u.messages, u.numbers)
 }
 
 // An unpacker turns the messages of one send into brock's.

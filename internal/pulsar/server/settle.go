@@ -91,11 +91,20 @@ func (c *conn) seek(ctx context.Context, r *protocol.Seek) {
 	c.replies.add(protocol.Done(r.Request, c.failure(err, protocol.ConsumerBusy)))
 }
 
+// getLastID may have to read all of a compacted topic, so the connection's other requests go on meanwhile.
 func (c *conn) getLastID(ctx context.Context, r *protocol.GetLastID) {
-	err := c.withConsumer(r.Consumer, func(of *consumer) error {
+	of := c.consumers[r.Consumer]
+	if of == nil {
+		c.replies.add(protocol.Done(r.Request, errNoConsumer))
+		return
+	}
+	c.searches <- struct{}{}
+	c.workers.Go(func() {
+		defer func() { <-c.searches }()
 		last, ackedThrough, err := of.member.Ends(ctx)
 		if err != nil {
-			return err
+			c.replies.add(protocol.Done(r.Request, c.failure(err, protocol.ConsumerBusy)))
+			return
 		}
 		l := of.member.Partition()
 		lastID := idOf(l, last)
@@ -103,9 +112,5 @@ func (c *conn) getLastID(ctx context.Context, r *protocol.GetLastID) {
 			lastID.Entry = -1
 		}
 		c.replies.add(protocol.LastID(r.Request, lastID, idOf(l, ackedThrough)))
-		return nil
 	})
-	if err != nil {
-		c.replies.add(protocol.Done(r.Request, c.failure(err, protocol.ConsumerBusy)))
-	}
 }
