@@ -1,0 +1,155 @@
+package pulsarwire
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brock/brock"
+	"github.com/brock/brock/internal/testkit"
+	"github.com/brock/brock/pulsar"
+)
+
+func sizeOnly(size int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(size)) }
+
+func TestMalformedFrameClosesOnlyItsOwnConnection(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		bystander := s.connect().produce("orders")
+		p := s.connect().produce("orders") // the first producer of each connection has the same ID, so its frames fit any
+		single := string(sized(fields{3: 1}.encode())) + "x"
+		var stored []string
+		for name, bad := range map[string][]byte{
+			"an empty frame":                       sized(),
+			"a frame past the limit":               sizeOnly(7<<20 + 1),
+			"the largest size":                     sizeOnly(-1),
+			"a command longer than its frame":      sized(sizeOnly(100)),
+			"a command that is not protobuf":       sized(sized([]byte{0xff, 0xff})),
+			"an unknown command":                   frameOf(999, nil),
+			"a command that only brokers send":     frameOf(cmdConnected, nil),
+			"a second CONNECT":                     frameOf(cmdConnect, fields{1: "raw"}),
+			"a send of an unknown producer":        (&producer{id: 77}).frame(0, "x"),
+			"a send with no metadata":              frameOf(cmdSend, fields{1: p.id, 2: 0}),
+			"a batch with too few messages":        p.frame(0, single, fields{metadataBatchCount: 2}),
+			"a batch with too many messages":       p.frame(0, single+single, fields{metadataBatchCount: 1}),
+			"a payload that is not what it claims": p.frame(0, "x", fields{metadataCompression: 2, metadataUncompressedSize: 10}),
+		} {
+			offender := s.connect().produce("orders")
+			offender.write(bad)
+			testkit.WantEqual(t, "open after "+name, offender.isOpen(), false)
+			bystander.send(len(stored), name)
+			stored = append(stored, name)
+		}
+		s.wantStored(stored...)
+		testkit.WantEqual(t, "logged", s.book.Count("malformed frame") > 0, true)
+	})
+}
+
+func TestFirstFrameMustBeASmallConnect(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		for name, first := range map[string][]byte{
+			"a ping":          frameOf(cmdPing, nil),
+			"more than 8 KiB": sizeOnly(8<<10 + 1),
+			"HTTP":            []byte("GET / HTTP/1.1\r\n\r\n"),
+		} {
+			c := s.dial(nil)
+			c.write(first)
+			testkit.WantEqual(t, "open after "+name, c.isOpen(), false)
+		}
+	})
+}
+
+func TestClientHasTenSecondsForItsFirstFrame(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		c := s.dial(nil)
+		time.Sleep(9 * time.Second)
+		testkit.WantEqual(t, "open after 9 seconds", c.isOpen(), true)
+		time.Sleep(time.Second)
+		testkit.WantEqual(t, "open after 10 seconds", c.isOpen(), false)
+	})
+}
+
+func TestSilentClientIsPingedAndCutOffAndItsMessagesMove(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.Publish("orders", "a", "b")
+		silent := s.connect().consume("orders", shared, plenty)
+		silent.ignoresPings.Store(true)
+		silent.want("a", "b")
+		other := s.connect().consume("orders", shared, plenty)
+
+		time.Sleep(29 * time.Second)
+		testkit.WantEqual(t, "pings after 29 seconds", len(silent.take(cmdPing)), 0)
+		time.Sleep(30 * time.Second)
+		testkit.WantEqual(t, "pings after 59 seconds", len(silent.take(cmdPing)), 1)
+		other.want()
+		time.Sleep(time.Second)
+		testkit.WantEqual(t, "the silent one is open", silent.isOpen(), false)
+		testkit.WantEqual(t, "redeliveries", other.want("a", "b")[0].redeliveries, 0)
+
+		time.Sleep(10 * time.Minute)
+		testkit.WantEqual(t, "the one that answers pings is open", other.isOpen(), true)
+	})
+}
+
+func TestClientThatDoesNotReadDelaysNobodyAndIsCutOff(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		const held = 10
+		s.Publish("orders", slices.Repeat([]string{strings.Repeat("x", 20<<10)}, held)...)
+		stuck := s.connect().consume("orders", shared, 0)
+		stuck.stopsReading.Store(true)
+		stuck.flow(held)
+		testkit.WantEqual(t, "read by the stuck one", len(stuck.messages()), 1)
+
+		start := time.Now()
+		other := s.connect().consume("orders", shared, plenty)
+		s.connect().produce("orders").send(0, "new")
+		wantSuccess(t, other.ack(other.want("new")[0].id))
+		testkit.WantEqual(t, "delay", time.Since(start), 0)
+
+		time.Sleep(30 * time.Second)
+		testkit.WantEqual(t, "taken over", len(other.messages()), held)
+		testkit.WantEqual(t, "the end of the stuck one's stream", testkit.ErrorOf(io.Copy(io.Discard, stuck.socket)), nil)
+	})
+}
+
+// busyClients leaves a consumer with a message, a producer that waits for its turn, and a client that has not greeted.
+func busyClients(s *site) []*client {
+	c := s.connect()
+	c.produce("orders", fields{producerAccess: accessExclusive}).send(0, "a")
+	c.consume("orders", keyShared, plenty).want("a")
+	return []*client{c, s.connect().produce("orders", fields{producerAccess: accessWait}).client, s.dial(nil)}
+}
+
+func wantAllClosed(s *site, clients []*client) {
+	s.t.Helper()
+	for _, c := range clients {
+		testkit.WantEqual(s.t, "a connection is open", c.isOpen(), false)
+	}
+	testkit.WantError(s.t, testkit.ErrorOf(s.network.Accept()), net.ErrClosed)
+}
+
+func TestServeReturnsErrClosedWhenTheLogCloses(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		clients, start := busyClients(s), time.Now()
+		testkit.Check(t, s.Close())
+		testkit.WantError(t, <-s.served, brock.ErrClosed)
+		testkit.WantEqual(t, "delay", time.Since(start), 0)
+		wantAllClosed(s, clients)
+		testkit.WantError(t, pulsar.Serve(s.Ctx, s.Log, testkit.NewNetwork(), pulsar.Options{}), brock.ErrClosed)
+	})
+}
+
+func TestServeReturnsNilAndFreesAllWhenItsContextEnds(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		clients, start := busyClients(s), time.Now()
+		s.cancel()
+		testkit.Check(t, <-s.served)
+		testkit.WantEqual(t, "delay", time.Since(start), 0)
+		s.Publish("orders", "b")
+		s.WantReady(s.MustSubscribe(testkit.BillingConfig(brock.Exclusive)), "a#1", "b#1")
+		wantAllClosed(s, clients)
+	})
+}
