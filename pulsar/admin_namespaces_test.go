@@ -230,3 +230,19 @@ func TestPoliciesOfTheWholeServerShowItsOptions(t *testing.T) {
 	o.does("POST "+shopPath+"/autoTopicCreation", `{"allowAutoTopicCreation":false}`)
 	o.isRefused(http.StatusNotImplemented, "NoAutoCreate", "POST "+shopPath+"/autoTopicCreation", `{"allowAutoTopicCreation":true,"topicType":"non-partitioned"}`)
 }
+
+func TestAPolicyLeavesTheBackstopsOfTopicsThatExist(t *testing.T) {
+	o := newOperator(t)
+	topic := o.MustTopic(shop + "/orders")
+	o.does("POST "+shopPath+"/subscriptionExpirationTime", "1")
+	testkit.WantEqual(t, "the retention", topic.Config().Retention, brock.Retention{SubscriptionExpiry: time.Minute})
+}
+
+func TestARefusedChangeOfANamespaceChangesNothing(t *testing.T) {
+	o := newOperator(t)
+	o.MustTopic(shop + "/orders")
+	o.isRefused(http.StatusPreconditionFailed, "a=b", "PUT namespaces/acme/a=b", "")
+	o.isRefused(http.StatusPreconditionFailed, "always exists", "DELETE namespaces/public/default", "")
+	testkit.Check(t, o.DeleteTopic(o.Ctx, shop+"/orders"))
+	o.gets("tenants", `["public"]`)
+}

@@ -17,7 +17,7 @@ func main() {
 	for _, example := range []func(context.Context, *brock.Log){
 		typedMessages, typedFlow, renaming, marshalers, severalFiles,
 		compaction, delivery, acrossTopics, withoutWaiting, durability, retention, updatedTopic,
-		adminHandler, tracedHandler, mesh, triggerCalls, relayed, encryption, replication, remoteWorker,
+		adminHandler, tracedHandler, mesh, triggerCalls, relayed, encryption, replication, remoteWorker, pulsarServer,
 	} {
 		store := must(brock.Open(must(os.MkdirTemp(".", "")), brock.Options{NoSync: true}))
 		// The timeout only ends an example that would otherwise wait for ever.

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"io"
+	"net"
 	"os"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/admin"
+	"github.com/brock/brock/pulsar"
 	"github.com/brock/brock/remote"
 )
 
@@ -30,4 +33,19 @@ func remoteWorker(ctx context.Context, store *brock.Log) {
 func onAServer(ctx context.Context, token string, cfg brock.SubscriptionConfig) (brock.Publisher, brock.Subscriber) {
 	// example scaling.md: remote.Open(
 	return orders, billing
+}
+
+// pulsarServer serves until it has answered a client.
+func pulsarServer(ctx context.Context, store *brock.Log) {
+	const connect = "\x00\x00\x00\x08\x00\x00\x00\x04\x08\x02\x12\x00"
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		defer stop()
+		client := must(net.Dial("tcp", listener.Addr().String()))
+		defer client.Close()
+		must(io.WriteString(client, connect))
+		must(client.Read(make([]byte, 1)))
+	}()
+	// example pulsar.md: pulsar.Serve(
 }
