@@ -64,7 +64,7 @@ func TestALayerIsFreedWithItsKeys(t *testing.T) {
 
 func TestALowerMarkOfFormat1DoesNotReplaceAHigherOne(t *testing.T) {
 	high, low := compact.Version{Sec: 9, Seq: 1}, compact.Version{Sec: 8, Seq: 2}
-	s := stateAfter(t, slices.Concat(building, []Entry{&Mark{Sub: 6, Key: "k", Version: high}, &Mark{6, "k", low}})...)
+	s := stateAfter(t, slices.Concat(building, []Entry{&Mark{Sub: 6, Key: "k", Version: high}, &Mark{Sub: 6, Key: "k", Version: low}})...)
 	set := s.KeySet(KeySetID{Marks, 6, s.topics[1].Route([]byte("k")).Lane})
 	if got, _ := set.FindResident(keyset.KeyOf([]byte("k"))); got.Version != high {
 		t.Errorf("the mark is %+v", got)

@@ -128,19 +128,29 @@ func (l *loan) leaveSlot(tx *commit.Tx) {
 	}
 }
 
-// forgetOwners takes back all that has not been sent, so that it is assigned again, and in order.
-func (f *fan) forgetOwners(tx *commit.Tx) {
-	if f.mode != cursor.KeyShared {
+// recallUnsent takes back all that has not been sent, so that it is assigned again, and behind anything older that comes back too.
+func (f *fan) recallUnsent(tx *commit.Tx) {
+	if f.mode != cursor.KeyShared || f.unsent == 0 {
 		return
 	}
 	for _, s := range f.slots {
 		for _, l := range s.parked {
 			f.giveBack(tx, l)
 		}
-		s.owner, s.parked = nil, nil
+		s.parked = nil
 	}
 	for _, m := range f.members {
 		f.emptyQueue(tx, m)
+	}
+}
+
+// forgetOwners has the slots be dealt out anew.
+func (f *fan) forgetOwners(tx *commit.Tx) {
+	f.recallUnsent(tx)
+	for _, s := range f.slots {
+		s.owner = nil
+	}
+	for _, m := range f.members {
 		m.slots = 0
 	}
 }

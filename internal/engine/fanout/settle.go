@@ -118,6 +118,7 @@ func (m *Member) Repeat(seqs []uint64) error {
 	return m.settleEach(seqs, func(tx *commit.Tx, seq uint64, now time.Time) error {
 		if l := m.lent[seq]; l != nil {
 			delete(m.lent, seq)
+			m.fan.recallUnsent(tx)
 			m.fan.tap.Repeat(tx, l.Delivery, now)
 			l.leaveSlot(tx)
 		}

@@ -114,10 +114,6 @@ func (w *writer) text(number protowire.Number, v string) {
 	w.buf = protowire.AppendString(protowire.AppendTag(w.buf, number, protowire.BytesType), v)
 }
 
-func (w *writer) bytes(number protowire.Number, v []byte) {
-	w.buf = protowire.AppendBytes(protowire.AppendTag(w.buf, number, protowire.BytesType), v)
-}
-
 // pair appends a KeyValue.
 func (w *writer) pair(number protowire.Number, key, value string) {
 	start := w.open(number)

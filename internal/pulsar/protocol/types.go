@@ -78,8 +78,6 @@ type Failure struct {
 	Text string
 }
 
-func (f *Failure) Error() string { return f.Text }
-
 // write puts the text in the field after that of the code, where every command has it.
 func (f *Failure) write(w *writer, codeField protowire.Number) {
 	w.uint(codeField, uint64(f.Code))

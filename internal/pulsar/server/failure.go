@@ -33,15 +33,13 @@ var codes = []struct {
 
 // failure returns an error as this client may see it, or nil for nil. It has the code given if it says that something is taken.
 func (c *conn) failure(err error, ifBusy protocol.Code) *protocol.Failure {
-	switch failure, isReady := errors.AsType[*protocol.Failure](err); {
+	switch {
 	case err == nil:
 		return nil
-	case isReady:
-		return failure
 	case errors.Is(err, mapping.ErrLeftOut):
 		return failureOf(c.caller.Refuse(gateway.Unsupported, err), ifBusy)
 	case hasEnded(err):
-		return errNoConsumer
+		return &protocol.Failure{Code: protocol.ConsumerNotFound, Text: errNoConsumer.Error()}
 	case errors.Is(err, context.Canceled):
 		err = fault.New(fault.ErrClosed, "the connection is ending")
 	}
@@ -62,10 +60,10 @@ func failureOf(err error, ifBusy protocol.Code) *protocol.Failure {
 	return failure
 }
 
-var errNoConsumer = &protocol.Failure{Code: protocol.ConsumerNotFound, Text: "the consumer is not attached on this connection"}
+var errNoConsumer = errors.New("the consumer is not attached on this connection")
 
-// hasEnded reports whether an error comes from a consumer that has left, or has been sent away.
+// hasEnded reports whether an error comes from a consumer that is unknown, has left, or has been sent away.
 func hasEnded(err error) bool {
 	_, isEvicted := errors.AsType[*fanout.EvictedError](err)
-	return isEvicted || errors.Is(err, fanout.ErrLeft)
+	return isEvicted || fault.IsAny(err, fanout.ErrLeft, errNoConsumer)
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/brock/brock/internal/pulsar/protocol"
@@ -30,11 +29,11 @@ var errSilent = fmt.Errorf("the client has sent or read nothing for %v or more",
 type link struct {
 	socket  net.Conn
 	reader  *bufio.Reader
-	writing sync.Mutex
+	writing chan struct{} // has a token during a write; those who wait get their turns in order
 }
 
 func newLink(socket net.Conn) *link {
-	return &link{socket: socket, reader: bufio.NewReaderSize(socket, bufferBytes)}
+	return &link{socket: socket, reader: bufio.NewReaderSize(socket, bufferBytes), writing: make(chan struct{}, 1)}
 }
 
 // peek returns the next bytes without taking them. After errSilent it may be called again.
@@ -92,8 +91,8 @@ func (l *link) readFrame(size int) ([]byte, error) {
 
 // write sends whole frames. Any goroutine may call it.
 func (l *link) write(frames []byte) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.writing <- struct{}{}
+	defer func() { <-l.writing }()
 	for step := range slices.Chunk(frames, stepBytes) {
 		if err := l.socket.SetWriteDeadline(time.Now().Add(patience)); err != nil {
 			return err

@@ -95,7 +95,7 @@ func (c *conn) seek(ctx context.Context, r *protocol.Seek) {
 func (c *conn) getLastID(ctx context.Context, r *protocol.GetLastID) {
 	of := c.consumers[r.Consumer]
 	if of == nil {
-		c.replies.add(protocol.Done(r.Request, errNoConsumer))
+		c.replies.add(protocol.Done(r.Request, c.failure(errNoConsumer, protocol.ConsumerBusy)))
 		return
 	}
 	c.searches <- struct{}{}

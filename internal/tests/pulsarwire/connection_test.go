@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/brock/brock"
@@ -112,6 +113,27 @@ func TestClientThatDoesNotReadDelaysNobodyAndIsCutOff(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		testkit.WantEqual(t, "taken over", len(other.messages()), held)
 		testkit.WantEqual(t, "the end of the stuck one's stream", testkit.ErrorOf(io.Copy(io.Discard, stuck.socket)), nil)
+	})
+}
+
+func TestClientThatDoesNotReadHoldsLittleHoweverManyPartitionsItHas(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		const partitions = 16
+		s.Partitioned("orders", partitions)
+		s.Publish("orders", slices.Repeat([]string{strings.Repeat("x", 1<<20)}, partitions)...)
+		stuck := s.connect()
+		var flows [][]byte
+		for number := range partitions {
+			flows = append(flows, frameOf(cmdFlow, fields{1: stuck.consume(partition(number), shared, 0).id, 2: plenty}))
+		}
+		stuck.stopsReading.Store(true)
+		for _, flow := range flows {
+			stuck.write(flow)
+			synctest.Wait()
+		}
+		if held := s.subscriptions()[0].InFlight; held > 6 {
+			t.Errorf("%d MiB are in flight", held)
+		}
 	})
 }
 

@@ -27,8 +27,6 @@ type keyModel struct {
 	published int
 	// waiting has, for each key, the sorted entries that are neither acked nor held.
 	waiting map[string][]int64
-	// nacked has the entries that wait because of a nack. Later ones that were ready to be sent may overtake them, as in Pulsar.
-	nacked map[int64]bool
 }
 
 func (k *keyModel) step() {
@@ -48,10 +46,13 @@ func (k *keyModel) step() {
 		k.holders = slices.DeleteFunc(k.holders, func(other *holder) bool { return other == h })
 		h.hangUp()
 	case len(h.held) == 0:
+	case roll == 12:
+		k.giveBack(h.held...)
+		h.held = nil
+		h.redeliverAll(0)
 	case roll < 15:
 		m := k.pick(h)
 		k.giveBack(m)
-		k.nacked[m.id.entry] = true
 		h.nack(m.id)
 	default:
 		wantSuccess(k.t, h.ack(k.pick(h).id))
@@ -95,11 +96,10 @@ func (k *keyModel) collect() {
 		for _, m := range h.messages() {
 			waiting := k.waiting[m.key]
 			i := slices.Index(waiting, m.id.entry)
-			if i < 0 || slices.ContainsFunc(waiting[:i], func(entry int64) bool { return !k.nacked[entry] }) {
+			if i != 0 {
 				k.t.Fatalf("entry %d of key %s has come while these wait: %v", m.id.entry, m.key, waiting)
 			}
 			k.waiting[m.key] = slices.Delete(waiting, i, i+1)
-			delete(k.nacked, m.id.entry)
 			for _, other := range k.holders {
 				if other != h && slices.ContainsFunc(other.held, func(held message) bool { return held.key == m.key }) {
 					k.t.Fatalf("entry %d has brought key %s to a second consumer", m.id.entry, m.key)
@@ -134,7 +134,7 @@ func TestKeySharedKeepsEachKeyInOrderAndWithOneConsumer(t *testing.T) {
 	for seed := range testkit.Size(10, 2) {
 		t.Run("seed "+strconv.Itoa(seed), func(t *testing.T) {
 			atSite(t, func(t testkit.Bubble, s *site) {
-				k := &keyModel{site: s, random: rand.New(rand.NewPCG(uint64(seed), 0)), waiting: map[string][]int64{}, nacked: map[int64]bool{}}
+				k := &keyModel{site: s, random: rand.New(rand.NewPCG(uint64(seed), 0)), waiting: map[string][]int64{}}
 				for range 500 {
 					k.step()
 				}
@@ -178,5 +178,30 @@ func TestStickyHashRangesChooseTheConsumerOfEachKey(t *testing.T) {
 		low.close()
 		high.want()
 		c.consume("orders", keyShared, plenty, sticky(0, half-1)).want(lowKeys...)
+	})
+}
+
+func TestKeySharedRepeatsANackedMessageBeforeUnsentOnesOfItsKey(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		s.PublishByInitial("a1", "a2", "a3")
+		c := s.connect().consume("orders", keyShared, 0)
+		c.flow(1)
+		first := c.want("a1")[0]
+		s.connect().consume("orders", keyShared, plenty).want() // its permits make the server read ahead
+		c.nack(first.id)
+		c.flow(plenty)
+		c.want("a1", "a2", "a3")
+	})
+}
+
+func TestKeySharedKeepsAKeysOrderAfterRedeliverAll(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		s.PublishByInitial("a1", "a2", "a3")
+		c := s.connect().consume("orders", keyShared, 1)
+		c.want("a1")
+		s.connect().consume("orders", keyShared, plenty).want() // its permits make the server read ahead
+		c.redeliverAll(0)
+		c.flow(plenty)
+		c.want("a1", "a2", "a3")
 	})
 }

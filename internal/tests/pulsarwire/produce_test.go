@@ -213,6 +213,16 @@ func TestExclusiveProducerThatWasSupersededIsFencedAfterAReopen(t *testing.T) {
 	})
 }
 
+func TestExclusiveProducerThatComesBackTakesOverFromItsOldConnection(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		old := s.connect().produce("orders", fields{producerName: "leader", producerAccess: accessExclusive})
+		back := s.connect().newProducer("orders", old.request, fields{2: 1, producerTopicEpoch: old.topicEpoch})
+		wantSuccess(t, back.open())
+		back.send(0, "a")
+		s.wantStored("a")
+	})
+}
+
 func partition(number int) string { return "orders-partition-" + strconv.Itoa(number) }
 
 func TestScheduledMessageLandsInThePartitionThatItsProducerChose(t *testing.T) {
