@@ -66,8 +66,8 @@ func TestWhatIsPublishedEmbeddedIsReadByAClient(t *testing.T) {
 	for _, r := range b.RecordsOf("t") {
 		m := b.receive(c)
 		testkit.WantEqual(t, r.Key,
-			fmt.Sprint(m.Key(), m.Payload(), m.IsNullValue(), m.Properties(), m.EventTime().UTC(), m.PublishTime().UnixMilli(), m.ID().EntryID()),
-			fmt.Sprint(r.Key, r.Payload, r.Payload == nil, r.Properties, r.EventTime, r.PublishTime.UnixMilli(), r.ID.Seq))
+			fmt.Sprint(m.Key(), string(m.Payload()), m.IsNullValue(), m.Properties(), m.EventTime().UTC(), m.PublishTime().UnixMilli(), m.ID().EntryID()),
+			fmt.Sprint(r.Key, string(r.Payload), r.Payload == nil, r.Properties, r.EventTime, r.PublishTime.UnixMilli(), r.ID.Seq))
 	}
 }
 

@@ -73,7 +73,8 @@ func setUpMesh(ctx context.Context, t *testing.T, admin pulsaradmin.Client, web 
 			testkit.Check(t, admin.Namespaces().SetCompactionThreshold(name, 1<<30))
 		}
 		url := web + "/admin/v2/namespaces/" + name.String() + "/subscriptionExpirationTime"
-		response := testkit.Must(http.DefaultClient.Do(testkit.Must(http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader("10080")))))
+		response, err := http.DefaultClient.Do(testkit.Must(http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader("10080"))))
+		testkit.Check(t, err)
 		testkit.Check(t, response.Body.Close())
 		testkit.WantEqual(t, "setting the expiry", response.StatusCode, http.StatusNoContent)
 	}

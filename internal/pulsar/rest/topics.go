@@ -118,7 +118,7 @@ func (h *handler) deleteTopic(ctx context.Context, c *call, t *brock.Topic) (any
 // inUse gives the refusal to delete what has consumers the status that it has in Pulsar.
 func inUse(err error) error {
 	if errors.Is(err, brock.ErrBusy) {
-		return fault.New(fault.ErrInvalid, "%v; force sends away Pulsar's clients, and no others", err) //nolint:errorlint // Its kind must not show.
+		return fault.New(fault.ErrInvalid, "%v; force sends away Pulsar's clients, and no others", err)
 	}
 	return err
 }

@@ -219,7 +219,7 @@ func TestAWrongURLFailsAtOnceAndAProxyWithoutItsServerIsWaitedFor(t *testing.T) 
 }
 
 func TestACallOnALostConnectionIsNotStoredAfterItsClientHasLeft(t *testing.T) {
-	atSite(t, func(t testkit.Bubble, s *site) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
 		m := s.worker()
 		request := &wire.Request{Number: 1, Call: testkit.Must((&wire.Call{Topic: "orders", Messages: []ingest.Message{{}}}).Encode())}
 		lost, _ := m.dialByHand()
