@@ -202,7 +202,7 @@ func TestARefusedTenantNamespaceOrPolicyStoresNothing(t *testing.T) {
 		{leftOut, "geo-replication", "PUT namespaces/acme/other", `{"replication_clusters":["east","west"]}`},
 		{leftOut, "message_ttl_in_seconds", "PUT namespaces/acme/other", `{"message_ttl_in_seconds":60}`},
 		{invalid, "one limit of 0", set + "retention", `{"retentionTimeInMinutes":5,"retentionSizeInMB":0}`},
-		{invalid, "one limit of 0", set + "retention", `{"retentionSizeInMB":5}`},
+		{invalid, "one limit of 0", set + "retention", `{"retentionTimeInMinutes":0,"retentionSizeInMB":5}`},
 		{invalid, "retention", set + "retention", ""},
 		{invalid, "too large", set + "retention", strings.Repeat(" ", 64<<10) + "{}"},
 		{invalid, "negative", set + "compactionThreshold", "-1"},
@@ -245,4 +245,20 @@ func TestARefusedChangeOfANamespaceChangesNothing(t *testing.T) {
 	o.isRefused(http.StatusPreconditionFailed, "always exists", "DELETE namespaces/public/default", "")
 	testkit.Check(t, o.DeleteTopic(o.Ctx, shop+"/orders"))
 	o.gets("tenants", `["public"]`)
+}
+
+func TestAMisspeltRetentionIsRefused(t *testing.T) {
+	o := newOperator(t).withShop()
+	for _, body := range []string{`{}`, `{"retentionTime":"7d","retentionSize":"10G"}`} {
+		o.isRefused(http.StatusPreconditionFailed, "needs both", "POST "+shopPath+"/retention", body)
+	}
+	o.isRefused(http.StatusNotImplemented, "deduplicated", "PUT namespaces/acme/other", `{"deduplicationEnabled":false}`)
+}
+
+func TestRemovingAPolicyThatATopicNeverHadLeavesItWithItsNamespace(t *testing.T) {
+	o := newOperator(t).withShop()
+	topic := o.MustTopic(shop + "/orders")
+	o.does("DELETE persistent/"+shop+"/orders/retention", "")
+	o.does("POST "+shopPath+"/retention", `{"retentionTimeInMinutes":1,"retentionSizeInMB":-1}`)
+	testkit.WantEqual(t, "what is kept", topic.Config().Retention.KeepAckedFor, time.Minute)
 }

@@ -30,9 +30,8 @@ const (
 
 	// TokenHandles is how many producers and consumers of single partitions the clients of one token may have.
 	TokenHandles = 20_000
-	// LooseNumbers is how many of a sender's messages a topic remembers one by one, past the first gap in their numbers.
-	// Beyond that it takes the older half's gaps for stored too.
-	LooseNumbers = 20_000
+	// NumberGaps is how many gaps a topic remembers in the numbers of a sender's messages. Beyond that it takes the older half for stored.
+	NumberGaps = 20_000
 	// ForeignSchemaBytes is the most that a topic keeps of schemas that are not Avro.
 	ForeignSchemaBytes = 1 << 20
 	// WindowBytes is how much may be on its way to the consumers of single partitions that share a connection.

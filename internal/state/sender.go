@@ -20,6 +20,8 @@ type Sender struct {
 	Calls []Call
 	// Numbers are those of its stored messages, for a sender that numbers its messages and not its calls.
 	Numbers cursor.Ranges
+	// Incarnation stands for the last producer that has begun under its name, or is 0.
+	Incarnation uint64
 }
 
 // A Call is one publish of a Sender.
@@ -88,6 +90,8 @@ type RememberNumbers struct {
 	Sender  string
 	Time    int64
 	Numbers cursor.Ranges
+	// Incarnation replaces the sender's, unless it is 0.
+	Incarnation uint64
 }
 
 func (*RememberNumbers) kind() codec.Tag { return kindRememberNumbers }
@@ -98,6 +102,7 @@ func (e *RememberNumbers) Fields(c *codec.Codec) {
 	c.Text(2, &e.Sender)
 	codec.Int(c, 3, &e.Time)
 	c.Struct(4, e.Numbers.Fields)
+	c.Uint(5, &e.Incarnation)
 }
 
 func (e *RememberNumbers) apply(s *State) bool {
@@ -105,6 +110,7 @@ func (e *RememberNumbers) apply(s *State) bool {
 	if sender == nil {
 		return false
 	}
+	sender.Incarnation = cmp.Or(e.Incarnation, sender.Incarnation)
 	for first, last := range e.Numbers.Within(1, record.MaxSeq) {
 		sender.Numbers.Add(first, last)
 	}
@@ -176,6 +182,7 @@ func (sec *senderSection) Fields(c *codec.Codec) {
 	c.Uint(4, &sec.Sender.Confirmed)
 	codec.List(c, 5, &sec.Sender.Calls, (*Call).fields)
 	c.Struct(6, sec.Sender.Numbers.Fields)
+	c.Uint(7, &sec.Sender.Incarnation)
 }
 
 func (sec *senderSection) apply(s *State) bool {

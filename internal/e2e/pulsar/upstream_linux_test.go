@@ -38,16 +38,17 @@ var leftOut = []struct{ reason, names string }{
 	{"start a Pulsar container", `KeepReconnectingAndThenCallClose|OnMaxReconnect|ReconnectConsumer|ReconnectedBrokerSendPermits|CouldTimeoutWhileReconnecting`},
 	{"transactions", `^TestTxn_`},
 	{"chunking", `Chunk|^TestLargeMessage$`},
-	{"end-to-end encryption", `Encrypt|Ecnrypt|KeyReader|InvalidKey`},
+	{"end-to-end encryption", `Encrypt|Ecnrypt|KeyReader|InvalidKey|AvailablePermitsLeak`},
 	{"need the suite's certificates, JWT, OAuth 2 or passwords", `TLS|HTTPS|Auth`},
 	{"read a message through the admin API", `GetLastMessageIDs$`},
 	{"backlog quotas and publish rates", `^TestSendTimeout$|^TestSendContextExpired$|BacklogQuotaExceed`},
 	{"non-persistent topics", `NonPersistent|^TestNamespaceTopics(WebURL)?$`},
 	{"adding partitions", `AddTopicPartitions|PartitionUpdateFailed`},
 	{"termination, or deleting a schema", `TopicTermination|ConsumerSchemaNotFound`},
-	{"expect a batch to stay one entry", `^TestFlushInProducer$|^TestAckIDList$|OnSpecificMessageWithBatching`},
+	{"expect a batch to stay one entry", `^TestFlushInProducer$|^TestAckIDList$|OnSpecificMessageWithBatching|^TestConsumerBatchCumulativeAck$`},
 	{"expect a delayed message to have its ID at once", `^TestBatchDelayMessage$`},
 	{"expect a limit of 1 MiB", `^TestMaxMessageSize$`},
+	{"skip themselves", `^TestMessageSingleRouter$`},
 }
 
 const leastUpstreamPasses = 170
@@ -77,9 +78,10 @@ func TestGoClientsOwnTests(t *testing.T) {
 	}
 	out, err := cmd.CombinedOutput()
 	passed := strings.Count(string(out), passMark)
-	t.Logf("%d of %d passed", passed, len(names))
-	if err != nil || passed < max(len(names), leastUpstreamPasses) {
-		t.Errorf("%v:\n%s", err, strings.ReplaceAll(string(out), passMark, ""))
+	t.Logf("%d of %d passed\n%s", passed, len(names), strings.ReplaceAll(string(out), passMark, ""))
+	testkit.Check(t, err)
+	if passed < max(len(names), leastUpstreamPasses) {
+		t.Errorf("all must pass, and at least %d", leastUpstreamPasses)
 	}
 }
 
@@ -143,6 +145,7 @@ func runUpstream() error {
 	for i, name := range names {
 		var out []byte
 		if !passed[i] {
+			fmt.Println("trying again:", name)
 			passed[i], out = passes(name)
 		}
 		if passed[i] {

@@ -32,6 +32,7 @@ type Member struct {
 	lent        map[uint64]*loan // by sequence
 	slots       int              // how many it owns
 	epoch       uint64
+	isRepeating bool // RepeatAll is under way, and nothing must overtake what it brings back
 	toldRole    Role
 	ended       error
 }
@@ -150,7 +151,7 @@ func (m *Member) newRole() Role {
 // lend empties the queue as far as the permits go.
 func (m *Member) lend(tx *commit.Tx) []Message {
 	count := min(len(m.queue), int(min(m.permits, limit.Credit)))
-	if count == 0 {
+	if count == 0 || m.isRepeating {
 		return nil
 	}
 	defer m.fan.stir(tx)

@@ -137,10 +137,15 @@ func (m *Member) RepeatAll(epoch uint64) error {
 			m.fan.recall(tx, m)
 		}
 		counted = slices.Collect(maps.Keys(m.lent))
+		m.isRepeating = true
 		return nil
 	})
 	slices.Sort(counted)
-	return cmp.Or(err, m.Repeat(counted))
+	return cmp.Or(err, m.Repeat(counted), m.whileAttached(func(*commit.Tx) error {
+		m.isRepeating = false
+		commit.Nudge(m.wakeup)
+		return nil
+	}))
 }
 
 // Receipt returns one that tells when all that has been settled is durable.

@@ -17,13 +17,15 @@ import (
 
 // A ProducerRequest is what a producer of one partition wants.
 type ProducerRequest struct {
-	// Claim's Name and Partition are filled in.
+	// Claim's Name and Partition are filled in. Its Epoch is what Producer.Epoch gave before, also for one that is not exclusive.
 	ingest.Claim
 	Peer proxy.Peer
 	// Waiting, if set, has the request wait for other producers to go. It is called once, if that is needed.
 	Waiting func()
 	// Deduplicate leaves out a message whose number has been stored before, for a producer of this name and token.
 	Deduplicate bool
+	// NameIsUnique says that no other producer will ever have its name.
+	NameIsUnique bool
 }
 
 // A Producer publishes to one partition for a caller.
@@ -33,6 +35,7 @@ type Producer struct {
 	partition *state.Ledger
 	sender    string // empty unless it deduplicates
 	highest   uint64
+	epoch     uint64
 	status    proxy.Attachment
 }
 
@@ -57,6 +60,7 @@ func (c *Caller) Produce(ctx context.Context, l *state.Ledger, request ProducerR
 		tx.Unlock()
 		return nil, err
 	}
+	p.settleEpoch(tx, &request)
 	p.highest = ingest.HighestNumber(tx, l.Topic, p.sender)
 	if err := tx.Commit(ctx); err != nil {
 		g.intake.CloseProducer(p.inner)
@@ -95,11 +99,29 @@ func (p *Producer) claim(ctx context.Context, tx *commit.Tx, request *ProducerRe
 	}
 }
 
+// settleEpoch turns dedup off for a producer that comes back after another has had its name, since its new messages would pass for repeats.
+// An exclusive one has been fenced instead.
+func (p *Producer) settleEpoch(tx *commit.Tx, request *ProducerRequest) {
+	if request.Exclusive {
+		p.epoch = p.inner.Epoch
+		return
+	}
+	if p.sender == "" || request.NameIsUnique {
+		return
+	}
+	var isOutdated bool
+	if p.epoch, isOutdated = ingest.TakeName(tx, p.Topic(), p.sender, request.Epoch); isOutdated {
+		p.sender = ""
+		tx.Note(slog.LevelWarn, "brock: a producer has come back after another had its name, so what it sends again may be stored twice",
+			"topic", p.Topic().Name, "producer", request.Name, "address", request.Peer.Address)
+	}
+}
+
 // Topic returns where it publishes.
 func (p *Producer) Topic() *state.Topic { return p.partition.Topic }
 
-// Epoch returns what an exclusive producer is to show when it comes back.
-func (p *Producer) Epoch() uint64 { return p.inner.Epoch }
+// Epoch returns what it is to show when it comes back. That may be 0.
+func (p *Producer) Epoch() uint64 { return p.epoch }
 
 // HighestNumber returns the highest that had been stored for its name when it was opened, or 0.
 func (p *Producer) HighestNumber() uint64 { return p.highest }

@@ -4,6 +4,7 @@ package ingest
 // the frame of their messages. The highest alone would not do, since a client that batches by key sends them out of order.
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -113,18 +114,39 @@ func (in *Intake) writeNumbered(tx *commit.Tx, p *Producer, b *batch, sender str
 // gapsToClose returns the number up to which all are to count as stored, so that the set stays small, or else 0.
 func gapsToClose(numbers *cursor.Ranges) (through uint64) {
 	floor := numbers.Floor()
-	loose := numbers.Len() - floor
-	if loose <= limit.LooseNumbers {
+	if numbers.Len()-floor <= limit.NumberGaps {
 		return 0
 	}
-	surplus := loose - limit.LooseNumbers/2
-	for first, last := range numbers.Within(floor+1, record.MaxSeq) {
-		if surplus <= last-first+1 {
-			return last
+	gaps := 0
+	for _, last := range numbers.Within(floor+1, record.MaxSeq) {
+		gaps++
+		if gaps == limit.NumberGaps/2 {
+			through = last
 		}
-		surplus -= last - first + 1
 	}
-	return 0
+	if gaps <= limit.NumberGaps {
+		return 0
+	}
+	return through
+}
+
+// TakeName is for a producer that is opened under a name which others may have had. It returns the incarnation that the producer
+// is to show when it comes back. One that shows an earlier one is outdated: another has used the numbers that it will go on with.
+func TakeName(tx *commit.Tx, t *state.Topic, sender string, shown uint64) (incarnation uint64, isOutdated bool) {
+	var current uint64
+	if known := t.Senders[sender]; known != nil {
+		current = known.Incarnation
+	}
+	if shown != 0 && current != 0 {
+		return shown, shown != current
+	}
+	// The time is one that no producer has had, even if the topic has forgotten the name since.
+	now := time.Now().UnixNano()
+	incarnation = cmp.Or(shown, max(uint64(now), current+1))
+	if checkRoomForSender(tx, t, sender) == nil { // otherwise its sends are refused
+		tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sender, Time: now, Incarnation: incarnation})
+	}
+	return incarnation, false
 }
 
 // HighestNumber returns the highest that a topic remembers of a sender, or 0.

@@ -158,7 +158,7 @@ type ProducerOpened struct {
 	// LastSequenceID is -1 for none.
 	LastSequenceID int64
 	SchemaVersion  int
-	// TopicEpoch is 0 for a producer that shares its topic. It is sent even then, since a client gives it back and so shows that it has been open before.
+	// TopicEpoch is sent even if it is 0, since a client gives it back and so shows that it has been open before.
 	TopicEpoch uint64
 	// Waits says that a second answer follows when the topic is free.
 	Waits bool

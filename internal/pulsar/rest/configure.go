@@ -56,7 +56,10 @@ func (h *handler) topicPolicy(p policy) topicRoute {
 		if err := p.set(&cfg, c.body); err != nil {
 			return nil, err
 		}
-		_, err := h.Log.ConfigureTopic(ctx, t.Name(), cfg)
+		if c.Method == http.MethodDelete && cfg == t.Config() {
+			return nil, nil // storing it would keep the topic from following its namespace
+		}
+		_, err := h.Log.UpdateTopic(ctx, t.Name(), func(current *brock.TopicConfig) { _ = p.set(current, c.body) }) // the body has just been checked
 		return nil, err
 	}
 }

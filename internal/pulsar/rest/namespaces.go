@@ -85,8 +85,11 @@ var harmlessFields = []string{
 // applyField refuses a policy that is set and is not served.
 func (h *handler) applyField(cfg *brock.TopicConfig, field string, raw json.RawMessage) error {
 	var value any
-	if err := json.Unmarshal(raw, &value); err != nil || isUnset(value) || slices.Contains(harmlessFields, field) {
+	if err := json.Unmarshal(raw, &value); err != nil || slices.Contains(harmlessFields, field) {
 		return err
+	}
+	if isUnset(value) && field != "deduplicationEnabled" { // the tools leave that one out unless it is meant
+		return nil
 	}
 	if field == "replication_clusters" {
 		var clusters []string

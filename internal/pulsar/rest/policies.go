@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"time"
@@ -66,27 +67,31 @@ const (
 	megabyte = 1 << 20
 )
 
+// retention's fields are pointers since a body that lacks them, or has misspelt them, must not read as keeping nothing.
 type retention struct {
-	Minutes   int64 `json:"retentionTimeInMinutes"`
-	Megabytes int64 `json:"retentionSizeInMB"`
+	Minutes   *int64 `json:"retentionTimeInMinutes"`
+	Megabytes *int64 `json:"retentionSizeInMB"`
 }
 
-func getRetention(cfg *brock.TopicConfig) retention {
-	r := retention{unscale(int64(cfg.Retention.KeepAckedFor), minute), unscale(cfg.Retention.KeepAckedBytes, megabyte)}
-	switch { // brock leaves a limit that is off at 0 if the other is set
-	case r.Minutes == 0 && r.Megabytes != 0:
-		r.Minutes = brock.Unlimited
-	case r.Minutes != 0 && r.Megabytes == 0:
-		r.Megabytes = brock.Unlimited
+func getRetention(cfg *brock.TopicConfig) *retention {
+	minutes, megabytes := unscale(int64(cfg.Retention.KeepAckedFor), minute), unscale(cfg.Retention.KeepAckedBytes, megabyte)
+	if minutes != 0 || megabytes != 0 { // brock leaves a limit that is off at 0 if the other is set
+		minutes, megabytes = cmp.Or(minutes, brock.Unlimited), cmp.Or(megabytes, brock.Unlimited)
 	}
-	return r
+	return &retention{&minutes, &megabytes}
 }
 
-func setRetention(cfg *brock.TopicConfig, r retention) error {
-	if (r.Minutes == 0) != (r.Megabytes == 0) {
+func setRetention(cfg *brock.TopicConfig, r *retention) error {
+	switch {
+	case r == nil:
+		cfg.Retention.KeepAckedFor, cfg.Retention.KeepAckedBytes = 0, 0
+	case r.Minutes == nil || r.Megabytes == nil:
+		return fault.New(fault.ErrInvalid, "retention needs both retentionTimeInMinutes and retentionSizeInMB")
+	case (*r.Minutes == 0) != (*r.Megabytes == 0):
 		return fault.New(fault.ErrInvalid, "retention has one limit of 0; use -1 for no limit, or 0 for both to keep nothing")
+	default:
+		cfg.Retention.KeepAckedFor, cfg.Retention.KeepAckedBytes = time.Duration(scale(*r.Minutes, minute)), scale(*r.Megabytes, megabyte)
 	}
-	cfg.Retention.KeepAckedFor, cfg.Retention.KeepAckedBytes = time.Duration(scale(r.Minutes, minute)), scale(r.Megabytes, megabyte)
 	return nil
 }
 

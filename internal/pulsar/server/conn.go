@@ -34,10 +34,11 @@ type conn struct {
 	end     context.CancelCauseFunc // closes the socket
 	workers sync.WaitGroup
 
-	producers map[uint64]*producer
-	consumers map[uint64]*consumer
-	window    fanout.Window
-	searches  chan struct{} // has a token for each request that is reading the store beside the connection
+	producers        map[uint64]*producer
+	refusedProducers map[uint64]bool // those of them that have had a send refused
+	consumers        map[uint64]*consumer
+	window           fanout.Window
+	searches         chan struct{} // has a token for each request that is reading the store beside the connection
 }
 
 func serveConn(ctx context.Context, s *server, socket net.Conn) {
@@ -49,7 +50,8 @@ func serveConn(ctx context.Context, s *server, socket net.Conn) {
 	})
 	c := &conn{
 		server: s, link: newLink(socket), replies: newReplyQueue(), end: end,
-		producers: map[uint64]*producer{}, consumers: map[uint64]*consumer{}, searches: make(chan struct{}, mostSearches),
+		producers: map[uint64]*producer{}, refusedProducers: map[uint64]bool{}, consumers: map[uint64]*consumer{},
+		searches: make(chan struct{}, mostSearches),
 	}
 	_, hasTLS := socket.(*tls.Conn)
 	visitor := mapping.Visitor{Address: socket.RemoteAddr().String(), HasTLS: hasTLS}

@@ -50,6 +50,7 @@ func (c *conn) openProducer(ctx context.Context, r *protocol.OpenProducer) {
 	c.producers[p.id] = p
 	ctx, p.stopWaiting = context.WithCancel(ctx)
 	if r.Access != protocol.AccessWaitForExclusive {
+		c.makeWayFor(p)
 		if !p.open(ctx, r, request) {
 			c.dropProducer(p.id, awayAtMost)
 		}
@@ -59,6 +60,17 @@ func (c *conn) openProducer(ctx context.Context, r *protocol.OpenProducer) {
 		c.replies.add((&protocol.ProducerOpened{Request: r.Request, Name: p.name, LastSequenceID: -1, Waits: true}).Frame())
 	}
 	c.workers.Go(func() { p.open(ctx, r, request) })
+}
+
+// makeWayFor closes the connection's producers of the same partition that have been refused and have not come back.
+// An application that closes one at that moment and creates another would be in its own way, since the C++ client does not report the close.
+func (c *conn) makeWayFor(p *producer) {
+	for id := range c.refusedProducers {
+		if earlier := c.producers[id]; earlier.partition == p.partition {
+			earlier.closeIfRefused()
+			delete(c.refusedProducers, id)
+		}
+	}
 }
 
 // prepareProducer does all but the claim, so that a producer that is to be refused fences no other.
@@ -84,14 +96,12 @@ func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p
 			return nil, request, err
 		}
 	}
-	request.Deduplicate = c.server.Deduplicate
+	request.Deduplicate, request.NameIsUnique = c.server.Deduplicate, p.nameIsGenerated
 	request.Claim = ingest.Claim{
 		Exclusive: r.Access != protocol.AccessShared,
 		Fencing:   r.Access == protocol.AccessFencing,
+		Epoch:     r.TopicEpoch,
 		Ousted:    func() { c.workers.Go(p.evict) },
-	}
-	if request.Exclusive {
-		request.Epoch = r.TopicEpoch
 	}
 	return p, request, c.caller.AddHandle()
 }
@@ -100,10 +110,12 @@ func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p
 //
 // Until its first receipt, the C++ client takes this up again each time it comes back, even while messages wait that it has numbered
 // already. It would then use their IDs a second time, and those messages would pass for repeats. So it is sent on far beyond them.
+// Its older versions cannot be told from other clients, so only those that are known to keep their own count are spared that.
 func (c *conn) lastSequenceID(r *protocol.OpenProducer, claim *gateway.Producer) int64 {
 	const beyondAnyPending = 1 << 32
 	last := int64(claim.HighestNumber()) - 1
-	if r.WasOpen && c.server.Deduplicate && strings.HasPrefix(c.software, "Pulsar-CPP") {
+	keepsCount := strings.HasPrefix(c.software, "Pulsar Go") || strings.HasPrefix(c.software, "Pulsar-Java")
+	if r.WasOpen && c.server.Deduplicate && !keepsCount {
 		return last + beyondAnyPending
 	}
 	return last
@@ -116,6 +128,7 @@ func (c *conn) dropProducer(id uint64, remembered time.Duration) {
 		return
 	}
 	delete(c.producers, id)
+	delete(c.refusedProducers, id)
 	c.caller.DropHandle()
 	if claim := p.close(); claim != nil && p.nameIsGenerated {
 		claim.Retire(remembered)

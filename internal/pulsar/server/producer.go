@@ -11,6 +11,9 @@ import (
 	"github.com/brock/brock/internal/state"
 )
 
+// returnTime is how long a producer that has been refused keeps its claim. Clients come back within a second.
+const returnTime = 5 * time.Second
+
 // A phase is where a producer is in its life.
 type phase int
 
@@ -75,13 +78,15 @@ func (p *producer) begin(r *protocol.OpenProducer) {
 func (p *producer) refuse(why *protocol.Failure) {
 	p.phase, p.refusal = refused, why
 	p.conn.replies.add(protocol.ProducerClosed(p.id))
-	p.giveUp = time.AfterFunc(patience, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.phase == refused {
-			p.closeLocked()
-		}
-	})
+	p.giveUp = time.AfterFunc(returnTime, p.closeIfRefused)
+}
+
+func (p *producer) closeIfRefused() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.phase == refused {
+		p.closeLocked()
+	}
 }
 
 // answerReturn answers the two requests to open it that follow a refusal, and reports false for any other.

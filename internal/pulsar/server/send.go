@@ -49,6 +49,7 @@ func (c *conn) send(ctx context.Context, r *protocol.Send) error {
 	case fault.IsAny(err, fault.ErrClosed, fault.ErrNotFound, errNoMemory):
 		p.evictLocked() // the client sends again when it comes back, or learns what has become of the topic or of its claim
 	default:
+		c.refusedProducers[p.id] = true
 		p.refuse(&protocol.Failure{Code: protocol.QuotaExceeded, Text: "a send has been refused, and those behind it: " + c.failure(err, protocol.QuotaExceeded).Text})
 	}
 	return nil

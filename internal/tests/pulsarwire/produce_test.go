@@ -10,6 +10,7 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/disk"
+	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/testkit"
 	"github.com/brock/brock/pulsar"
 )
@@ -220,6 +221,41 @@ func TestExclusiveProducerThatComesBackTakesOverFromItsOldConnection(t *testing.
 		wantSuccess(t, back.open())
 		back.send(0, "a")
 		s.wantStored("a")
+	})
+}
+
+func TestProducerThatComesBackAfterItsNamesakeLosesNothing(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		first := s.connect().produce("orders", fields{producerName: "web"})
+		first.send(0, "a")
+		comeBack := func() {
+			s.restart()
+			first = s.connect().newProducer("orders", first.request, fields{2: 1, producerTopicEpoch: first.topicEpoch})
+			wantSuccess(t, first.open())
+		}
+		comeBack()
+		first.send(0, "a")
+		s.wantStored("a")
+
+		s.restart()
+		s.connect().produce("orders", fields{producerName: "web"}).send(1, "b")
+		comeBack()
+		first.send(1, "c")
+		s.wantStored("a", "b", "c")
+	})
+}
+
+func TestALateSequenceIDIsStoredHoweverManyHaveOvertakenIt(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.MustSubscribe(brock.SubscriptionConfig{Topic: "orders", Name: "keeps"})
+		p := s.connect().produce("orders")
+		var frames []byte
+		for sequenceID := 1; sequenceID <= limit.NumberGaps+1; sequenceID++ {
+			frames = append(frames, p.frame(sequenceID, "x")...)
+		}
+		p.write(frames)
+		testkit.WantEqual(t, "receipts", len(p.take(cmdSendReceipt)), limit.NumberGaps+1)
+		testkit.WantEqual(t, "the late one's entry", p.send(0, "late").entry, limit.NumberGaps+2)
 	})
 }
 

@@ -78,6 +78,11 @@ def refusals():
         fails(exceptions.ProducerBlockedQuotaExceededException, lambda: producer.send(payload, **extras))
         subscribe(topic)
         producer.send(b"\x02")
+    for _ in range(2):
+        # The second must not find its name taken by the first.
+        producer = client.create_producer("typed", producer_name="only")
+        fails(exceptions.ProducerBlockedQuotaExceededException, lambda: producer.send(b"no int"))
+        producer.close()
     fails(exceptions.NotAllowedError, lambda: client.create_producer("non-persistent://public/default/t"))
     fails(exceptions.NotAllowedError, lambda: client.subscribe("t", "a name with spaces"))
 
