@@ -12,7 +12,7 @@ import (
 	server "github.com/brock/brock/pulsar"
 )
 
-// A pulsarSystem is a Log in this process that Pulsar's Go client reaches over loopback TCP. The client has its default settings.
+// A pulsarSystem is a Log in this process that Pulsar's Go client reaches over loopback TCP.
 type pulsarSystem struct {
 	local    *brockSystem
 	stop     func() error
@@ -59,8 +59,8 @@ func (p *pulsarSystem) publish(ctx context.Context, payloads [][]byte) error {
 	return *failure.Load()
 }
 
-func (p *pulsarSystem) subscribe(_ context.Context, name string, _ consumption) (consumer, error) {
-	options := pulsar.ConsumerOptions{Topic: "t", SubscriptionName: name}
+func (p *pulsarSystem) subscribe(_ context.Context, name string, how consumption) (consumer, error) {
+	options := pulsar.ConsumerOptions{Topic: "t", SubscriptionName: name, ReceiverQueueSize: how.ahead}
 	first, err := p.client.Subscribe(options)
 	if err != nil {
 		return nil, err

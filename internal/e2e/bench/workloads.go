@@ -18,6 +18,7 @@ type system interface {
 type consumption struct {
 	workers int // more than one share the messages
 	batch   int // how many messages a handler gets at once, if the system has such handlers
+	ahead   int // how many messages a Pulsar client fetches ahead, or 0 for its default
 }
 
 // A consumer handles and acks n messages, and returns once the system has taken the acks.
@@ -101,6 +102,7 @@ var workloads = []workload{
 	{"Remote, Shared with 4", "/s", consumeRate(1, shared), []contender{overTCP, unsyncedTCP, embedded}},
 	{"Pulsar's Go client, synced, batches of 1,000", "/s", publishRate(1, 1000, 256), []contender{pulsarClient, embedded}},
 	{"Pulsar's Go client, 1 consumer", "/s", consumeRate(1, ordered), []contender{pulsarClient, embedded}},
+	{"Pulsar's Go client, 1 consumer with a queue of 5,000", "/s", consumeRate(1, consumption{workers: 1, ahead: 5000}), []contender{pulsarClient, embedded}},
 	{"Allocations per message in Run", "", consumeAllocations(ordered), []contender{synced, unsynced}},
 	{"Publish to handler at 500/s, p99", " ms", deliveryLatency, []contender{synced, file}},
 	{"Publish at 500/s during upkeep, p99", " ms", publishLatency, []contender{{"", openBusyBrock}, {"brock, quiet", synced.open}}},

@@ -15,7 +15,10 @@ import (
 
 // A Tap is the only consumer of one partition of a subscription. It is for clients that fetch
 // ahead and keep their own policy for failures, so its attempts never time out, and never end in a dead letter.
-type Tap struct{ *Consumer }
+type Tap struct {
+	*Consumer
+	request *Request // reused, so that a message costs no allocation
+}
 
 // Terms are what the consumers of a Tap decide of its subscription's config. The rest stays as it is stored.
 type Terms struct {
@@ -72,20 +75,18 @@ func (d *Dispatcher) OpenTap(tx *commit.Tx, l *state.Ledger, subscription string
 	if cfg.NonDurable {
 		s.Place(tx, cursor.Pos{Lane: l.Lane, Seq: from - 1}, time.Now())
 	}
-	return Tap{d.attach(tx, s, cfg, l.Lane)}, nil
+	return Tap{d.attach(tx, s, cfg, l.Lane), new(Request)}, nil
 }
 
 // StandFor says how many consumers the statistics are to show for the Tap.
 func (t Tap) StandFor(_ *commit.Tx, consumers int) { t.hub.behindTap = consumers - 1 }
 
-// Next lets go of the lock until it has a message, or the Tap has to stop.
-func (t Tap) Next(ctx context.Context, tx *commit.Tx) (*Delivery, error) {
-	r := Request{Delivery: new(Delivery), taker: cursor.Taker{Consumer: t.id}}
-	if err := t.hub.next(ctx, tx, t.Consumer, &r, time.Time{}); err != nil {
-		return nil, err
-	}
-	r.Delivery.lease.Record.Body = nil // only a dead letter would need it
-	return r.Delivery, nil
+// Next lets go of the lock until it has filled in a zero Delivery, or the Tap has to stop. It is for one goroutine.
+func (t Tap) Next(ctx context.Context, tx *commit.Tx, d *Delivery) error {
+	*t.request = Request{Delivery: d, taker: cursor.Taker{Consumer: t.id}}
+	err := t.hub.next(ctx, tx, t.Consumer, t.request, time.Time{})
+	d.lease.Record.Body = nil // only a dead letter would need it
+	return err
 }
 
 // Repeat ends a live attempt. It counts, and the message comes again at once.

@@ -41,7 +41,7 @@ type fan struct {
 
 // A loan is a message that the fan has taken, and that is not settled.
 type loan struct {
-	*dispatch.Delivery
+	dispatch.Delivery
 	record record.Record // its body goes when it is sent
 	slot   *slot         // nil unless it counts in one
 }
@@ -66,12 +66,13 @@ func (f *fan) run(ctx context.Context) {
 		for ctx.Err() == nil && !f.wantsMore(tx) {
 			tx.Await(ctx, &f.appetite)
 		}
-		d, err := f.tap.Next(ctx, tx)
-		if err != nil {
+		l := new(loan)
+		if err := f.tap.Next(ctx, tx, &l.Delivery); err != nil {
 			f.fail(tx, err)
 			return
 		}
-		f.assign(tx, &loan{Delivery: d, record: d.Encoded()})
+		l.record = l.Encoded()
+		f.assign(tx, l)
 	}
 }
 

@@ -16,7 +16,9 @@ import (
 )
 
 // Ack marks messages as done, even those that the member has not been sent. It stops at one that does not exist.
+// It sorts seqs, since clients send them in any order, and neighbours are stored together.
 func (m *Member) Ack(seqs []uint64) error {
+	slices.Sort(seqs)
 	return m.settleEach(seqs, func(tx *commit.Tx, seq uint64, now time.Time) error {
 		if err := m.checkExists(tx, seq); err != nil {
 			return err
@@ -119,7 +121,7 @@ func (m *Member) Repeat(seqs []uint64) error {
 		if l := m.lent[seq]; l != nil {
 			delete(m.lent, seq)
 			m.fan.recallUnsent(tx)
-			m.fan.tap.Repeat(tx, l.Delivery, now)
+			m.fan.tap.Repeat(tx, &l.Delivery, now)
 			l.leaveSlot(tx)
 		}
 		return nil

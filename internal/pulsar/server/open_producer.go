@@ -114,7 +114,7 @@ func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p
 func (c *conn) lastSequenceID(r *protocol.OpenProducer, claim *gateway.Producer) int64 {
 	const beyondAnyPending = 1 << 32
 	last := int64(claim.HighestNumber()) - 1
-	keepsCount := strings.HasPrefix(c.software, "Pulsar Go") || strings.HasPrefix(c.software, "Pulsar-Java")
+	keepsCount := strings.HasPrefix(c.software, "Pulsar-Go") || strings.HasPrefix(c.software, "Pulsar-Java")
 	if r.WasOpen && c.server.Deduplicate && !keepsCount {
 		return last + beyondAnyPending
 	}
