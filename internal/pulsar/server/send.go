@@ -1,7 +1,7 @@
 package server
 
-// The protocol has an error for a single send, but no client gives up on it: each either sends the same again for ever, or waits
-// for its timeout. There is one thing on which all of them fail their pending sends at once, and then carry on. That is a producer which
+// The protocol has an error for a single send, but neither the Go nor the C++ client gives up on it: each sends the same again, or waits
+// for its timeout. There is one thing on which both fail their pending sends at once, and then carry on. That is a producer which
 // has been closed, and whose next request to open meets a full quota. So every refusal takes that way, with its real cause in the text.
 
 import (
