@@ -74,11 +74,15 @@ func TestARestoreGivesTheWholeStoreAndGoesOn(t *testing.T) {
 			old := startSynced(s, target)
 			fill(s, "in frames", size)
 			fill(s, "in later frames", 100)
+			commitsAtStop := s.Stats().Commits.Count
 			testkit.Check(t, old.stop())
 			testkit.Check(t, replica.Verify(s.Ctx, target, nil))
 
 			next, report := restored(t, target, latest)
-			testkit.WantEqual(t, "behind", report.Behind, false)
+			// A sort or a merge may end while Run is stopping. The replica can then know of that commit and lack its result, and rightly says so.
+			if report.Behind && s.Stats().Commits.Count == commitsAtStop {
+				t.Error("the restore is behind, although the store has made no commit since it was told to stop")
+			}
 			wantSame(next, s)
 			for _, key := range []string{"in the snapshot0", "in frames5", "in later frames8"} {
 				again := brock.Message{DedupKey: key}
