@@ -100,6 +100,20 @@ func TestARestoreGivesTheWholeStoreAndGoesOn(t *testing.T) {
 	}
 }
 
+func TestARestoreIsNotBehindAStoreThatWasAtRestWhenItStopped(t *testing.T) {
+	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
+		fill(s, "in the snapshot", 100)
+		r := startSynced(s, target)
+		fill(s, "in frames", 100)
+		fill(s, "in later frames", 100)
+		synctest.Wait()
+		testkit.Check(t, r.stop())
+		next, report := restored(t, target, latest)
+		testkit.WantEqual(t, "behind", report.Behind, false)
+		wantSame(next, s)
+	})
+}
+
 func TestRestoreToATime(t *testing.T) {
 	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
 		beforeAll := time.Now().Add(-time.Second)
