@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/brock/brock/internal/api"
+	"github.com/brock/brock/internal/engine/gateway"
 )
 
 // maxSkew is how far a signature's time may be from the server's, either way.
@@ -31,7 +32,7 @@ func (g *guard) admit(r *http.Request, route api.Route) (digest string, err erro
 		return "", nil
 	}
 	// Prometheus cannot sign, so it gets a token that opens nothing else and does not reveal the secret.
-	if token, ok := bearerToken(r); ok && route == api.Metrics {
+	if token, ok := gateway.BearerToken(r.Header.Get("Authorization")); ok && route == api.Metrics {
 		if !hmac.Equal([]byte(token), []byte(api.MAC(g.secret, "metrics"))) {
 			return "", fmt.Errorf("%w: the metrics token is wrong; it is not a worker's, but the HMAC-SHA256 of \"metrics\" under the admin secret", api.ErrUnauthorized)
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 
 	"github.com/brock/brock"
@@ -21,12 +20,6 @@ import (
 
 var gatewayOf = bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)
 
-// bearerToken takes the name of the scheme in any case, as HTTP has it.
-func bearerToken(r *http.Request) (token string, isGiven bool) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
-}
-
 // admit finds out who is calling. It gives the call a Caller if that is the bearer of a token, or is on a route of a consumer.
 func (s *server) admit(c *call, route api.Route) (err error) {
 	peer := proxy.Peer{Protocol: "http", Address: c.r.RemoteAddr}
@@ -36,7 +29,7 @@ func (s *server) admit(c *call, route api.Route) (err error) {
 	if isOnSocket(c.r) {
 		peer.Address = "socket"
 	}
-	token, isBearer := bearerToken(c.r)
+	token, isBearer := gateway.BearerToken(c.r.Header.Get("Authorization"))
 	if !isBearer || route == api.Metrics {
 		if c.digest, err = s.guard.admit(c.r, route); err != nil {
 			return err
@@ -49,9 +42,7 @@ func (s *server) admit(c *call, route api.Route) (err error) {
 	}
 
 	if !s.opts.BehindTLSProxy && !isPrivate(c.r) {
-		return s.gateway.Refuse(gateway.Unauthorized, peer, fmt.Errorf(
-			"%w: a token from another machine needs TLS, and this one may have been read on its way; serve TLS, or say that a proxy provides it",
-			api.ErrUnauthorized))
+		return s.gateway.RefuseUnprotected(peer)
 	}
 	if c.caller, err = s.gateway.Admit(peer, token); err != nil {
 		return err
@@ -70,8 +61,7 @@ func isOnSocket(r *http.Request) bool {
 
 // isPrivate reports whether nobody on a network can have read a request.
 func isPrivate(r *http.Request) bool {
-	from, err := netip.ParseAddrPort(r.RemoteAddr)
-	return r.TLS != nil || isOnSocket(r) || err == nil && from.Addr().IsLoopback()
+	return r.TLS != nil || isOnSocket(r) || gateway.IsLoopback(r.RemoteAddr)
 }
 
 // asCaller runs a handler for a call that has a Caller. A revocation ends it, and its error says only what the caller may know.

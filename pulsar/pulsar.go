@@ -68,7 +68,7 @@ func Serve(ctx context.Context, log *brock.Log, listener net.Listener, opts Opti
 	if err != nil {
 		return err
 	}
-	if address := listener.Addr().String(); opts.NoAuth && !mapping.IsLoopback(address) {
+	if address := listener.Addr().String(); opts.NoAuth && !gateway.IsLoopback(address) {
 		return fault.New(fault.ErrInvalid, "NoAuth is allowed on loopback only, and the listener is on %s", address)
 	}
 	return server.Serve(ctx, listener, server.Config{Door: door, MaxMessageBytes: log.Options().MaxMessageBytes, Deduplicate: !opts.NoDedup})

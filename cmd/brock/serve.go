@@ -28,9 +28,6 @@ const (
 	defaultListen = "127.0.0.1:8771"
 	// shutdownGrace is how long a shutdown waits for requests. It needs a limit, because a tail never ends.
 	shutdownGrace = 2 * time.Second
-	// mostSockets keeps clients that send nothing from using up the descriptors that the store needs.
-	// It is above the limit on workers, so that one past that is told why.
-	mostSockets = 2 * limit.Connections
 )
 
 var gatewayOf = bridge.GatewayOf.(func(*brock.Log) *gateway.Gateway)
@@ -186,7 +183,7 @@ func (s *service) listen(ctx context.Context) (_ net.Listener, url string, _ err
 	if err := s.pulsar.listen(ctx, s, secure); err != nil {
 		return nil, "", errors.Join(err, listener.Close())
 	}
-	listener = netutil.LimitListener(listener, mostSockets)
+	listener = netutil.LimitListener(listener, limit.Sockets)
 	if secure != nil {
 		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 	}

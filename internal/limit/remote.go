@@ -6,6 +6,9 @@ import "time"
 const (
 	// Connections is how many streams, HTTP requests of workers and HTTP consumers a store has at once.
 	Connections = 4096
+	// Sockets is how many one listener has open. It keeps clients that send nothing from using up the
+	// descriptors that the store needs. It is above Connections, so that a client past that is told why.
+	Sockets = 2 * Connections
 	// TokenConnections is how many of those one token may have, so that it cannot keep the others out.
 	TokenConnections = 2048
 	// TokenBytes is how much of one token's requests may be in memory, on their way in or waiting to be stored.

@@ -211,14 +211,14 @@ type difference struct {
 }
 
 func differ[T comparable](field string, value, other T) difference {
-	switch shown := fmt.Sprintf("%+v", value); {
-	case value == other:
+	if value == other {
 		return difference{}
-	case shown == "-1" || shown == "-1ns":
-		return difference{field, "Unlimited", true}
-	default:
-		return difference{field, shown, true}
 	}
+	shown := fmt.Sprintf("%+v", value)
+	if shown == "-1" || shown == "-1ns" {
+		shown = "Unlimited"
+	}
+	return difference{field, shown, true}
 }
 
 // Fields codes cfg. It leaves out NonDurable, because such a subscription is never stored.

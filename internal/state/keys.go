@@ -100,9 +100,12 @@ func (s *State) raise(kind KeyKind, mark *Mark) bool {
 		return false
 	}
 	text := []byte(mark.Key)
-	partition, key := sub.Topic.Route(text), keyset.KeyOf(text)
+	key := keyset.KeyOf(text)
+	var partition *Ledger
 	if mark.Partition > 0 {
 		partition = sub.Topic.Partitions[mark.Partition-1]
+	} else {
+		partition = sub.Topic.Route(text)
 	}
 	s.changeKeys(sub.Keys(kind, partition.Lane), func(set *keyset.Set) {
 		// A journal of format 1 can have a lower version after a higher one.

@@ -68,12 +68,10 @@ func (r *Receipt) Wait(ctx context.Context) error {
 	case <-r.done:
 	case <-ctx.Done():
 	}
-	select {
-	case <-r.done:
-		return r.err
-	default:
+	if !r.IsReady() {
 		return ctx.Err()
 	}
+	return r.err
 }
 
 func (r *Receipt) finish(err error) {

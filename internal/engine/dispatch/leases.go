@@ -81,6 +81,11 @@ func (ls *leases) fail(tx *commit.Tx, l *cursor.Lease, f attempt.Failure, now ti
 		policy := ls.sub.Config.On(ls.sub.Topic).Retry
 		next.Delay = max(policy.MaxBackoff, policy.Backoff)
 	}
+	ls.retry(tx, l, next, now)
+}
+
+// retry ends a live attempt, and has the next one follow after its delay.
+func (ls *leases) retry(tx *commit.Tx, l *cursor.Lease, next cursor.Attempts, now time.Time) {
 	ls.session.SettleKey(tx, l)
 	ls.session.StoreRetry(tx, l.Pos, next, now)
 	ls.cursor.Fail(l, next.Count, now.Add(next.Delay), now)

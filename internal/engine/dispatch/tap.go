@@ -96,9 +96,7 @@ func (t Tap) Repeat(tx *commit.Tx, d *Delivery, now time.Time) {
 		return
 	}
 	s.NoteFailure(tx, d.ID(), attempt.Failure{Cause: "the client has asked for it again, after a negative acknowledgement or a timeout"}, now)
-	s.SettleKey(tx, l)
-	s.StoreRetry(tx, l.Pos, cursor.Attempts{Count: l.Attempt}, now)
-	t.hub.cursor.Fail(l, l.Attempt, now, now)
+	t.leases.retry(tx, l, cursor.Attempts{Count: l.Attempt}, now)
 	tx.Hurry()
 }
 

@@ -6,14 +6,12 @@ package fanout
 import (
 	"cmp"
 	"errors"
-	"math"
 	"slices"
-
-	"github.com/twmb/murmur3"
 
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/fault"
+	"github.com/brock/brock/internal/state"
 )
 
 const (
@@ -66,7 +64,7 @@ func (f *fan) membersChooseRanges() bool { return len(f.members[0].request.Range
 // assignByKey reports false for a message that any member may have.
 func (f *fan) assignByKey(tx *commit.Tx, l *loan) bool {
 	key := l.record.OrderingKey()
-	hash := int(murmur3.Sum32(key) & math.MaxInt32)
+	hash := state.KeyHash(key)
 	number := hash >> dealtSlotShift
 	switch {
 	case f.membersChooseRanges():

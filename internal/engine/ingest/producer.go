@@ -60,10 +60,11 @@ func (in *Intake) ClaimPartition(tx *commit.Tx, t *state.Topic, claim Claim) (*P
 	}
 	if claim.Fencing || claim.Exclusive && claim.Epoch != 0 {
 		// A producer that comes back may find its own claim, held by a connection whose death has not been noticed.
-		yields := func(rival *Producer) bool {
-			return !isOwn(rival) && (claim.Fencing || rival.Epoch == claim.Epoch && rival.Name == claim.Name)
+		stays := func(rival *Producer) bool {
+			isItsOldSelf := rival.Epoch == claim.Epoch && rival.Name == claim.Name
+			return isOwn(rival) || !claim.Fencing && !isItsOldSelf
 		}
-		if rivals := in.producers[t].overlapping(&claim); !slices.ContainsFunc(rivals, func(rival *Producer) bool { return !yields(rival) }) {
+		if rivals := in.producers[t].overlapping(&claim); !slices.ContainsFunc(rivals, stays) {
 			in.oust(tx, rivals)
 		}
 	}

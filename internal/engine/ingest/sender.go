@@ -25,9 +25,7 @@ type Call struct {
 	Number uint64
 	// Confirmed is the number up to which the sender wants no more answers.
 	Confirmed uint64
-	// Producer may be nil.
-	Producer *Producer
-	Messages []Message
+	Messages  []Message
 }
 
 // An Answer says what has become of a Call.
@@ -51,7 +49,7 @@ func (in *Intake) PublishOnce(ctx context.Context, t *state.Topic, call *Call) (
 		})
 		return err
 	}
-	refusal := in.publish(ctx, t, call.Producer, len(call.Messages), func(i int) Message { return call.Messages[i] }, func(int, Placement) {}, write)
+	refusal := in.publish(ctx, t, nil, len(call.Messages), func(i int) Message { return call.Messages[i] }, func(int, Placement) {}, write)
 	if refusal == nil || call.Sender == "" {
 		return answer, refusal
 	}
@@ -85,7 +83,7 @@ func (in *Intake) writeCall(tx *commit.Tx, t *state.Topic, call *Call, b *batch,
 	if err := checkSender(tx, t, call); err != nil {
 		return err
 	}
-	if err := in.writeBatch(tx, t, call.Producer, b); err != nil {
+	if err := in.writeBatch(tx, t, nil, b); err != nil {
 		return err
 	}
 	ids := make([]record.ID, len(b.messages))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/brock/brock/internal/compact"
 	"github.com/brock/brock/internal/record"
 )
 
@@ -64,5 +65,5 @@ func (f *EndFinder) shows(r record.Record) bool {
 		return f.hider.shows(r)
 	}
 	head, err := r.Head()
-	return err != nil || !head.Tombstone()
+	return err != nil || !compact.Hides(r, head, f.hider.through)
 }

@@ -1,8 +1,6 @@
 package mapping
 
 import (
-	"net/netip"
-
 	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/fault"
@@ -27,25 +25,17 @@ type Visitor struct {
 // Peer returns the visitor as the log and the page show it.
 func (v *Visitor) Peer() proxy.Peer { return proxy.Peer{Protocol: "pulsar", Address: v.Address} }
 
-// IsLoopback reports whether a host and port are on this machine alone.
-func IsLoopback(address string) bool {
-	parsed, err := netip.ParseAddrPort(address)
-	return err == nil && parsed.Addr().IsLoopback()
-}
-
 // Admit returns a Caller, which must Leave. Under NoAuth it ignores any token, since a client may have one for another broker.
 func (d *Door) Admit(v *Visitor) (*gateway.Caller, error) {
-	isLocal := IsLoopback(v.Address)
-	refuse := func(why string) (*gateway.Caller, error) {
-		return nil, d.Gateway.Refuse(gateway.Unauthorized, v.Peer(), fault.New(fault.ErrUnauthorized, "%s", why))
-	}
+	isLocal := gateway.IsLoopback(v.Address)
 	switch {
 	case d.NoAuth && isLocal:
 		return d.Gateway.AdmitOwner(v.Peer())
 	case v.Token == "":
-		return refuse(`the client has shown no token; give it one from "brock token create", with the authentication method "token"`)
+		return nil, d.Gateway.Refuse(gateway.Unauthorized, v.Peer(), fault.New(fault.ErrUnauthorized,
+			`the client has shown no token; give it one from "brock token create", with the authentication method "token"`))
 	case !isLocal && !v.HasTLS && !d.BehindTLSProxy:
-		return refuse("a token from another machine needs TLS, and this one may have been read on its way; serve TLS, or say that a proxy provides it")
+		return nil, d.Gateway.RefuseUnprotected(v.Peer())
 	case v.IsOwner:
 		return d.Gateway.AdmitOwner(v.Peer())
 	}

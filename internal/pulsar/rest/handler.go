@@ -117,8 +117,8 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, allowed audience
 
 func (h *handler) admit(r *http.Request) (*gateway.Caller, error) {
 	visitor := mapping.Visitor{Address: r.RemoteAddr, HasTLS: r.TLS != nil}
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		visitor.Token = strings.TrimSpace(token)
+	if token, isGiven := gateway.BearerToken(r.Header.Get("Authorization")); isGiven {
+		visitor.Token = token
 	}
 	visitor.IsOwner = h.Secret != "" && subtle.ConstantTimeCompare([]byte(visitor.Token), []byte(h.Secret)) == 1
 	// Without credentials, any page in a browser on this machine could otherwise use the API, if need be under a name that it has pointed here.

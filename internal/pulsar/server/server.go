@@ -19,12 +19,8 @@ import (
 	"github.com/brock/brock/internal/pulsar/protocol"
 )
 
-const (
-	// mostSockets is above the limit on clients, so that one past that is told why.
-	mostSockets = 2 * limit.Connections
-	// acceptPause is the wait after Accept has failed, as it does while the process has no descriptors left.
-	acceptPause = 100 * time.Millisecond
-)
+// acceptPause is the wait after Accept has failed, as it does while the process has no descriptors left.
+const acceptPause = 100 * time.Millisecond
 
 // Config is what a server is made from.
 type Config struct {
@@ -71,7 +67,7 @@ func Serve(ctx context.Context, listener net.Listener, cfg Config) error {
 }
 
 func (s *server) accept(ctx context.Context, listener net.Listener, running *sync.WaitGroup) error {
-	sockets := make(chan struct{}, mostSockets)
+	sockets := make(chan struct{}, limit.Sockets)
 	for {
 		socket, err := listener.Accept()
 		if err == nil {
