@@ -54,7 +54,8 @@ func TestOnAPhone(t *testing.T) {
 
 	b.click("#show-topics")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "billing"))
-	b.see("#topics .subscription-link", "billing")
+	// The answer for the first letter has billing too, but below every other topic.
+	b.list("#topics .name, #topics .subscription-link", "orders", "billing", "orders-billing-DLQ")
 	b.click("#topics .topic-link")
 	b.see("#messages li", "A-40")
 	b.isInView(`document.querySelector('main h1')`)
