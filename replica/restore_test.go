@@ -74,15 +74,11 @@ func TestARestoreGivesTheWholeStoreAndGoesOn(t *testing.T) {
 			old := startSynced(s, target)
 			fill(s, "in frames", size)
 			fill(s, "in later frames", 100)
-			commitsAtStop := s.Stats().Commits.Count
 			testkit.Check(t, old.stop())
 			testkit.Check(t, replica.Verify(s.Ctx, target, nil))
 
 			next, report := restored(t, target, latest)
-			// A sort or a merge may end while Run is stopping. The replica can then know of that commit and lack its result, and rightly says so.
-			if report.Behind && s.Stats().Commits.Count == commitsAtStop {
-				t.Error("the restore is behind, although the store has made no commit since it was told to stop")
-			}
+			testkit.WantEqual(t, "behind", report.Behind, false)
 			wantSame(next, s)
 			for _, key := range []string{"in the snapshot0", "in frames5", "in later frames8"} {
 				again := brock.Message{DedupKey: key}
@@ -100,14 +96,26 @@ func TestARestoreGivesTheWholeStoreAndGoesOn(t *testing.T) {
 	}
 }
 
-func TestARestoreIsNotBehindAStoreThatWasAtRestWhenItStopped(t *testing.T) {
+func TestACompactionThatEndsDuringAStopIsUploadedWhole(t *testing.T) {
 	inBubble(t, func(t testkit.Bubble, s *testkit.Store, target *testkit.MemoryTarget) {
-		fill(s, "in the snapshot", 100)
+		s.CompactedPages(time.Hour)
 		r := startSynced(s, target)
-		fill(s, "in frames", 100)
-		fill(s, "in later frames", 100)
+		target.SetUpload(func(_ context.Context, name string, store func() error) error {
+			time.Sleep(100 * time.Millisecond)
+			if strings.HasPrefix(name, "stream") {
+				time.Sleep(time.Second)
+			}
+			return store()
+		})
+		// The stop finds one segment on its way, so the compaction gets into the next, which the stop waits for.
+		s.Play("pages", "a=1")
+		time.Sleep(time.Second + 50*time.Millisecond)
+		s.Play("pages", "a=2")
+		r.cancel()
 		synctest.Wait()
-		testkit.Check(t, r.stop())
+		s.Play("pages", "C")
+		testkit.Check(t, r.wait())
+
 		next, report := restored(t, target, latest)
 		testkit.WantEqual(t, "behind", report.Behind, false)
 		wantSame(next, s)

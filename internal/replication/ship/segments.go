@@ -25,7 +25,7 @@ func (g *generation) shipSegments(ctx context.Context) error {
 		}
 		if said.isRestorable {
 			g.wasRestorable = true
-			g.tracker.noteRestorable(said.restorable)
+			g.tracker.noteRestorable(said)
 		}
 		g.cost.addSegment(len(b.body))
 		if cap(b.body) > 2*objectSize {

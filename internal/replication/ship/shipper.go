@@ -138,10 +138,17 @@ func (s *Shipper) finishUploading(ctx context.Context) error {
 	defer cancel()
 	// A store that has closed or failed gives no position, and has had its last frame.
 	position, _ := s.db.Position(ctx)
-	if err := s.tracker.await(ctx, max(position, s.tracker.lastCommit())); err != nil {
-		return fmt.Errorf("brock: replication has stopped with %s behind by %v: %w", s.config.To, s.tracker.status().Lag.Round(time.Millisecond), err)
+	for wanted := max(position, s.tracker.lastCommit()); ; {
+		if err := s.tracker.await(ctx, wanted); err != nil {
+			return fmt.Errorf("brock: replication has stopped with %s behind by %v: %w", s.config.To, s.tracker.status().Lag.Round(time.Millisecond), err)
+		}
+		// The last segment may have carried a later compaction or sort. Without its result, a restore would report that it is behind.
+		uploaded := s.tracker.lastUploaded()
+		if uploaded <= wanted {
+			return nil
+		}
+		wanted = uploaded
 	}
-	return nil
 }
 
 // isFinal reports whether an error leaves no point in trying again.

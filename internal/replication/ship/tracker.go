@@ -50,6 +50,7 @@ type tracker struct {
 	marks      []mark
 	committed  uint64
 	wanted     uint64 // the highest position that anyone has waited for
+	uploaded   uint64 // the highest position that the replica knows of
 	next       uint64 // all positions before this one can be restored
 	lastUpload time.Time
 	failures   [taskCount]error
@@ -87,9 +88,17 @@ func (t *tracker) lastCommit() uint64 {
 	return t.committed
 }
 
-func (t *tracker) noteRestorable(position uint64) {
+func (t *tracker) lastUploaded() uint64 {
 	t.mu.Lock()
-	t.next = max(t.next, position+1)
+	defer t.mu.Unlock()
+	return t.uploaded
+}
+
+// noteRestorable takes what a segment has said of a replica that can be restored.
+func (t *tracker) noteRestorable(said standing) {
+	t.mu.Lock()
+	t.uploaded = max(t.uploaded, said.position)
+	t.next = max(t.next, said.restorable+1)
 	for len(t.marks) > 0 && t.marks[0].last < t.next {
 		t.marks = t.marks[1:]
 	}
