@@ -87,6 +87,7 @@ func TestWriteFixtures(t *testing.T) {
 	prefix := fmt.Sprintf("testdata/format%d.", format.Current)
 	check(t, os.WriteFile(prefix+"entries", encodeAll(slices.Concat(building, dismantling)...), 0o600))
 	check(t, os.WriteFile(prefix+"snapshot", stateAfter(t, building...).Snapshot().Data, 0o600))
+	check(t, os.WriteFile(prefix+"fields", encodeEveryField(), 0o600))
 }
 
 // wantSameState empties the schemas of both states, because reflect would compare them by address.
@@ -125,79 +126,6 @@ func TestStoredEntriesAndSnapshotsKeepTheirMeaning(t *testing.T) {
 			check(t, loaded.Load(Piece{Format: version, Snapshot: true, Data: stored(t, version, "snapshot")}))
 			wantSameState(t, loaded, stateAfter(t, building...))
 		})
-	}
-}
-
-// notStored lists the fields that a type's own Fields leaves out on purpose.
-var notStored = []string{
-	"SubscriptionConfig.NonDurable",
-	// These are in sections of their own.
-	"topicSection.Subscriptions", "topicSection.Timetable", "topicSection.Senders",
-	// These follow from the rest.
-	"topicSection.Durable", "topicSection.Deleted", "Subscription.Topic", "Ledger.Topic", "Ledger.Owner", "Ledger.Lane", "Ledger.Scheduled", "Layer.Hints",
-}
-
-// fill gives each exported field within v a value that is not zero, and differs from the others.
-func fill(v reflect.Value, next *int64) {
-	*next++
-	switch special := v.Addr().Interface().(type) {
-	case *time.Time:
-		*special = time.Unix(*next, 1).UTC()
-		return
-	case *cursor.Failures:
-		special.Set(cursor.Pos{Lane: 1, Seq: uint64(*next)}, cursor.Attempts{Count: 2, RetryAt: time.Unix(*next, 1).UTC()})
-		return
-	case *cursor.Ranges:
-		*special = cursor.Through(uint64(*next))
-		return
-	}
-	switch v.Kind() {
-	case reflect.Struct:
-		for i := range v.NumField() {
-			field := v.Type().Field(i)
-			if field.IsExported() && !slices.Contains(notStored, v.Type().Name()+"."+field.Name) {
-				fill(v.Field(i), next)
-			}
-		}
-	case reflect.Pointer:
-		v.Set(reflect.New(v.Type().Elem()))
-		fill(v.Elem(), next)
-	case reflect.Slice, reflect.Array:
-		if v.Kind() == reflect.Slice {
-			v.Set(reflect.MakeSlice(v.Type(), 2, 2))
-		}
-		for i := range v.Len() {
-			fill(v.Index(i), next)
-		}
-	case reflect.Map:
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		fill(key, next)
-		fill(value, next)
-		v.Set(reflect.MakeMap(v.Type()))
-		v.SetMapIndex(key, value)
-	case reflect.String:
-		v.SetString(fmt.Sprint(*next))
-	case reflect.Bool:
-		v.SetBool(true)
-	default:
-		v.Set(reflect.ValueOf(*next).Convert(v.Type()))
-	}
-}
-
-// This fails for a field that was added to a type, and not to its Fields.
-func TestEveryFieldOfEveryKindIsStored(t *testing.T) {
-	for _, table := range []kinds{entryKinds, sectionKinds} {
-		for _, blank := range table {
-			want, got := blank(), blank()
-			fill(reflect.ValueOf(want).Elem(), new(int64))
-			check(t, codec.Decode(codec.Append(nil, want.Fields), got.Fields))
-			if topic, ok := got.(*topicSection); ok {
-				topic.schemas.Store(nil)
-			}
-			if !reflect.DeepEqual(got, want) {
-				t.Errorf("%T: %+v came back as %+v", want, want, got)
-			}
-		}
 	}
 }
 
