@@ -15,6 +15,7 @@ import (
 	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/cursor"
 	"github.com/brock/brock/internal/keyset"
+	"github.com/brock/brock/internal/name"
 	"github.com/brock/brock/internal/record"
 	"github.com/brock/brock/internal/retain"
 )
@@ -33,6 +34,8 @@ type State struct {
 	topics  map[uint64]*Topic
 	subs    map[uint64]*Subscription
 	ledgers map[uint64]*Ledger
+	// inNamespace has the topics of each namespace that has any, by their IDs.
+	inNamespace map[string]map[uint64]*Topic
 	// compacted has the ledgers that have survivors, by the stream of those.
 	compacted map[uint64]*Ledger
 
@@ -54,6 +57,7 @@ func New() *State {
 		topics:       map[uint64]*Topic{},
 		subs:         map[uint64]*Subscription{},
 		ledgers:      map[uint64]*Ledger{},
+		inNamespace:  map[string]map[uint64]*Topic{},
 		compacted:    map[uint64]*Ledger{},
 		keys:         keySets{byID: map[KeySetID]*keyset.Set{}},
 	}
@@ -67,6 +71,25 @@ func (s *State) Ledgers() iter.Seq2[uint64, *Ledger] { return maps.All(s.ledgers
 
 // Topic returns the topic with that ID, or nil.
 func (s *State) Topic(id uint64) *Topic { return s.topics[id] }
+
+// TopicsIn yields the topics of a namespace with their IDs.
+func (s *State) TopicsIn(namespace string) iter.Seq2[uint64, *Topic] {
+	return maps.All(s.inNamespace[namespace])
+}
+
+// TopicCount returns how many topics a namespace has.
+func (s *State) TopicCount(namespace string) int { return len(s.inNamespace[namespace]) }
+
+// TopicCounts yields each namespace that has topics, with their number.
+func (s *State) TopicCounts() iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		for namespace, topics := range s.inNamespace {
+			if !yield(namespace, len(topics)) {
+				return
+			}
+		}
+	}
+}
 
 // HasGarbage reports whether TakeGarbage would return any.
 func (s *State) HasGarbage() bool { return len(s.garbage) > 0 }
@@ -184,6 +207,11 @@ func (sub *Subscription) Origin() Origin { return Origin{sub.Topic.ID, sub.Name}
 func (s *State) addTopic(t *Topic) {
 	s.Topics[t.Name] = t
 	s.topics[t.ID] = t
+	namespace := name.NamespaceOf(t.Name)
+	if s.inNamespace[namespace] == nil {
+		s.inNamespace[namespace] = map[uint64]*Topic{}
+	}
+	s.inNamespace[namespace][t.ID] = t
 	s.LastID = max(s.LastID, t.ID)
 	for i, l := range t.Partitions {
 		l.Topic, l.Lane = t, i
@@ -236,5 +264,15 @@ func (s *State) dropLedger(l *Ledger) {
 func (s *State) free(stream, from, to uint64) {
 	if from <= to {
 		s.garbage = append(s.garbage, record.Extent{Stream: stream, From: from, To: to})
+	}
+}
+
+func (s *State) unlistTopic(t *Topic) {
+	delete(s.Topics, t.Name)
+	delete(s.topics, t.ID)
+	namespace := name.NamespaceOf(t.Name)
+	delete(s.inNamespace[namespace], t.ID)
+	if len(s.inNamespace[namespace]) == 0 {
+		delete(s.inNamespace, namespace)
 	}
 }

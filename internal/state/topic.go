@@ -156,8 +156,7 @@ func (e *DeleteTopic) apply(s *State) bool {
 	s.clearKeys(t.ScheduleNames())
 	s.clearKeys(t.DedupKeys())
 	s.resized.Removed += t.storedBytes()
-	delete(s.Topics, t.Name)
-	delete(s.topics, t.ID)
+	s.unlistTopic(t)
 	t.Deleted = true
 	return true
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
 
 	"github.com/brock/brock/internal/engine/commit"
 	"github.com/brock/brock/internal/fault"
@@ -124,7 +123,7 @@ func (c *Catalog) ConfigureNamespace(ctx context.Context, namespace string, cfg 
 func (c *Catalog) Namespaces() map[string]state.TopicConfig {
 	tx := c.db.Lock()
 	defer tx.Unlock()
-	return maps.Clone(tx.State().Namespaces)
+	return maps.Collect(commit.Paced(tx, maps.All(tx.State().Namespaces)))
 }
 
 // checkConfig refuses a config that makes no sense for any topic.
@@ -146,14 +145,13 @@ func checkPartitions(t *state.Topic, cfg state.TopicConfig) error {
 // checkInheritors is checkCompaction for the topics that inherit a namespace's config.
 func checkInheritors(tx *commit.Tx, namespace string, cfg state.TopicConfig) error {
 	// No dead-letter topic inherits, so only turning compaction off can be refused.
-	// That looks at every topic in one hold of the lock, as none may get a message in between.
+	// That looks at the namespace's topics in one hold of the lock, as none may get a message in between.
 	turnsOff := tx.State().Inherited(namespace).Compaction.Enabled && !cfg.Compaction.Enabled
 	if !turnsOff {
 		return nil
 	}
-	prefix := namespace + "/"
-	for full, t := range tx.State().Topics {
-		if !strings.HasPrefix(full, prefix) || !t.Inherits() || !t.HoldsMessages() {
+	for _, t := range tx.State().TopicsIn(namespace) {
+		if !t.Inherits() || !t.HoldsMessages() {
 			continue
 		}
 		if err := checkCompaction(tx, t, cfg); err != nil {

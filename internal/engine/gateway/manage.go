@@ -23,8 +23,8 @@ func (g *Gateway) Namespaces(ctx context.Context) (tenants, namespaces []string,
 		for namespace := range commit.Paced(tx, maps.All(tx.State().Namespaces)) {
 			isNamespace[namespace] = true
 		}
-		for t := range tx.Topics() {
-			isNamespace[name.NamespaceOf(t.Name)] = true
+		for namespace := range commit.Paced(tx, tx.State().TopicCounts()) {
+			isNamespace[namespace] = true
 		}
 		return nil
 	})
@@ -49,7 +49,7 @@ func (g *Gateway) DeclareTenant(ctx context.Context, tenant string, isListed boo
 // ForgetNamespace drops the config of one that has no topics.
 func (g *Gateway) ForgetNamespace(ctx context.Context, namespace string) error {
 	return g.db.Update(ctx, func(tx *commit.Tx) error {
-		if hasTopics(tx, namespace) {
+		if tx.State().TopicCount(namespace) > 0 {
 			return fault.New(fault.ErrBusy, "namespace %s still has topics", namespace)
 		}
 		tx.Write(&state.ForgetNamespace{Name: namespace})

@@ -60,10 +60,8 @@ func (c *Caller) Topics(ctx context.Context, namespace string) (topics []*state.
 		return nil, err
 	}
 	err = c.gateway.db.View(ctx, func(tx *commit.Tx) error {
-		for t := range tx.Topics() {
-			if name.NamespaceOf(t.Name) == full {
-				topics = append(topics, t)
-			}
+		for _, t := range commit.Paced(tx, tx.State().TopicsIn(full)) {
+			topics = append(topics, t)
 		}
 		return nil
 	})
@@ -125,20 +123,11 @@ func (at Address) check(partitions int) error {
 func ensureLeniently(tx *commit.Tx, full string, partitions int) {
 	s, namespace := tx.State(), name.NamespaceOf(full)
 	_, isConfigured := s.Namespaces[namespace]
-	if !isConfigured && s.Default == (state.TopicConfig{}) && !hasTopics(tx, namespace) {
+	if !isConfigured && s.Default == (state.TopicConfig{}) && s.TopicCount(namespace) == 0 {
 		tx.Write(&state.ConfigureNamespace{Name: namespace, Config: state.TopicConfig{Retention: Lenient}})
 		tx.Note(slog.LevelInfo, "brock: a Pulsar client is the first to use a namespace, so that gets no backstops and no cap, as in Pulsar", "namespace", namespace)
 	}
 	catalog.Ensure(tx, full, partitions)
-}
-
-func hasTopics(tx *commit.Tx, namespace string) bool {
-	for topic := range tx.State().Topics {
-		if name.NamespaceOf(topic) == namespace {
-			return true
-		}
-	}
-	return false
 }
 
 // Join attaches a consumer to a partition that OpenPartition has returned for the right to consume. It completes the request's Peer.
