@@ -3,6 +3,8 @@ package pulsar_test
 import (
 	"net/http"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/access"
@@ -10,6 +12,7 @@ import (
 	"github.com/brock/brock/internal/engine/ingest"
 	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/testkit"
+	"github.com/brock/brock/pulsar"
 )
 
 const earliestID = `{"ledgerId":-1,"entryId":-1}`
@@ -230,4 +233,29 @@ func TestWhatIsLeftOutIsRefusedByName(t *testing.T) {
 	testkit.WantList(t, "topics", o.TopicNames(), orders)
 	o.gets(ordersPath+"/partitions", `{"partitions":2}`)
 	o.gets(ordersPath+"/subscriptions", `[]`)
+}
+
+func TestARequestIsNotCancelledOnceItsBodyHasBeenRead(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s := testkit.OpenStore(t, testkit.ManualUpkeep)
+		s.CompactedPages(time.Hour)
+		handler := testkit.Must(pulsar.NewAdminHandler(s.Log, pulsar.Options{NoAuth: true}))
+		afterAnHour := make(chan error, 1)
+		server := &http.Server{ReadHeaderTimeout: time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			handler.ServeHTTP(w, r)
+			time.Sleep(time.Hour) // which a compaction may take
+			afterAnHour <- r.Context().Err()
+		})}
+		cable := &testkit.Cable{Network: testkit.NewNetwork()}
+		go func() { _ = server.Serve(cable.Network) }() // it ends with Close
+		defer func() { testkit.Check(t, server.Close()) }()
+		defer cable.Cut()
+
+		request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPut, "http://localhost/admin/v2/persistent/public/default/pages/compaction", nil))
+		response := testkit.Must((&http.Transport{DialContext: cable.Dial}).RoundTrip(request))
+		testkit.Check(t, response.Body.Close())
+		testkit.WantEqual(t, "the status", response.StatusCode, http.StatusNoContent)
+		testkit.Check(t, <-afterAnHour)
+	})
 }

@@ -190,6 +190,15 @@ func (r *Ranges) Last() uint64 {
 // Len returns the number of sequences in the set.
 func (r *Ranges) Len() uint64 { return r.count }
 
+// Runs returns the number of runs in the set.
+func (r *Ranges) Runs() int {
+	count := len(r.tail)
+	for _, b := range r.blocks {
+		count += b.runs
+	}
+	return count
+}
+
 // Within yields the first and last sequence of each run, cut to from and to.
 func (r *Ranges) Within(from, to uint64) iter.Seq2[uint64, uint64] {
 	return func(yield func(uint64, uint64) bool) {

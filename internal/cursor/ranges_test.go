@@ -74,8 +74,9 @@ func TestRangesWithManyHolesMatchASet(t *testing.T) {
 func wantSet(t *testing.T, r *Ranges, set []bool, random *rand.Rand) {
 	t.Helper()
 	listed := make([]bool, len(set))
-	previous := uint64(0)
+	previous, runs := uint64(0), 0
 	for first, last := range r.Within(1, uint64(len(set))) {
+		runs++
 		if previous > 0 && first <= previous+1 {
 			t.Fatalf("the run at %d touches the one before it", first)
 		}
@@ -84,7 +85,7 @@ func wantSet(t *testing.T, r *Ranges, set []bool, random *rand.Rand) {
 		}
 		previous = last
 	}
-	if !slices.Equal(listed, set) || r.Last() != previous || r.Len() != r.Count(1, previous) {
+	if !slices.Equal(listed, set) || r.Last() != previous || r.Len() != r.Count(1, previous) || r.Runs() != runs {
 		t.Fatal("the runs differ from the set")
 	}
 	for range 20 {

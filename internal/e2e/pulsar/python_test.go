@@ -72,7 +72,7 @@ func TestPythonReadsACompactedTopic(t *testing.T) {
 
 func TestPythonScenarios(t *testing.T) {
 	t.Parallel()
-	for _, scenario := range []string{"modes", "redelivery", "seeking", "schemas", "waiting"} {
+	for _, scenario := range []string{"modes", "redelivery", "seeking", "schemas", "old_letter", "waiting"} {
 		t.Run(scenario, func(t *testing.T) {
 			b := startBroker(t)
 			b.Partitioned("parts", 3)

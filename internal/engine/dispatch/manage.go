@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -24,7 +25,7 @@ func (d *Dispatcher) Seek(ctx context.Context, t *state.Topic, subscription stri
 		return err
 	}
 	return d.update(ctx, t, subscription, func(tx *commit.Tx, sub *state.Subscription) error {
-		if err := d.checkMovable(tx, sub); err != nil {
+		if err := cmp.Or(d.checkNoRewindUnderTap(sub, places), d.checkMovable(tx, sub)); err != nil {
 			return err
 		}
 		for _, p := range places {
@@ -35,6 +36,21 @@ func (d *Dispatcher) Seek(ctx context.Context, t *state.Topic, subscription stri
 		}
 		return nil
 	})
+}
+
+// checkNoRewindUnderTap is for the modes with cumulative acks. A Pulsar client remembers its last,
+// so it would throw the same messages away as duplicates, and its next ack would cover them.
+func (d *Dispatcher) checkNoRewindUnderTap(sub *state.Subscription, places []reader.Place) error {
+	if !sub.Config.Mode.Ordered() {
+		return nil
+	}
+	for _, p := range places {
+		h := d.hubOf(sub, p.Ledger.Lane)
+		if h != nil && h.partition != state.AnyPartition && sub.Lanes[p.Ledger.Lane].Acked.Last() >= p.Seq {
+			return fault.New(fault.ErrBusy, "%s has Pulsar consumers, which may drop what they have acked before; close them first, or let one of them seek", sub)
+		}
+	}
+	return nil
 }
 
 // checkMovable refuses a Seek that a cursor would have to follow with messages in hand.

@@ -94,7 +94,7 @@ func (f *fan) wantsMore(tx *commit.Tx) bool {
 	hasLookedFarEnough := f.queuesBeyondPermits() && (f.unsent >= limit.Lookahead || f.unsentBytes >= limit.LookaheadBytes)
 	if hasLookedFarEnough && !f.warnedOfLookahead {
 		f.warnedOfLookahead = true
-		tx.Note(slog.LevelWarn, "brock: Key_Shared consumers wait, since many messages are for one that takes none, or for hash ranges that none has",
+		tx.Note(slog.LevelWarn, "brock: Key_Shared consumers wait, since many messages are for one that takes none, for keys whose last consumer has yet to ack, or for hash ranges that none has",
 			"topic", f.sub.Topic.Name, "subscription", f.sub.Name, "messages", f.unsent)
 	}
 	return !hasLookedFarEnough

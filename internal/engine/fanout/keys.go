@@ -1,11 +1,12 @@
 package fanout
 
-// Under KeyShared, keys are hashed into slots, and each slot has one owner. When members come or go, the slots are
-// dealt out anew. A slot that moves is kept from its new owner until the old one has settled what it holds of it.
+// Under KeyShared, keys are hashed into slots, and each slot has one owner. A new member takes its share from the others,
+// and one that leaves frees its own. A slot that moves is kept from its new owner until the old one has settled what it holds of it.
 
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/brock/brock/internal/cursor"
@@ -49,14 +50,21 @@ func checkRanges(ranges []HashRange) error {
 }
 
 func (f *fan) checkRangesAreFree(m *Member) error {
-	if len(f.members) > 0 && f.membersChooseRanges() != (len(m.request.Ranges) > 0) {
+	if len(f.members) == 0 {
+		return nil
+	}
+	if f.membersChooseRanges() != (len(m.request.Ranges) > 0) {
 		return fault.New(ErrRanges, "either all the consumers of %s choose theirs, or none", f.sub)
 	}
-	all := slices.Clone(m.request.Ranges)
-	for _, other := range f.members {
-		all = append(all, other.request.Ranges...)
+	if !f.membersChooseRanges() {
+		return nil
 	}
-	return checkRanges(all)
+	for _, other := range f.members {
+		if err := checkRanges(slices.Concat(m.request.Ranges, other.request.Ranges)); err != nil {
+			return &takenError{err, other}
+		}
+	}
+	return nil
 }
 
 func (f *fan) membersChooseRanges() bool { return len(f.members[0].request.Ranges) > 0 }
@@ -132,23 +140,71 @@ func (f *fan) recallUnsent(tx *commit.Tx) {
 		return
 	}
 	for _, s := range f.slots {
-		for _, l := range s.parked {
-			f.giveBack(tx, l)
-		}
-		s.parked = nil
+		f.recallParked(tx, s)
 	}
 	for _, m := range f.members {
 		f.emptyQueue(tx, m)
 	}
 }
 
-// forgetOwners has the slots be dealt out anew.
-func (f *fan) forgetOwners(tx *commit.Tx) {
-	f.recallUnsent(tx)
-	for _, s := range f.slots {
-		s.owner = nil
+// recallUnsentOf is recallUnsent for the slots of some messages that a member has.
+func (f *fan) recallUnsentOf(tx *commit.Tx, m *Member, seqs []uint64) {
+	if f.mode != cursor.KeyShared || f.unsent == 0 {
+		return
 	}
+	recalled := map[*slot]bool{}
+	for _, seq := range seqs {
+		if l := m.lent[seq]; l != nil && l.slot != nil {
+			recalled[l.slot] = true
+			f.recallParked(tx, l.slot)
+		}
+	}
+	// The member is the holder of those slots, so no other has any of their messages.
+	m.queue = slices.DeleteFunc(m.queue, func(l *loan) bool {
+		if !recalled[l.slot] {
+			return false
+		}
+		m.queuedBytes -= len(l.record.Body)
+		f.giveBack(tx, l)
+		return true
+	})
+}
+
+func (f *fan) recallParked(tx *commit.Tx, s *slot) {
+	for _, l := range s.parked {
+		f.giveBack(tx, l)
+	}
+	s.parked = nil
+}
+
+// dealShare gives a new member slots of those that have more than their share. Nothing may be unsent.
+func (f *fan) dealShare(joiner *Member) {
+	owned := 0
 	for _, m := range f.members {
-		m.slots = 0
+		owned += m.slots
+	}
+	share := owned / len(f.members)
+	if share == 0 { // as it always is if members choose their ranges
+		return
+	}
+	// A slot whose messages are all settled comes first, since its next one need not wait.
+	numbers := slices.SortedFunc(maps.Keys(f.slots), func(a, b int) int {
+		return cmp.Or(cmp.Compare(f.slots[a].out, f.slots[b].out), cmp.Compare(a, b))
+	})
+	for _, number := range numbers {
+		if s := f.slots[number]; joiner.slots < share && s.owner != nil && s.owner.slots > share {
+			s.owner.slots--
+			s.owner = joiner
+			joiner.slots++
+		}
+	}
+}
+
+// freeSlots follows the leaving of a member. Each of its slots gets a new owner with its next message.
+func (f *fan) freeSlots(leaver *Member) {
+	for _, s := range f.slots {
+		if s.owner == leaver {
+			s.owner = nil
+		}
 	}
 }

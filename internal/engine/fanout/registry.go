@@ -7,6 +7,7 @@ package fanout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -43,13 +44,26 @@ type Request struct {
 	// Ranges are the keys that a KeyShared consumer has chosen. If it has none, it is given some.
 	Ranges []HashRange
 	// Epoch is the client's, and comes back with each Take.
-	Epoch  uint64
+	Epoch uint64
+	// Window is the same for all the members of one connection.
 	Window *Window
-	Peer   proxy.Peer
+	// Probe is called without the lock if the member is in another's way. It reports true if the connection has proved dead, and its members have left.
+	Probe func(context.Context) bool
+	Peer  proxy.Peer
 }
 
-// Join attaches a consumer to a partition.
+// Join attaches a consumer to a partition. One that is in its way must show that it is alive.
 func (r *Registry) Join(ctx context.Context, l *state.Ledger, request Request) (*Member, error) {
+	for {
+		m, err := r.tryJoin(ctx, l, request)
+		taken, isTaken := errors.AsType[*takenError](err)
+		if !isTaken || taken.by.request.Window == request.Window || !taken.by.request.Probe(ctx) {
+			return m, err
+		}
+	}
+}
+
+func (r *Registry) tryJoin(ctx context.Context, l *state.Ledger, request Request) (*Member, error) {
 	var from uint64
 	var err error
 	if request.NonDurable {

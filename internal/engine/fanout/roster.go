@@ -11,9 +11,17 @@ import (
 	"github.com/brock/brock/internal/fault"
 )
 
+// A takenError refuses a consumer the place that a member has.
+type takenError struct {
+	error
+	by *Member
+}
+
+func (e *takenError) Unwrap() error { return e.error }
+
 func (f *fan) admit(tx *commit.Tx, m *Member) error {
 	if f.mode == cursor.Exclusive && len(f.members) > 0 {
-		return fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", f.sub)
+		return &takenError{fault.New(fault.ErrBusy, "%s is Exclusive and has a consumer", f.sub), f.members[0]}
 	}
 	if err := f.checkRangesAreFree(m); err != nil {
 		return err
@@ -22,6 +30,7 @@ func (f *fan) admit(tx *commit.Tx, m *Member) error {
 	f.changeMembers(tx, func() {
 		f.members = append(f.members, m)
 		slices.SortStableFunc(f.members, f.rank)
+		f.dealShare(m)
 	})
 	return nil
 }
@@ -34,13 +43,14 @@ func (f *fan) dismiss(tx *commit.Tx, m *Member, why error) {
 	f.changeMembers(tx, func() {
 		f.recall(tx, m)
 		f.members = slices.DeleteFunc(f.members, func(other *Member) bool { return other == m })
+		f.freeSlots(m)
 	})
 	m.end(tx, why)
 }
 
 // changeMembers takes back what the change gives to another member.
 func (f *fan) changeMembers(tx *commit.Tx, change func()) {
-	f.forgetOwners(tx)
+	f.recallUnsent(tx)
 	change()
 	wasActive := f.active
 	if f.mode.Ordered() {

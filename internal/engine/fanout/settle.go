@@ -19,30 +19,26 @@ import (
 // It sorts seqs, since clients send them in any order, and neighbours are stored together.
 func (m *Member) Ack(seqs []uint64) error {
 	slices.Sort(seqs)
-	return m.settleEach(seqs, func(tx *commit.Tx, seq uint64, now time.Time) error {
-		if err := m.checkExists(tx, seq); err != nil {
-			return err
-		}
-		if holder := m.holderOf(seq); holder != nil {
-			holder.ack(tx, holder.lent[seq], now)
-		} else {
-			m.fan.tap.AckRange(tx, seq, seq, now)
+	return m.settleInSteps(seqs, func(tx *commit.Tx, some []uint64, now time.Time) error {
+		for _, seq := range some {
+			if err := m.checkExists(tx, seq); err != nil {
+				return err
+			}
+			if holder := m.holderOf(seq); holder != nil {
+				holder.ack(tx, holder.lent[seq], now)
+			} else {
+				m.fan.tap.AckRange(tx, seq, seq, now)
+			}
 		}
 		return nil
 	})
 }
 
-// settleEach lets go of the lock now and then, since a client may name a great many.
-func (m *Member) settleEach(seqs []uint64, settle func(*commit.Tx, uint64, time.Time) error) error {
+// settleInSteps lets go of the lock now and then, since a client may name a great many.
+func (m *Member) settleInSteps(seqs []uint64, settle func(*commit.Tx, []uint64, time.Time) error) error {
 	for some := range slices.Chunk(seqs, limit.Credit) {
 		err := m.whileAttached(func(tx *commit.Tx) error {
-			now := time.Now()
-			for _, seq := range some {
-				if err := settle(tx, seq, now); err != nil {
-					return err
-				}
-			}
-			return tx.Err()
+			return cmp.Or(settle(tx, some, time.Now()), tx.Err())
 		})
 		if err != nil {
 			return err
@@ -77,7 +73,8 @@ func (m *Member) ack(tx *commit.Tx, l *loan, now time.Time) {
 	l.leaveSlot(tx)
 }
 
-// AckThrough marks a message as done, and all before it.
+// AckThrough marks a message as done, and all before it. A redriven message comes out of its
+// order, so its ID says nothing of what the client has seen. It is acked only by name, and alone.
 func (m *Member) AckThrough(last uint64) error {
 	f := m.fan
 	return m.whileAttached(func(tx *commit.Tx) error {
@@ -88,9 +85,15 @@ func (m *Member) AckThrough(last uint64) error {
 			return err
 		}
 		now := time.Now()
+		if named := f.active.lent[last]; named != nil && named.Redriven() {
+			f.active.ack(tx, named, now)
+			return tx.Err()
+		}
 		first := f.sub.Lanes[f.partition.Lane].Acked.NextMissing(1)
 		for _, l := range f.active.lentWithin(min(first, last), last) {
-			f.active.ack(tx, l, now)
+			if !l.Redriven() {
+				f.active.ack(tx, l, now)
+			}
 		}
 		f.tap.AckRange(tx, 1, last, now)
 		return tx.Err()
@@ -117,12 +120,14 @@ func (m *Member) lentWithin(first, last uint64) (found []*loan) {
 
 // Repeat has some of the member's messages delivered again, and counts that against each.
 func (m *Member) Repeat(seqs []uint64) error {
-	return m.settleEach(seqs, func(tx *commit.Tx, seq uint64, now time.Time) error {
-		if l := m.lent[seq]; l != nil {
-			delete(m.lent, seq)
-			m.fan.recallUnsent(tx)
-			m.fan.tap.Repeat(tx, &l.Delivery, now)
-			l.leaveSlot(tx)
+	return m.settleInSteps(seqs, func(tx *commit.Tx, some []uint64, now time.Time) error {
+		m.fan.recallUnsentOf(tx, m, some)
+		for _, seq := range some {
+			if l := m.lent[seq]; l != nil {
+				delete(m.lent, seq)
+				m.fan.tap.Repeat(tx, &l.Delivery, now)
+				l.leaveSlot(tx)
+			}
 		}
 		return nil
 	})

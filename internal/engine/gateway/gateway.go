@@ -86,7 +86,7 @@ const (
 	Malformed                  // it does not keep to its protocol
 	Unsupported                // it asks for something of its protocol that is left out
 	Repeated                   // it has sent a message whose number has been stored before
-	Unreadable                 // the store cannot decode a message that it is to get
+	Unreadable                 // a message that it is to get cannot be decoded, or is too large for it
 )
 
 var reasonNames = [...]string{"unauthorized", "forbidden", "limit", "silent", "malformed", "unsupported", "repeated", "unreadable"}

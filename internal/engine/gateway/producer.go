@@ -24,6 +24,8 @@ type ProducerRequest struct {
 	Waiting func()
 	// Deduplicate leaves out a message whose number has been stored before, for a producer of this name and token.
 	Deduplicate bool
+	// WasOpen says that it comes back, and goes on with the numbers that it has had.
+	WasOpen bool
 	// NameIsUnique says that no other producer will ever have its name.
 	NameIsUnique bool
 }
@@ -100,21 +102,19 @@ func (p *Producer) claim(ctx context.Context, tx *commit.Tx, request *ProducerRe
 }
 
 // settleEpoch turns dedup off for a producer that comes back after another has had its name, since its new messages would pass for repeats.
-// An exclusive one has been fenced instead.
+// A client keeps only one number for its return, so an exclusive producer's epoch is also the incarnation of its name.
 func (p *Producer) settleEpoch(tx *commit.Tx, request *ProducerRequest) {
-	if request.Exclusive {
-		p.epoch = p.inner.Epoch
-		return
-	}
+	p.epoch = p.inner.Epoch
 	if p.sender == "" || request.NameIsUnique {
 		return
 	}
-	var isOutdated bool
-	if p.epoch, isOutdated = ingest.TakeName(tx, p.Topic(), p.sender, request.Epoch); isOutdated {
+	if request.WasOpen && ingest.NameHasPassedOn(tx, p.Topic(), p.sender, request.Epoch) {
 		p.sender = ""
 		tx.Note(slog.LevelWarn, "brock: a producer has come back after another had its name, so what it sends again may be stored twice",
 			"topic", p.Topic().Name, "producer", request.Name, "address", request.Peer.Address)
+		return
 	}
+	p.epoch = ingest.TakeName(tx, p.Topic(), p.sender, p.epoch)
 }
 
 // Topic returns where it publishes.
@@ -133,7 +133,8 @@ func (p *Producer) IsCompacted() bool {
 
 // Publish stores messages, each with the producer's number for it. It is for one goroutine.
 func (p *Producer) Publish(ctx context.Context, messages []ingest.Message, numbers []uint64) (ingest.Stored, error) {
-	stored, err := p.caller.gateway.intake.PublishNumbered(ctx, p.inner, &ingest.Numbered{Sender: p.sender, Messages: messages, Numbers: numbers})
+	sent := &ingest.Numbered{Sender: p.sender, Incarnation: p.epoch, Messages: messages, Numbers: numbers}
+	stored, err := p.caller.gateway.intake.PublishNumbered(ctx, p.inner, sent)
 	if err == nil && stored.Repeats > 0 {
 		_ = p.caller.Refuse(Repeated, fmt.Errorf("producer %.80q has sent %d messages to topic %s whose sequence IDs had been stored, so they are not stored again",
 			p.inner.Name, stored.Repeats, p.Topic().Name))

@@ -18,8 +18,10 @@ import (
 // Numbered is messages of one producer, whose calls come one after another.
 type Numbered struct {
 	// Sender is the name under which the numbers are remembered. If it is empty they are not, and no message is a repeat.
-	Sender   string
-	Messages []Message
+	Sender string
+	// Incarnation is from TakeName, or 0.
+	Incarnation uint64
+	Messages    []Message
 	// Numbers has one for each message. A message whose number is 0, or above record.MaxSeq, is never a repeat.
 	Numbers []uint64
 }
@@ -49,7 +51,7 @@ func (in *Intake) PublishNumbered(ctx context.Context, p *Producer, sent *Number
 			if numbers.Len() == 0 {
 				return in.writeBatch(tx, t, p, b)
 			}
-			return in.writeNumbered(tx, p, b, sent.Sender, numbers)
+			return in.writeNumbered(tx, p, b, sent, numbers)
 		})
 		return err
 	}
@@ -79,74 +81,83 @@ func (in *Intake) sift(t *state.Topic, sent *Numbered) (fresh []int, numbers cur
 }
 
 // knownAmong returns a set that has those of the numbers which have been stored. It is mostly empty.
-func (in *Intake) knownAmong(t *state.Topic, sent *Numbered) cursor.Ranges {
-	lowest := uint64(record.MaxSeq)
+func (in *Intake) knownAmong(t *state.Topic, sent *Numbered) (known cursor.Ranges) {
+	lowest, highest := uint64(record.MaxSeq), uint64(0)
 	for _, number := range sent.Numbers {
-		lowest = min(lowest, number)
+		lowest, highest = min(lowest, number), max(highest, number)
 	}
 	tx := in.db.Lock()
 	defer tx.Unlock()
-	if sender := t.Senders[sent.Sender]; sender != nil && lowest <= sender.Numbers.Last() {
-		return sender.Numbers.Clone()
+	if sender := t.Senders[sent.Sender]; sender != nil {
+		for first, last := range sender.Numbers.Within(lowest, highest) {
+			known.Add(first, last)
+		}
 	}
-	return cursor.Ranges{}
+	return known
 }
 
-func (in *Intake) writeNumbered(tx *commit.Tx, p *Producer, b *batch, sender string, numbers cursor.Ranges) error {
+func (in *Intake) writeNumbered(tx *commit.Tx, p *Producer, b *batch, sent *Numbered, numbers cursor.Ranges) error {
 	t := p.topic
-	if err := checkRoomForSender(tx, t, sender); err != nil {
+	if err := checkRoomForSender(tx, t, sent.Sender); err != nil {
 		return err
 	}
 	if err := in.writeBatch(tx, t, p, b); err != nil {
 		return err
 	}
-	now := time.Now().UnixNano()
-	tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sender, Time: now, Numbers: numbers})
+	entry := &state.RememberNumbers{Topic: t.ID, Sender: sent.Sender, Time: time.Now().UnixNano(), Numbers: numbers}
+	if t.Senders[sent.Sender] == nil { // the producer may have been silent for so long that its name was forgotten
+		entry.Incarnation = sent.Incarnation
+	}
+	tx.Write(entry)
 	if tx.Err() != nil {
 		return nil // the commit reports it
 	}
-	if through := gapsToClose(&t.Senders[sender].Numbers); through > 0 {
-		tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sender, Time: now, Numbers: cursor.Through(through)})
+	if through := gapsToClose(&t.Senders[sent.Sender].Numbers); through > 0 {
+		tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sent.Sender, Time: entry.Time, Numbers: cursor.Through(through)})
 	}
 	return nil
 }
 
 // gapsToClose returns the number up to which all are to count as stored, so that the set stays small, or else 0.
-func gapsToClose(numbers *cursor.Ranges) (through uint64) {
-	floor := numbers.Floor()
-	if numbers.Len()-floor <= limit.NumberGaps {
-		return 0
-	}
-	gaps := 0
-	for _, last := range numbers.Within(floor+1, record.MaxSeq) {
-		gaps++
-		if gaps == limit.NumberGaps/2 {
-			through = last
-		}
+func gapsToClose(numbers *cursor.Ranges) uint64 {
+	gaps := numbers.Runs()
+	if numbers.Has(1) {
+		gaps-- // the first run has none before it
 	}
 	if gaps <= limit.NumberGaps {
 		return 0
 	}
-	return through
+	closed := 0
+	for _, last := range numbers.Within(numbers.Floor()+1, record.MaxSeq) {
+		closed++
+		if closed == limit.NumberGaps/2 {
+			return last
+		}
+	}
+	return 0
 }
 
-// TakeName is for a producer that is opened under a name which others may have had. It returns the incarnation that the producer
-// is to show when it comes back. One that shows an earlier one is outdated: another has used the numbers that it will go on with.
-func TakeName(tx *commit.Tx, t *state.Topic, sender string, shown uint64) (incarnation uint64, isOutdated bool) {
+// TakeName is for a producer that is opened under a name which others may have had. It stores and
+// returns the incarnation that the producer is to show when it comes back. If that is 0, it makes a new one.
+func TakeName(tx *commit.Tx, t *state.Topic, sender string, incarnation uint64) uint64 {
 	var current uint64
 	if known := t.Senders[sender]; known != nil {
 		current = known.Incarnation
 	}
-	if shown != 0 && current != 0 {
-		return shown, shown != current
-	}
 	// The time is one that no producer has had, even if the topic has forgotten the name since.
 	now := time.Now().UnixNano()
-	incarnation = cmp.Or(shown, max(uint64(now), current+1))
-	if checkRoomForSender(tx, t, sender) == nil { // otherwise its sends are refused
+	incarnation = cmp.Or(incarnation, max(uint64(now), current+1))
+	if incarnation != current && checkRoomForSender(tx, t, sender) == nil { // without room, its sends are refused
 		tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sender, Time: now, Incarnation: incarnation})
 	}
-	return incarnation, false
+	return incarnation
+}
+
+// NameHasPassedOn reports whether the numbers that a topic remembers under a name may be another producer's
+// than the one that comes back with this incarnation. It has 0 if it was opened while nothing was deduplicated.
+func NameHasPassedOn(_ *commit.Tx, t *state.Topic, sender string, shown uint64) bool {
+	known := t.Senders[sender]
+	return known != nil && (shown == 0 || shown != known.Incarnation)
 }
 
 // HighestNumber returns the highest that a topic remembers of a sender, or 0.

@@ -28,6 +28,8 @@ type Message struct {
 	Schema   string
 	DedupKey string
 	Schedule *Schedule
+	// MayMisfit has a payload that does not fit its schema be stored with no version, and not be refused.
+	MayMisfit bool
 }
 
 // An Intake takes messages into one store.

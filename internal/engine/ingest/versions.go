@@ -56,6 +56,10 @@ func (v *versions) check(index int, m *Message) error {
 			plain, err = writer.schema.Unframe(m.Payload)
 		}
 	}
+	if err != nil && m.MayMisfit {
+		m.SchemaVersion = 0
+		return nil
+	}
 	if err != nil {
 		return fault.New(fault.ErrSchema, "message %d does not fit version %d of topic %s: %w", index, m.SchemaVersion, v.topic, err)
 	}

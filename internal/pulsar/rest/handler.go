@@ -103,16 +103,27 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, allowed audience
 	if allowed == owners && caller.Token() != nil {
 		return nil, caller.Refuse(gateway.Forbidden, fault.New(fault.ErrForbidden, "a token opens only lookups; give the admin secret in its place"))
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTime)) // a server that cannot set one has its own
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, mostBodyBytes))
+	body, err := readBody(w, r)
 	if err != nil {
-		return nil, fault.New(fault.ErrInvalid, "reading the body: %w", err)
+		return nil, err
 	}
 	result, err := handle(r.Context(), &call{Request: r, caller: caller, body: body})
 	if errors.Is(err, mapping.ErrLeftOut) {
 		return nil, err
 	}
 	return result, caller.Censor(err)
+}
+
+// readBody ignores a server that cannot set deadlines, which has its own.
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTime))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, mostBodyBytes))
+	if err != nil {
+		return nil, fault.New(fault.ErrInvalid, "reading the body: %w", err)
+	}
+	_ = control.SetReadDeadline(time.Time{}) // or it would cancel a request that takes long, as a compaction may
+	return body, nil
 }
 
 func (h *handler) admit(r *http.Request) (*gateway.Caller, error) {

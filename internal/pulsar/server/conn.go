@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ type conn struct {
 
 	end     context.CancelCauseFunc // closes the socket
 	workers sync.WaitGroup
+	pongs   pongs
+	emptied chan struct{} // closed once it has ended, and its producers and consumers have gone
 
 	producers        map[uint64]*producer
 	refusedProducers map[uint64]bool // those of them that have had a send refused
@@ -51,7 +54,7 @@ func serveConn(ctx context.Context, s *server, socket net.Conn) {
 	c := &conn{
 		server: s, link: newLink(socket), replies: newReplyQueue(), end: end,
 		producers: map[uint64]*producer{}, refusedProducers: map[uint64]bool{}, consumers: map[uint64]*consumer{},
-		searches: make(chan struct{}, mostSearches),
+		searches: make(chan struct{}, mostSearches), emptied: make(chan struct{}),
 	}
 	_, hasTLS := socket.(*tls.Conn)
 	visitor := mapping.Visitor{Address: socket.RemoteAddr().String(), HasTLS: hasTLS}
@@ -90,8 +93,14 @@ func (c *conn) serve(ctx context.Context, visitor *mapping.Visitor) error {
 	for id := range c.consumers {
 		c.dropConsumer(id)
 	}
+	close(c.emptied)
 	c.workers.Wait()
 	return err
+}
+
+// isGoOrJava tells those clients from the ones that wrap the C++ one, whose older versions do not name themselves.
+func (c *conn) isGoOrJava() bool {
+	return strings.HasPrefix(c.software, "Pulsar-Go") || strings.HasPrefix(c.software, "Pulsar-Java")
 }
 
 // greet reads the client's first command, and admits it.
@@ -171,6 +180,7 @@ func (c *conn) handle(ctx context.Context, request protocol.Request) error {
 	case *protocol.Ping:
 		c.replies.add(protocol.AnswerPing())
 	case *protocol.Pong:
+		c.pongs.note()
 	case *protocol.Lookup:
 		// The answer is the same for any topic. The request that follows says what is wrong with this one, in words that clients show.
 		c.replies.add(protocol.HereItIs(r.Request, c.link.socket.LocalAddr().String()))

@@ -9,10 +9,14 @@ import (
 	"github.com/brock/brock/internal/engine/fanout"
 	"github.com/brock/brock/internal/engine/gateway"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/pulsar/protocol"
 	"github.com/brock/brock/internal/record"
 )
+
+// clientsFrameSlack is what the Go and Java clients let a frame have beyond the largest message that the server has announced.
+const clientsFrameSlack = 10 << 10
 
 // A consumer is one of a connection's. If the server sends it away, it stays in the map until the client has noticed.
 type consumer struct {
@@ -58,16 +62,13 @@ func (c *consumer) tellOfEnd(why error) {
 	}
 }
 
-// write stops at a message that cannot be decoded, and returns why. If the link fails, it ends the connection.
+// write stops at a message that cannot be delivered, and returns why. If the link fails, it ends the connection.
 func (c *consumer) write(portion *fanout.Portion) (err error) {
 	frames, _ := frameBuffers.Get().(*[]byte)
 	*frames = (*frames)[:0]
 	var blocks record.Blocks
 	for i := 0; i < len(portion.Messages) && err == nil; i++ {
-		var d protocol.Delivery
-		if d, err = c.deliveryOf(portion, &portion.Messages[i], &blocks); err == nil {
-			*frames = d.AppendFrame(*frames)
-		}
+		*frames, err = c.appendFrame(*frames, portion, &portion.Messages[i], &blocks)
 	}
 	if err := c.conn.link.write(*frames); err != nil {
 		c.conn.end(err)
@@ -76,6 +77,21 @@ func (c *consumer) write(portion *fanout.Portion) (err error) {
 		frameBuffers.Put(frames)
 	}
 	return err
+}
+
+// appendFrame refuses a frame on which the client would drop its whole connection, and say nothing to the server.
+func (c *consumer) appendFrame(frames []byte, portion *fanout.Portion, m *fanout.Message, blocks *record.Blocks) ([]byte, error) {
+	d, err := c.deliveryOf(portion, m, blocks)
+	if err != nil {
+		return frames, err
+	}
+	extended := d.AppendFrame(frames)
+	size, most := len(extended)-len(frames)-protocol.SizeBytes, c.conn.server.MaxMessageBytes+clientsFrameSlack
+	if size > most && c.conn.isGoOrJava() {
+		return frames, fault.New(fault.ErrTooLarge, "message %d of %s needs a frame of %d bytes, and the client takes %d; raise MaxMessageBytes, or seek past it",
+			m.Seq, c.member.Partition(), size, most)
+	}
+	return extended, nil
 }
 
 func (c *consumer) deliveryOf(portion *fanout.Portion, m *fanout.Message, blocks *record.Blocks) (protocol.Delivery, error) {

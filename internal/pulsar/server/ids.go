@@ -37,6 +37,8 @@ func seqsOf(l *state.Ledger, ids []protocol.MessageID) (seqs []uint64, refusal e
 		switch seq, err := seqOf(l, id); {
 		case err != nil:
 			refusal = err
+		case seq == 0:
+			refusal = fault.New(fault.ErrInvalid, "%s has no message with the ID %d:%d", l, id.Ledger, id.Entry)
 		case !id.Pending:
 			seqs = append(seqs, seq)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"strings"
 	"time"
 
 	"github.com/brock/brock/internal/access"
@@ -62,11 +61,15 @@ func (c *conn) openProducer(ctx context.Context, r *protocol.OpenProducer) {
 	c.workers.Go(func() { p.open(ctx, r, request) })
 }
 
-// makeWayFor closes the connection's producers of the same partition that have been refused and have not come back.
+// makeWayFor closes the connection's producers that have been refused and have not come back, if the new one looks like their successor.
 // An application that closes one at that moment and creates another would be in its own way, since the C++ client does not report the close.
 func (c *conn) makeWayFor(p *producer) {
+	if c.isGoOrJava() {
+		return
+	}
 	for id := range c.refusedProducers {
-		if earlier := c.producers[id]; earlier.partition == p.partition {
+		earlier := c.producers[id]
+		if earlier.partition == p.partition && (earlier.name == p.name || earlier.isExclusive && p.isExclusive) {
 			earlier.closeIfRefused()
 			delete(c.refusedProducers, id)
 		}
@@ -82,6 +85,7 @@ func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p
 		return nil, request, mapping.LeftOut("that access mode")
 	}
 	p = &producer{conn: c, id: r.Producer, name: cmp.Or(r.Name, "brock-"+rand.Text()[:16]), nameIsGenerated: r.Name == "" || r.NameIsGenerated}
+	p.isExclusive = r.Access != protocol.AccessShared
 	if request.Peer, err = c.peerOf(p.name, r.Metadata); err != nil {
 		return nil, request, err
 	}
@@ -96,9 +100,9 @@ func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p
 			return nil, request, err
 		}
 	}
-	request.Deduplicate, request.NameIsUnique = c.server.Deduplicate, p.nameIsGenerated
+	request.Deduplicate, request.WasOpen, request.NameIsUnique = c.server.Deduplicate, r.WasOpen, p.nameIsGenerated
 	request.Claim = ingest.Claim{
-		Exclusive: r.Access != protocol.AccessShared,
+		Exclusive: p.isExclusive,
 		Fencing:   r.Access == protocol.AccessFencing,
 		Epoch:     r.TopicEpoch,
 		Ousted:    func() { c.workers.Go(p.evict) },
@@ -114,8 +118,7 @@ func (c *conn) prepareProducer(ctx context.Context, r *protocol.OpenProducer) (p
 func (c *conn) lastSequenceID(r *protocol.OpenProducer, claim *gateway.Producer) int64 {
 	const beyondAnyPending = 1 << 32
 	last := int64(claim.HighestNumber()) - 1
-	keepsCount := strings.HasPrefix(c.software, "Pulsar-Go") || strings.HasPrefix(c.software, "Pulsar-Java")
-	if r.WasOpen && c.server.Deduplicate && !keepsCount {
+	if r.WasOpen && c.server.Deduplicate && !c.isGoOrJava() {
 		return last + beyondAnyPending
 	}
 	return last

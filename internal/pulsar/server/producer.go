@@ -30,6 +30,7 @@ type producer struct {
 	id              uint64
 	name            string
 	nameIsGenerated bool
+	isExclusive     bool
 	partition       *state.Ledger
 	schemaVersion   int
 	stopWaiting     context.CancelFunc

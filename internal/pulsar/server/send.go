@@ -24,6 +24,10 @@ import (
 // foreignVersionProperty holds the version of a schema that is not Avro, unless that is the first.
 const foreignVersionProperty = "brock.schema-version"
 
+// realTopicProperty marks a message that a client has moved to its dead-letter or retry topic. The client
+// sends the old bytes under its consumer's schema, which may be another version. A refusal would leave the message stuck.
+const realTopicProperty = "REAL_TOPIC"
+
 // errNoMemory is no reason to refuse a send, which may be a repeat of one that has been stored.
 var errNoMemory = errors.New("the token's clients have too much under way")
 
@@ -128,7 +132,8 @@ func (u *unpacker) add(m *protocol.Message) {
 		setProperty(&stored, foreignVersionProperty, strconv.Itoa(u.foreignVersion))
 	}
 	u.hasEmptyValues = u.hasEmptyValues || isEmptyValue(&stored)
-	u.messages = append(u.messages, ingest.Message{Message: stored, Schema: u.avroSchema, Schedule: u.schedule})
+	_, isMoved := stored.Properties[realTopicProperty]
+	u.messages = append(u.messages, ingest.Message{Message: stored, Schema: u.avroSchema, Schedule: u.schedule, MayMisfit: isMoved})
 	u.numbers = append(u.numbers, m.SequenceID+1) // sequence IDs count from 0
 }
 

@@ -72,7 +72,7 @@ func (c *conn) requestOf(r *protocol.Subscribe) (request fanout.Request, err err
 		return request, fault.New(fault.ErrTooLarge, "a consumer may have %d hash ranges", mostHashRanges)
 	}
 	request = fanout.Request{
-		Subscription: r.Subscription, Priority: r.Priority, Window: &c.window,
+		Subscription: r.Subscription, Priority: r.Priority, Window: &c.window, Probe: c.probe,
 		Terms: dispatch.Terms{Mode: mode, NonDurable: r.NonDurable, ReadCompacted: r.ReadCompacted},
 	}
 	if r.Earliest {

@@ -3,6 +3,7 @@ package pulsarwire
 import (
 	"encoding/binary"
 	"io"
+	"math"
 	"net"
 	"slices"
 	"strings"
@@ -173,5 +174,56 @@ func TestServeReturnsNilAndFreesAllWhenItsContextEnds(t *testing.T) {
 		s.Publish("orders", "b")
 		s.WantReady(s.MustSubscribe(testkit.BillingConfig(brock.Exclusive)), "a#1", "b#1")
 		wantAllClosed(s, clients)
+	})
+}
+
+func TestConsumerTakesThePlaceOfOneWhoseConnectionIsDead(t *testing.T) {
+	t.Parallel()
+	for name, terms := range map[string]struct {
+		subscriptionType int
+		options          fields
+		refusal          int64
+	}{
+		"Exclusive":   {exclusive, nil, consumerBusy},
+		"a reader":    {exclusive, fields{subscribeDurable: false}, consumerBusy},
+		"hash ranges": {keyShared, sticky(0, math.MaxUint16), consumerAssignError},
+	} {
+		t.Run(name, func(t *testing.T) {
+			atSite(t, func(t testkit.Bubble, s *site) {
+				s.Publish("orders", "a")
+				old := s.connect().consume("orders", terms.subscriptionType, plenty, terms.options)
+				old.want("a")
+				back, began := s.connect().newConsumer("orders", terms.subscriptionType, terms.options), time.Now()
+				testkit.WantEqual(t, "the refusal while the other answers", back.subscribe().code, terms.refusal)
+				testkit.WantEqual(t, "the time that it took", time.Since(began), 0)
+
+				old.ignoresPings.Store(true)
+				back.write(frameOf(cmdSubscribe, back.request.with(fields{5: back.newID()})))
+				time.Sleep(5 * time.Second)
+				wantSuccess(t, back.await(cmdSuccess, cmdError).refusal())
+				back.flow(plenty)
+				back.want("a")
+				testkit.WantEqual(t, "the old connection is open", old.isOpen(), false)
+				testkit.WantEqual(t, "warnings", s.book.Count("another wants its consumer's place"), 1)
+			})
+		})
+	}
+}
+
+func TestMessageThatTheGoClientCannotTakeStopsOnlyItsConsumerAndIsLogged(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		large := strings.Repeat("x", 20<<10)
+		s.Publish("orders", "a", large)
+		s.Opts.MaxMessageBytes = 1 << 10
+		s.restart()
+		goClient := s.dial(nil)
+		wantSuccess(t, goClient.call(cmdConnect, fields{1: "Pulsar-Go-v0.20.0", 4: 19}, cmdConnected).refusal())
+		c := goClient.consume("orders", shared, plenty)
+		c.want("a")
+		c.await(cmdCloseConsumer)
+		testkit.WantEqual(t, "the connection is open", c.isOpen(), true)
+		testkit.WantEqual(t, "warnings", s.book.Count("raise MaxMessageBytes"), 1)
+
+		s.connect().consume("orders", shared, plenty).want("a", large)
 	})
 }

@@ -116,6 +116,16 @@ func TestAckOfAnIDThatDoesNotExistSettlesNothing(t *testing.T) {
 	})
 }
 
+func TestAnIDThatDoesNotExistSpoilsNoOtherOfTheSameAck(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		s.Publish("orders", "a")
+		c := s.connect().consume("orders", shared, plenty)
+		id := c.want("a")[0].id
+		wantRefusal(t, c.ack(messageID{id.ledger, 9}, messageID{id.ledger, 0}, id), notAllowed, "ID")
+		testkit.WantEqual(t, "the backlog", s.subscriptions()[0].Backlog, 0)
+	})
+}
+
 func (c *consumer) wantRoles(isActive ...bool) {
 	c.t.Helper()
 	var got []bool

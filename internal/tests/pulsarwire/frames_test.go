@@ -42,6 +42,7 @@ const (
 	authorizationError  = 4
 	consumerBusy        = 5
 	quotaExceeded       = 8
+	producerBusy        = 16
 	consumerAssignError = 19
 	notAllowed          = 22
 	producerFenced      = 25
@@ -55,9 +56,10 @@ const (
 	keyShared
 )
 
-// The access modes of a producer that does not share its topic.
+// The access modes of a producer.
 const (
-	accessExclusive = iota + 1
+	accessShared = iota
+	accessExclusive
 	accessWait
 	accessFencing
 )

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/murmur3"
 
+	"github.com/brock/brock"
 	"github.com/brock/brock/internal/testkit"
 )
 
@@ -203,5 +204,64 @@ func TestKeySharedKeepsAKeysOrderAfterRedeliverAll(t *testing.T) {
 		c.redeliverAll(0)
 		c.flow(plenty)
 		c.want("a1", "a2", "a3")
+	})
+}
+
+// ownersOfKeys publishes many keys, has the consumers ack them, and returns the index of each key's consumer.
+func ownersOfKeys(s *site, consumers []*consumer) map[string]int {
+	messages := make([]brock.Message, 200)
+	for i := range messages {
+		messages[i] = brock.Message{Key: strconv.Itoa(i), Payload: []byte("x")}
+	}
+	testkit.Must(s.MustTopic("orders").Publish(s.Ctx, messages...))
+	owners := map[string]int{}
+	for i, c := range consumers {
+		for _, m := range c.messages() {
+			owners[m.key] = i
+			wantSuccess(s.t, c.ack(m.id))
+		}
+	}
+	testkit.WantEqual(s.t, "keys delivered", len(owners), len(messages))
+	return owners
+}
+
+func TestKeysMoveOnlyToAConsumerThatComesOrFromOneThatGoes(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		var consumers []*consumer
+		join := func() { consumers = append(consumers, s.connect().consume("orders", keyShared, plenty)) }
+		for range 3 {
+			join()
+		}
+		ofThree := ownersOfKeys(s, consumers)
+		join()
+		ofFour := ownersOfKeys(s, consumers)
+		consumers[0].close()
+		withoutFirst := ownersOfKeys(s, consumers)
+
+		taken := 0
+		for key, owner := range ofFour {
+			if owner == 3 {
+				taken++
+			} else {
+				testkit.WantEqual(t, "the owner of "+key+" after a join", owner, ofThree[key])
+			}
+			if owner != 0 {
+				testkit.WantEqual(t, "the owner of "+key+" after a leave", withoutFirst[key], owner)
+			}
+		}
+		testkit.WantEqual(t, "the new consumer has about a quarter", 40 <= taken && taken <= 60, true)
+	})
+}
+
+func TestANackLeavesTheUnsentMessagesOfOtherKeysAlone(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		fast := s.connect().consume("orders", keyShared, plenty)
+		s.connect().consume("orders", keyShared, 0)
+		s.PublishByInitial("a1", "b1", "b2", "b3")
+		id := fast.want("a1")[0].id
+		before := s.subscriptions()[0].Delivered
+		fast.nack(id)
+		fast.want("a1")
+		testkit.WantEqual(t, "messages taken again", s.subscriptions()[0].Delivered-before, 1)
 	})
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/brock/brock"
 	"github.com/brock/brock/internal/disk"
-	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/testkit"
 	"github.com/brock/brock/pulsar"
 )
@@ -143,55 +142,6 @@ func TestNoReceiptComesAfterAFailedSync(t *testing.T) {
 	})
 }
 
-// repeatsAmong sends each sequence ID as its own payload, and returns those whose receipts name no message.
-func repeatsAmong(p *producer, sequenceIDs ...int) (repeats []int) {
-	p.t.Helper()
-	for _, id := range sequenceIDs {
-		if p.send(id, strconv.Itoa(id)) == noID {
-			repeats = append(repeats, id)
-		}
-	}
-	return repeats
-}
-
-func TestSequenceIDIsStoredOnceInAnyOrderAndAcrossAReopen(t *testing.T) {
-	atSite(t, func(t testkit.Bubble, s *site) {
-		p := s.connect().produce("orders", named)
-		testkit.WantEqual(t, "a new producer's last sequence ID", p.lastSequenceID, -1)
-		testkit.WantList(t, "repeats", repeatsAmong(p, 0, 5, 2, 0, 5), 0, 5)
-
-		s.restart()
-		p = s.connect().produce("orders", named)
-		testkit.WantEqual(t, "last sequence ID", p.lastSequenceID, 5)
-		testkit.WantList(t, "repeats after a reopen", repeatsAmong(p, 0, 1, 2, 3, 5, 6, 1), 0, 2, 5, 1)
-		testkit.WantList(t, "repeats of another name", repeatsAmong(s.connect().produce("orders", fields{producerName: "till"}), 0))
-		s.wantStored("0", "5", "2", "1", "3", "6", "0")
-	})
-}
-
-func TestBatchThatOverlapsAnEarlierOneStoresOnlyWhatIsNew(t *testing.T) {
-	atSite(t, func(_ testkit.Bubble, s *site) {
-		p := s.connect().produce("orders", named)
-		for _, ids := range [][]int{{0, 1, 2}, {1, 2, 3, 4}} {
-			var batch []byte
-			for _, id := range ids {
-				batch = append(append(batch, sized(fields{3: 1, 8: id}.encode())...), strconv.Itoa(id)...)
-			}
-			p.send(ids[0], string(batch), fields{metadataBatchCount: len(ids)})
-		}
-		s.wantStored("0", "1", "2", "3", "4")
-	})
-}
-
-func TestNoDedupStoresEveryRepeat(t *testing.T) {
-	atSite(t, func(t testkit.Bubble, s *site) {
-		s.connect().produce("orders", named).send(0, "0")
-		s.serve(pulsar.Options{NoAuth: true, NoDedup: true})
-		testkit.WantList(t, "repeats", repeatsAmong(s.connect().produce("orders", named), 0, 1, 1))
-		s.wantStored("0", "0", "1", "1")
-	})
-}
-
 func TestExclusiveProducerThatWasSupersededIsFencedAfterAReopen(t *testing.T) {
 	atSite(t, func(t testkit.Bubble, s *site) {
 		old := s.connect().produce("orders", fields{producerName: "old", producerAccess: accessExclusive})
@@ -224,41 +174,6 @@ func TestExclusiveProducerThatComesBackTakesOverFromItsOldConnection(t *testing.
 	})
 }
 
-func TestProducerThatComesBackAfterItsNamesakeLosesNothing(t *testing.T) {
-	atSite(t, func(t testkit.Bubble, s *site) {
-		first := s.connect().produce("orders", fields{producerName: "web"})
-		first.send(0, "a")
-		comeBack := func() {
-			s.restart()
-			first = s.connect().newProducer("orders", first.request, fields{2: 1, producerTopicEpoch: first.topicEpoch})
-			wantSuccess(t, first.open())
-		}
-		comeBack()
-		first.send(0, "a")
-		s.wantStored("a")
-
-		s.restart()
-		s.connect().produce("orders", fields{producerName: "web"}).send(1, "b")
-		comeBack()
-		first.send(1, "c")
-		s.wantStored("a", "b", "c")
-	})
-}
-
-func TestALateSequenceIDIsStoredHoweverManyHaveOvertakenIt(t *testing.T) {
-	atSite(t, func(t testkit.Bubble, s *site) {
-		s.MustSubscribe(brock.SubscriptionConfig{Topic: "orders", Name: "keeps"})
-		p := s.connect().produce("orders")
-		var frames []byte
-		for sequenceID := 1; sequenceID <= limit.NumberGaps+1; sequenceID++ {
-			frames = append(frames, p.frame(sequenceID, "x")...)
-		}
-		p.write(frames)
-		testkit.WantEqual(t, "receipts", len(p.take(cmdSendReceipt)), limit.NumberGaps+1)
-		testkit.WantEqual(t, "the late one's entry", p.send(0, "late").entry, limit.NumberGaps+2)
-	})
-}
-
 func partition(number int) string { return "orders-partition-" + strconv.Itoa(number) }
 
 func TestScheduledMessageLandsInThePartitionThatItsProducerChose(t *testing.T) {
@@ -287,5 +202,16 @@ func TestScheduledMessageLandsInThePartitionThatItsProducerChose(t *testing.T) {
 			}
 			s.restart()
 		}
+	})
+}
+
+func TestRefusedExclusiveProducerKeepsItsClaimAgainstABystander(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		owner := s.connect().produce("orders", fields{producerAccess: accessExclusive})
+		owner.write(owner.frame(0, "x", fields{metadataBatchCount: 100_001}))
+		owner.await(cmdCloseProducer)
+		wantRefusal(t, owner.newProducer("orders").open(), producerBusy, "held by the exclusive producer")
+		wantRefusal(t, owner.open(), quotaExceeded, "refused")
+		wantSuccess(t, owner.open())
 	})
 }

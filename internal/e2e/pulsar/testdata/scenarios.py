@@ -186,6 +186,19 @@ def schemas():
     same(subscribe("json", schema=JsonSchema(first)).receive(PATIENCE).value().path, "/c")
 
 
+def old_letter():
+    first = type("Page", (Record,), {"path": String(required=True)})
+    second = type("Page", (Record,), {"path": String(required=True), "title": String(default=None, required_default=True)})
+    client.create_producer("t", schema=AvroSchema(first)).send(first(path="/a"))
+    letters = subscribe("letters")
+    policy = pulsar.ConsumerDeadLetterPolicy(max_redeliver_count=1, dead_letter_topic="letters")
+    consumer = subscribe("t", schema=AvroSchema(second), consumer_type=ConsumerType.Shared, dead_letter_policy=policy, negative_ack_redelivery_delay_ms=10)
+    for _ in range(2):
+        message = consumer.receive(PATIENCE)
+        consumer.negative_acknowledge(message)
+    same(letters.receive(PATIENCE).data(), message.data())
+
+
 def waiting():
     consumer = subscribe("t", consumer_type=ConsumerType.Shared)
     first = client.create_producer("t", access_mode=ProducerAccessMode.Exclusive)
