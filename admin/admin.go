@@ -40,6 +40,7 @@ type Options struct {
 // Only the page's own files are served without the secret or a token. A signature hides
 // nothing, so use TLS on a network that others can read. Tailing and backups
 // last as long as they need, and a server's WriteTimeout would cut them short.
+// Middleware that wraps the ResponseWriter must give it an Unwrap method, or workers cannot connect.
 // The streams of package remote outlast the server's Shutdown, and end when the Log has drained them in its Close.
 func NewHandler(log *brock.Log, opts Options) (http.Handler, error) {
 	secret := strings.TrimSpace(opts.Secret)

@@ -87,12 +87,30 @@ func (c *call) leave() {
 
 // stream serves package remote.
 func (s *server) stream(c *call) error {
-	if !strings.EqualFold(c.r.Header.Get("Upgrade"), "websocket") {
-		return invalid("this route is a WebSocket for package remote, so a proxy must pass the headers Upgrade and Connection on")
+	if err := checkUpgrade(c.w, c.r); err != nil {
+		return c.caller.Refuse(gateway.Malformed, err)
 	}
 	s.streams.RLock()
 	defer s.streams.RUnlock()
 	c.replied = true
 	stream.Serve(s.stop, c.w, c.r, c.caller)
 	return nil
+}
+
+// checkUpgrade names what is in the way of a WebSocket. The library's own refusal would look to the client like that of a proxy.
+func checkUpgrade(w http.ResponseWriter, r *http.Request) error {
+	asksForUpgrade := strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Connection"), ",")), "upgrade")
+	if !r.ProtoAtLeast(1, 1) || !asksForUpgrade || !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		return invalid("this route is a WebSocket for package remote, so a proxy must use HTTP/1.1, and pass the headers Upgrade and Connection on")
+	}
+	for {
+		switch writer := w.(type) {
+		case http.Hijacker:
+			return nil
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = writer.Unwrap()
+		default:
+			return invalid("this route is a WebSocket for package remote, and middleware on the server is in its way; its ResponseWriter needs an Unwrap method")
+		}
+	}
 }

@@ -62,6 +62,7 @@ func (d *dialer) insist(ctx context.Context, hello *wire.Hello, lost *link) (*li
 		case ctx.Err() != nil:
 			return nil, d.explain(context.Cause(ctx))
 		case lost != nil && mayPass(err, hello):
+		case hello.Purpose == wire.Calling && d.hasConnected.Load() && mayPass(err, hello): // its last link may have ended with no call open
 		case isFinal(err) || errors.Is(err, brock.ErrBusy):
 			return nil, err
 		case errors.As(err, new(*strangerError)) && !d.hasConnected.Load():

@@ -37,7 +37,8 @@ func (c *Client) Follow(ctx context.Context, topic string, apply func(brock.Reco
 	if err != nil {
 		return nil, err
 	}
-	f.place.TopicID, f.place.Passed = l.welcome.TopicID, make([]uint64, len(l.welcome.Forgotten))
+	f.place.StoreID, f.place.TopicID = l.welcome.StoreID, l.welcome.TopicID
+	f.place.Passed = make([]uint64, len(l.welcome.Forgotten))
 	life, stop := context.WithCancel(c.open)
 	f.stop = stop
 	if err := c.start(func() { f.run(life, l) }); err != nil {

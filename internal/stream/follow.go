@@ -24,11 +24,13 @@ type followStream struct {
 func (s *stream) follow(hello *wire.Hello) error {
 	f := &followStream{stream: s, wakeup: make(chan struct{}, 1)}
 	var err error
-	f.follower, err = s.caller.Follow(s.conn.Context(), hello.Topic, gateway.Bookmark{Topic: hello.TopicID, Passed: hello.Passed, Forgotten: hello.Forgotten}, f.wakeup)
+	from := gateway.Bookmark{Store: hello.StoreID, Topic: hello.TopicID, Passed: hello.Passed, Forgotten: hello.Forgotten}
+	f.follower, err = s.caller.Follow(s.conn.Context(), hello.Topic, from, f.wakeup)
 	if err != nil {
 		return err
 	}
-	s.conn.Send(&wire.Welcome{Topic: f.follower.Topic().Name, TopicID: f.follower.Topic().ID, Forgotten: f.follower.Forgotten()})
+	t := f.follower.Topic()
+	s.conn.Send(&wire.Welcome{Topic: t.Name, StoreID: f.follower.Store(), TopicID: t.ID, Forgotten: f.follower.Forgotten()})
 	s.helpers.Go(func() {
 		defer f.follower.Close()
 		s.refuse(f.keepSending())

@@ -36,6 +36,8 @@ const (
 	stall = 30 * time.Second
 	// pieceBytes is the most that is written at once, and the backlog at which AwaitRoom waits.
 	pieceBytes = 256 << 10
+	// sipBytes is the most that is read at once. A WebSocket's read waits until it has all, so with more a slow link would pass for a silent one.
+	sipBytes = 16 << 10
 	// lastWords is how long an end that hangs up waits for what it has sent to leave.
 	lastWords = time.Second
 
@@ -212,7 +214,7 @@ type impatientReader struct {
 func (r impatientReader) Read(p []byte) (int, error) {
 	r.fuse.Reset(Silence)
 	defer r.fuse.Stop()
-	return r.stream.Read(p)
+	return r.stream.Read(p[:min(len(p), sipBytes)])
 }
 
 // Receive returns the next frame, and the cause of the connection's end once there is none.

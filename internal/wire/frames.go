@@ -111,8 +111,8 @@ type Hello struct {
 	Config       state.SubscriptionConfig
 	Kept         []string
 
-	// These are for Following, and are zero the first time: two things from the last Welcome, and how far each partition has been read.
-	TopicID           uint64
+	// These are for Following, and are zero the first time: three things from the last Welcome, and how far each partition has been read.
+	StoreID, TopicID  uint64
 	Forgotten, Passed []uint64
 }
 
@@ -130,6 +130,7 @@ func (f *Hello) fields(c *codec.Codec) {
 	c.Uint(9, &f.TopicID)
 	sequenceFields(c, 10, &f.Forgotten)
 	sequenceFields(c, 11, &f.Passed)
+	c.Uint(12, &f.StoreID)
 }
 
 func sequenceFields(c *codec.Codec, tag codec.Tag, byPartition *[]uint64) {
@@ -147,8 +148,8 @@ type Welcome struct {
 	// Config is for Consuming, and has its defaults.
 	Config state.SubscriptionConfig
 	// These are for Following, as in a gateway.Bookmark. Forgotten has one for each partition.
-	TopicID   uint64
-	Forgotten []uint64
+	StoreID, TopicID uint64
+	Forgotten        []uint64
 }
 
 func (*Welcome) kind() kind { return kindWelcome }
@@ -159,6 +160,7 @@ func (f *Welcome) fields(c *codec.Codec) {
 	c.Require(0 <= f.Config.Workers && f.Config.Workers <= limit.RemoteWorkers)
 	c.Uint(3, &f.TopicID)
 	sequenceFields(c, 4, &f.Forgotten)
+	c.Uint(5, &f.StoreID)
 }
 
 // Refusal is the last frame of a server that ends a connection.

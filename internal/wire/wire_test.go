@@ -26,8 +26,8 @@ var messages = []ingest.Message{
 }
 
 var frames = []Frame{
-	&Hello{Following, "t", "p", "topic", "s", state.SubscriptionConfig{NonDurable: true, Workers: -1}, []string{"a", ""}, 7, []uint64{1, 0}, []uint64{0, 3}},
-	&Welcome{"a/b/c", state.SubscriptionConfig{Workers: 4}, 7, []uint64{0}},
+	&Hello{Following, "t", "p", "topic", "s", state.SubscriptionConfig{NonDurable: true, Workers: -1}, []string{"a", ""}, 9, 7, []uint64{1, 0}, []uint64{0, 3}},
+	&Welcome{"a/b/c", state.SubscriptionConfig{Workers: 4}, 9, 7, []uint64{0}},
 	&Refusal{fault.CodedError{Code: "busy", Message: "m"}},
 	&Request{2, 1, []byte("call")},
 	&Reply{2, fault.CodedError{Code: "c"}, []byte{1}, "t"},

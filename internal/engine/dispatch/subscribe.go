@@ -17,6 +17,11 @@ import (
 
 // Subscribe attaches a consumer. It creates the topic and the subscription if need be.
 func (d *Dispatcher) Subscribe(ctx context.Context, topic, subscription string, cfg state.SubscriptionConfig) (*Consumer, error) {
+	return d.SubscribeIf(ctx, topic, subscription, cfg, func(*commit.Tx) error { return nil })
+}
+
+// SubscribeIf is Subscribe with a check of the caller's, which comes first and in the same hold of the lock.
+func (d *Dispatcher) SubscribeIf(ctx context.Context, topic, subscription string, cfg state.SubscriptionConfig, check func(*commit.Tx) error) (*Consumer, error) {
 	full, err := d.catalog.FullName(topic, "")
 	if err := cmp.Or(err, name.Check("subscription Name", subscription), cfg.Check()); err != nil {
 		return nil, err
@@ -28,7 +33,7 @@ func (d *Dispatcher) Subscribe(ctx context.Context, topic, subscription string, 
 
 	var c *Consumer
 	err = d.db.Update(ctx, func(tx *commit.Tx) error {
-		if err := d.checkSubscribe(tx, full, subscription, cfg); err != nil {
+		if err := cmp.Or(check(tx), d.checkSubscribe(tx, full, subscription, cfg)); err != nil {
 			return err
 		}
 		t := catalog.Ensure(tx, full, 0)

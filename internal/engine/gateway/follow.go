@@ -22,6 +22,8 @@ type Follower struct {
 
 // A Bookmark is how far a follower had come before it was cut off. The zero value is the start.
 type Bookmark struct {
+	// Store is the identity, which tells the store from one that has been restored in its place.
+	Store uint64
 	// Topic is the ID, which tells the topic from a later one of the same name.
 	Topic uint64
 	// Passed is the last sequence of each partition.
@@ -46,7 +48,7 @@ func (c *Caller) Follow(ctx context.Context, topic string, from Bookmark, wakeup
 	}
 	f := &Follower{gateway: g, topic: t}
 	err = g.db.ViewTopic(ctx, t, func(tx *commit.Tx) error {
-		if err := checkFollowable(tx, t, from); err != nil {
+		if err := f.checkFollowable(tx, from); err != nil {
 			return err
 		}
 		for i, l := range t.Partitions {
@@ -62,8 +64,11 @@ func (c *Caller) Follow(ctx context.Context, topic string, from Bookmark, wakeup
 	return f, err
 }
 
-func checkFollowable(tx *commit.Tx, t *state.Topic, from Bookmark) error {
+func (f *Follower) checkFollowable(tx *commit.Tx, from Bookmark) error {
+	t := f.topic
 	switch cfg := tx.State().Config(t); {
+	case from.Store != 0 && from.Store != f.Store():
+		return fault.New(fault.ErrNotFound, "the store has been restored or replaced, so topic %s may lack messages that this follower has had; follow it anew", t.Name)
 	case from.Topic != 0 && from.Topic != t.ID:
 		return commit.TopicDeleted(t)
 	case !cfg.Compaction.Enabled && !cfg.Retention.KeepsAll():
@@ -73,13 +78,16 @@ func checkFollowable(tx *commit.Tx, t *state.Topic, from Bookmark) error {
 	for i, l := range t.Partitions[:min(len(t.Partitions), len(from.Passed), len(from.Forgotten))] {
 		switch passed := from.Passed[i]; {
 		case passed > tx.Visible(l):
-			return fault.New(fault.ErrNotFound, "topic %s lacks messages that this follower has had, as after a restore; follow it anew", t.Name)
+			return fault.New(fault.ErrNotFound, "topic %s lacks messages that this follower has had, as in an old copy of the store; follow it anew", t.Name)
 		case passed > 0 && l.Survivors.Forgotten > max(passed, from.Forgotten[i]):
 			return fault.New(fault.ErrNotFound, "topic %s has forgotten a deletion while this follower was away; follow it anew", t.Name)
 		}
 	}
 	return nil
 }
+
+// Store returns the identity of the store that it reads.
+func (f *Follower) Store() uint64 { return f.gateway.db.Dir().Witness.Store }
 
 // Topic returns what it follows.
 func (f *Follower) Topic() *state.Topic { return f.topic }

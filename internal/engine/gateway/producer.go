@@ -163,12 +163,10 @@ func (p *Producer) Retire(after time.Duration) {
 // That right is enough for the topic's first subscription, as it is for a dead-letter topic's own. Any other needs the right to consume.
 func (c *Caller) CreateInitialSubscription(ctx context.Context, t *state.Topic, subscription string) error {
 	tx := c.gateway.db.Lock()
-	isAnother := len(t.Subscriptions) > 0 && t.Subscriptions[subscription] == nil
+	isAllowed := c.mayAddInitial(tx, t, subscription)
 	tx.Unlock()
-	if isAnother {
-		if _, err := c.Authorize(access.Consume, t.Name); err != nil {
-			return err
-		}
+	if !isAllowed {
+		return c.forbid(access.Consume, t.Name)
 	}
 	_, err := c.gateway.dispatcher.CreateSubscription(ctx, t, subscription, state.Earliest)
 	return err

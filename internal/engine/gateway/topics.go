@@ -5,8 +5,8 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
-	"strings"
 
 	"github.com/brock/brock/internal/access"
 	"github.com/brock/brock/internal/engine/catalog"
@@ -32,11 +32,11 @@ func (c *Caller) authorizeBeside(right access.Right, topic, beside string) (stri
 	if err != nil || c.may(right, full) {
 		return full, err
 	}
-	return "", c.forbid("the token %s does not allow %s on topic %s", c.token.Name, right, full)
+	return "", c.forbid(right, full)
 }
 
-func (c *Caller) forbid(format string, args ...any) error {
-	return c.Refuse(Forbidden, fault.New(fault.ErrForbidden, format, args...))
+func (c *Caller) forbid(right access.Right, topic string) error {
+	return c.Refuse(Forbidden, fault.New(fault.ErrForbidden, "the token %s does not allow %s on topic %s", c.token.Name, right, topic))
 }
 
 // Open returns a topic, and creates it if the store's options allow. If it is
@@ -114,56 +114,20 @@ func (c *Caller) Attach(ctx context.Context, s Subscription) (*proxy.Consumer, e
 	if s.Config.DeadLetter.Topic, err = s.Config.DeadLetter.Resolve(c.tenant, topic, s.Name); err != nil {
 		return nil, err
 	}
-	if problem := c.deadLetterProblem(topic, s.Name, s.Config.DeadLetter.Topic); problem != "" {
-		// The topic goes unnamed, since it may come from a stored config that the caller has never seen.
-		return nil, c.forbid("the token %s may not use the dead-letter topic of subscription %s: %s", c.token.Name, s.Name, problem)
-	}
 	if err := c.createIfKept(ctx, topic, s.Kept); err != nil {
 		return nil, err
 	}
-	client := proxy.Client{Peer: c.peer, Style: s.Style, Vet: func(emissions []ingest.Emission) error { return c.authorizeEmissions(topic, emissions) }}
+	client := proxy.Client{
+		Peer: c.peer, Style: s.Style,
+		Vet:             func(emissions []ingest.Emission) error { return c.authorizeEmissions(topic, emissions) },
+		VetSubscription: func(tx *commit.Tx) error { return c.authorizeDeadLetter(tx, topic, s.Name, s.Config.DeadLetter) },
+	}
 	client.Name = s.Consumer
-	return c.gateway.proxies.Attach(ctx, topic, s.Name, s.Config, client)
-}
-
-// deadLetterProblem says why a subscription of the caller's may not have that target, if so. The target is empty if it drops.
-func (c *Caller) deadLetterProblem(topic, subscription, target string) string {
-	if target == "" || c.token == nil {
-		return ""
+	consumer, err := c.gateway.proxies.Attach(ctx, topic, s.Name, s.Config, client)
+	if errors.Is(err, fault.ErrForbidden) {
+		return nil, c.Refuse(Forbidden, err)
 	}
-	tx := c.gateway.db.Lock()
-	defer tx.Unlock()
-	if !c.may(access.Publish, target) {
-		if target == name.DeadLetters(topic, subscription) && c.ownsDefault(tx, topic, subscription, target) {
-			return ""
-		}
-		return "it does not allow publish on that"
-	}
-	// A dead-letter topic inherits nothing, so this one would lose the retention or the compaction that keeps its messages.
-	if t := tx.State().Topics[target]; t != nil && t.Inherits() && tx.State().Inherited(name.NamespaceOf(target)) != (state.TopicConfig{}) {
-		return "that is an ordinary topic, which would lose the config that it inherits; name a new topic, or give that one a config of its own"
-	}
-	return ""
-}
-
-// ownsDefault reports whether a default dead-letter topic belongs to this subscription alone, and so needs no right.
-// The caller chooses a part of its name: subscription eu-billing on orders would share that of billing on orders-eu.
-func (c *Caller) ownsDefault(tx *commit.Tx, topic, subscription, target string) bool {
-	if sub := catalog.OrDraft(tx, topic).Subscriptions[subscription]; sub != nil && sub.Config.DeadLetter.Topic == target {
-		return true
-	}
-	topics := tx.State().Topics
-	stem := strings.TrimSuffix(target, name.DeadLetterSuffix)
-	for end := range len(stem) {
-		other := stem[:end]
-		if stem[end] != '-' || topics[other] == nil || c.may(access.Consume, other) {
-			continue
-		}
-		if topics[target] != nil || topics[other].Subscriptions[stem[end+1:]] != nil {
-			return false
-		}
-	}
-	return topics[target] == nil || topics[target].HoldsDeadLetters
+	return consumer, err
 }
 
 // StoredConfig returns the config of a subscription as its last consumer gave it, if it exists. The topic's name is from Authorize.

@@ -205,7 +205,7 @@ func (c *Consumer) Drain(patience time.Duration) {
 		tx.Await(ctx, &c.settled)
 	}
 	// Nothing announces the end of a script's last lease, which may be a timeout.
-	for c.client.Style == Polled && c.sweep(tx, false) > 0 && ctx.Err() == nil && tx.Err() == nil {
+	for c.client.Style == Polled && c.sweep(tx, 0) > 0 && ctx.Err() == nil && tx.Err() == nil {
 		tx.Unlocked(func() { time.Sleep(lookEvery) })
 	}
 }

@@ -18,10 +18,15 @@ import (
 func (c *Consumer) makeRoom(tx *commit.Tx, more int) error {
 	hasTooMany := func() bool { return len(c.lent)+more > limit.PolledLeases }
 	isFull := func() bool { return c.client.Style == Polled && (hasTooMany() || c.lentBytes >= limit.PolledBytes) }
-	if !isFull() {
-		return nil
+	// It forgets the older half first, so that a recent ack can still be repeated.
+	var forgetThrough Ticket
+	if hasTooMany() {
+		forgetThrough = c.lastTicket - limit.PolledLeases/2
 	}
-	live := c.sweep(tx, hasTooMany())
+	live := c.sweep(tx, forgetThrough)
+	if hasTooMany() {
+		live = c.sweep(tx, c.lastTicket)
+	}
 	if !isFull() {
 		return nil
 	}
@@ -29,15 +34,15 @@ func (c *Consumer) makeRoom(tx *commit.Tx, more int) error {
 		live, limit.PolledLeases, limit.PolledBytes>>20)
 }
 
-// sweep counts the attempts that are under way, and their bytes. If asked to, it forgets the others. It may let go of the lock.
-func (c *Consumer) sweep(tx *commit.Tx, forgetEnded bool) (live int) {
+// sweep counts the attempts that are under way, and their bytes. It forgets the others up to a ticket. It may let go of the lock.
+func (c *Consumer) sweep(tx *commit.Tx, forgetThrough Ticket) (live int) {
 	before, bytes := c.lentBytes, 0
 	for ticket, d := range commit.Paced(tx, maps.All(c.lent)) {
 		switch lease := d.Lease(tx); {
 		case lease.Live():
 			live++
 			bytes += len(lease.Record.Body)
-		case forgetEnded:
+		case ticket <= forgetThrough:
 			delete(c.lent, ticket)
 		}
 	}
@@ -49,7 +54,7 @@ func (c *Consumer) sweep(tx *commit.Tx, forgetEnded bool) (live int) {
 func (c *Consumer) Holds() bool {
 	tx := c.registry.db.Lock()
 	defer tx.Unlock()
-	return c.sweep(tx, false) > 0
+	return c.sweep(tx, 0) > 0
 }
 
 var errOvertaken = fault.New(fault.ErrNotFound, "the emits have not been stored, as the message was already done: another attempt has acked it, or it has become a dead letter")

@@ -74,6 +74,8 @@ type Client struct {
 	Style Style
 	// Vet refuses emissions that the client may not make, and completes the names of the others.
 	Vet func([]ingest.Emission) error
+	// VetSubscription refuses a subscription that the client may not have, in the commit that would set it up.
+	VetSubscription func(*commit.Tx) error
 }
 
 // Attach subscribes for a client. The topic's name is full.
@@ -81,7 +83,7 @@ func (r *Registry) Attach(ctx context.Context, topic, subscription string, cfg s
 	if cfg.Workers > limit.RemoteWorkers {
 		return nil, fault.New(fault.ErrInvalid, "Workers is %d; the limit for a consumer in another process is %d", cfg.Workers, limit.RemoteWorkers)
 	}
-	inner, err := r.dispatcher.Subscribe(ctx, topic, subscription, cfg)
+	inner, err := r.dispatcher.SubscribeIf(ctx, topic, subscription, cfg, client.VetSubscription)
 	if err != nil {
 		return nil, err
 	}

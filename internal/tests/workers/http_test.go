@@ -3,6 +3,7 @@ package workers
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -245,5 +246,22 @@ func TestAServerThatDrainsWaitsForAScript(t *testing.T) {
 		m.ok(ack+receipt, "")
 		testkit.Check(t, <-drained)
 		testkit.WantEqual(t, "it waited", time.Since(began).Round(time.Second), 5*time.Second)
+	})
+}
+
+func TestARecentAckCanBeRepeatedHoweverManyHaveComeBefore(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		m := s.worker()
+		m.receive("&wait=0s", `{"mode": "shared"}`)
+		s.Publish("orders", slices.Repeat([]string{"x"}, limit.PolledLeases+limit.Credit)...)
+		var last string
+		for range limit.PolledLeases/limit.Credit + 1 {
+			receipts := m.receive("&limit=1000", "", slices.Repeat([]string{"x#1"}, limit.Credit)...)
+			if last != "" {
+				m.ok(ack+last, "")
+			}
+			m.ok(ack+strings.Join(receipts, "&receipt="), "")
+			last = receipts[0]
+		}
 	})
 }

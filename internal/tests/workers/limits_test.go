@@ -147,7 +147,14 @@ func TestOneTokenCannotTakeAllTheConnections(t *testing.T) {
 		third.want(http.StatusConflict, "4096 connections", receiveOrders, "")
 		testkit.WantEqual(t, "the operator still gets in, and sees", testkit.Must(s.operator.Stats(s.Ctx)).RemoteConnections, limit.Connections)
 		callers[0].Leave()
-		first.publisher("orders")
+		orders := first.publisher("orders")
+
+		// A client that has been connected waits for a place, even if it lost its link with no call open.
+		first.Cut()
+		synctest.Wait()
+		usurper := testkit.Must(gate.Admit(proxy.Peer{}, first.token))
+		time.AfterFunc(10*time.Second, usurper.Leave)
+		testkit.Must(orders.Publish(s.Ctx, texts("a")...))
 	})
 }
 

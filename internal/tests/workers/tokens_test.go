@@ -3,6 +3,7 @@ package workers
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -248,16 +249,45 @@ func TestABadTokenRequestIsExplained(t *testing.T) {
 	})
 }
 
-func TestATokenCannotStripATopicOfItsConfigByNamingItForDeadLetters(t *testing.T) {
+func TestATokenCannotTurnAnOrdinaryTopicIntoOneOfDeadLetters(t *testing.T) {
 	atSite(t, func(t testkit.Bubble, s *site) {
 		testkit.Check(t, s.ConfigureNamespace(s.Ctx, "kept", keepAll))
-		s.Publish("kept/ledger", "a")
-		s.Publish("plain", "a")
+		s.MustTopic("kept/ledger")
+		s.MustConfigure("capped", brock.TopicConfig{Retention: brock.Retention{MaxBacklog: 3, RejectWhenFull: true}})
+		testkit.Must(s.MustTopic("typed").RegisterSchema(s.Ctx, `"long"`))
+		s.Publish("used", "a")
 		m := s.worker()
-		m.want(http.StatusForbidden, "would lose the config", receiveOrders, `{"deadLetter": {"topic": "kept/ledger"}}`)
-		testkit.WantEqual(t, "config", s.MustTopic("kept/ledger").Config().Retention, keepAll.Retention)
+		for _, topic := range []string{"kept/ledger", "capped", "typed", "used"} {
+			m.want(http.StatusForbidden, "an ordinary topic", receiveOrders, fmt.Sprintf(`{"deadLetter": {"topic": %q}}`, topic))
+			testkit.WantEqual(t, topic+" holds dead letters", testkit.Must(s.operator.Topic(s.Ctx, topic)).HoldsDeadLetters, false)
+		}
+		s.wantMetric(`brock_remote_refusals_total{reason="forbidden"} 4`)
 		m.receive("&wait=0s", `{"deadLetter": {"topic": "kept/new"}}`)
-		m.receive("&wait=0s", `{"deadLetter": {"topic": "plain"}}`)
+	})
+}
+
+func TestAServiceThatWaitsForDeadLettersMayStartFirst(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		for _, topic := range []string{"orders-billing-DLQ", "errors"} {
+			s.MustSubscribe(brock.SubscriptionConfig{Topic: topic, Name: "alerts"})
+		}
+		wanted := api.TokenRequest{Name: "billing", Consume: []string{"orders"}, Publish: []string{"errors", "*-DLQ"}}
+		m := s.newMachine(testkit.Must(s.operator.CreateToken(s.Ctx, wanted)).Secret)
+		m.receive("&wait=0s", "")
+		m.receive("&wait=0s", `{"deadLetter": {"topic": "errors"}}`)
+	})
+}
+
+func TestAnInitialSubscriptionBesideOthersNeedsTheRightToConsume(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		wanted := api.TokenRequest{Name: "billing", Consume: []string{"orders"}, Publish: []string{"errors"}}
+		m := s.newMachine(testkit.Must(s.operator.CreateToken(s.Ctx, wanted)).Secret)
+		m.receive("&wait=0s", `{"deadLetter": {"topic": "errors", "initialSubscription": "first"}}`)
+		second := `{"deadLetter": {"topic": "errors", "initialSubscription": "second"}}`
+		m.want(http.StatusForbidden, "needs consume", receiveOrders, second)
+		testkit.WantEqual(t, "subscriptions", len(s.MustTopic("errors").Stats().Subscriptions), 1)
+		m.receive("&wait=0s", "")
+		s.worker().ok("POST /api/receive?topic=orders&subscription=audit&wait=0s", second)
 	})
 }
 
