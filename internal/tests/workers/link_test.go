@@ -40,12 +40,24 @@ func TestAFollowerNoticesARestoreEvenIfTheTopicHasGrownPastIt(t *testing.T) {
 }
 
 // A slowConn reads 10,000 bytes a second.
-type slowConn struct{ net.Conn }
+type slowConn struct {
+	net.Conn
+	open  context.Context
+	close context.CancelFunc
+}
 
-func (c slowConn) Read(p []byte) (int, error) {
+func (c *slowConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p[:min(len(p), 1000)])
-	time.Sleep(time.Duration(n) * time.Second / 10_000)
+	select {
+	case <-time.After(time.Duration(n) * time.Second / 10_000):
+	case <-c.open.Done():
+	}
 	return n, err
+}
+
+func (c *slowConn) Close() error {
+	c.close()
+	return c.Conn.Close()
 }
 
 func TestASlowLinkIsNotTakenForASilentOne(t *testing.T) {
@@ -53,7 +65,9 @@ func TestASlowLinkIsNotTakenForASilentOne(t *testing.T) {
 		m := s.worker()
 		m.http.Transport.(*http.Transport).DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := m.Dial(ctx, network, address)
-			return slowConn{conn}, err
+			slow := &slowConn{Conn: conn}
+			slow.open, slow.close = context.WithCancel(context.Background())
+			return slow, err
 		}
 		m.run(testkit.BillingConfig(brock.Shared), testkit.AlwaysAck)
 		s.Publish("orders", strings.Repeat("x", 400_000))
