@@ -253,7 +253,8 @@ func TestARequestIsNotCancelledOnceItsBodyHasBeenRead(t *testing.T) {
 		defer cable.Cut()
 
 		request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPut, "http://localhost/admin/v2/persistent/public/default/pages/compaction", nil))
-		response := testkit.Must((&http.Transport{DialContext: cable.Dial}).RoundTrip(request))
+		response, err := (&http.Transport{DialContext: cable.Dial}).RoundTrip(request)
+		testkit.Check(t, err)
 		testkit.Check(t, response.Body.Close())
 		testkit.WantEqual(t, "the status", response.StatusCode, http.StatusNoContent)
 		testkit.Check(t, <-afterAnHour)
