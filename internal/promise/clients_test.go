@@ -220,9 +220,9 @@ func (c client) checkNumbers() {
 
 func (c client) checkEpoch() {
 	testkit.WantError(c.TB, testkit.ErrorOf(c.produce("exclusive", ingest.Claim{Exclusive: true, Epoch: 1})), ingest.ErrSuperseded)
-	p := must(c.produce("exclusive", ingest.Claim{Exclusive: true}))
+	p := must(c.produce("exclusive", ingest.Claim{Exclusive: true, Epoch: 2}))
 	defer p.Close()
-	testkit.WantEqual(c.TB, c.round+" next epoch", p.Epoch(), 3)
+	testkit.WantEqual(c.TB, c.round+" the epoch that still holds", p.Epoch(), 2)
 }
 
 func TestWhatClientsStoredOpensAndSalvagesWhole(t *testing.T) {

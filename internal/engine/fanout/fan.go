@@ -35,8 +35,10 @@ type fan struct {
 	appetite   commit.Signal // a member may have become hungry
 	// unsent and unsentBytes count the loans that wait in a queue or are parked.
 	unsent, unsentBytes int
-	warnedOfLookahead   bool
-	closed              bool
+	// repeats counts the messages that are to come again. They may pass the lookahead, or one consumer's nacks would wait for another's permits.
+	repeats           int
+	warnedOfLookahead bool
+	closed            bool
 }
 
 // A loan is a message that the fan has taken, and that is not settled.
@@ -91,7 +93,7 @@ func (f *fan) wantsMore(tx *commit.Tx) bool {
 	if m, _ := f.nextHungry(); m == nil {
 		return false
 	}
-	hasLookedFarEnough := f.queuesBeyondPermits() && (f.unsent >= limit.Lookahead || f.unsentBytes >= limit.LookaheadBytes)
+	hasLookedFarEnough := f.queuesBeyondPermits() && f.repeats == 0 && (f.unsent >= limit.Lookahead || f.unsentBytes >= limit.LookaheadBytes)
 	if hasLookedFarEnough && !f.warnedOfLookahead {
 		f.warnedOfLookahead = true
 		tx.Note(slog.LevelWarn, "brock: Key_Shared consumers wait, since many messages are for one that takes none, for keys whose last consumer has yet to ack, or for hash ranges that none has",
@@ -124,6 +126,7 @@ func (f *fan) nextHungry() (best *Member, index int) {
 
 // assign finds a new loan its member.
 func (f *fan) assign(tx *commit.Tx, l *loan) {
+	f.repeats = max(f.repeats-1, 0)
 	f.unsent++
 	f.unsentBytes += len(l.record.Body)
 	if f.mode == cursor.KeyShared && f.assignByKey(tx, l) {

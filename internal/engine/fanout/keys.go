@@ -177,22 +177,27 @@ func (f *fan) recallParked(tx *commit.Tx, s *slot) {
 	s.parked = nil
 }
 
-// dealShare gives a new member slots of those that have more than their share. Nothing may be unsent.
+// dealShare gives a new member its share of the others' slots. Nothing may be unsent.
 func (f *fan) dealShare(joiner *Member) {
-	owned := 0
-	for _, m := range f.members {
-		owned += m.slots
-	}
-	share := owned / len(f.members)
-	if share == 0 { // as it always is if members choose their ranges
+	if f.mode != cursor.KeyShared || f.membersChooseRanges() {
 		return
 	}
-	// A slot whose messages are all settled comes first, since its next one need not wait.
-	numbers := slices.SortedFunc(maps.Keys(f.slots), func(a, b int) int {
-		return cmp.Or(cmp.Compare(f.slots[a].out, f.slots[b].out), cmp.Compare(a, b))
+	// In this order, taking every so many takes as much from each member, and of its busy slots as of its idle ones.
+	var owned []*slot
+	for _, number := range slices.Sorted(maps.Keys(f.slots)) {
+		if s := f.slots[number]; s.owner != nil {
+			owned = append(owned, s)
+		}
+	}
+	ranks := map[*Member]int{}
+	for i, m := range f.members {
+		ranks[m] = i
+	}
+	slices.SortStableFunc(owned, func(a, b *slot) int {
+		return cmp.Or(cmp.Compare(ranks[a.owner], ranks[b.owner]), cmp.Compare(a.out, b.out))
 	})
-	for _, number := range numbers {
-		if s := f.slots[number]; joiner.slots < share && s.owner != nil && s.owner.slots > share {
+	for i, s := range owned {
+		if (i+1)%len(f.members) == 0 && s.owner.slots > 1 {
 			s.owner.slots--
 			s.owner = joiner
 			joiner.slots++

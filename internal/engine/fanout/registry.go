@@ -16,6 +16,7 @@ import (
 	"github.com/brock/brock/internal/engine/dispatch"
 	"github.com/brock/brock/internal/engine/proxy"
 	"github.com/brock/brock/internal/engine/reader"
+	"github.com/brock/brock/internal/fault"
 	"github.com/brock/brock/internal/state"
 )
 
@@ -47,20 +48,26 @@ type Request struct {
 	Epoch uint64
 	// Window is the same for all the members of one connection.
 	Window *Window
-	// Probe is called without the lock if the member is in another's way. It reports true if the connection has proved dead, and its members have left.
+	// Probe is called without the lock if the member is in another's way. It reports whether its client has answered, and soon gives up.
 	Probe func(context.Context) bool
 	Peer  proxy.Peer
 }
 
-// Join attaches a consumer to a partition. One that is in its way must show that it is alive.
+// ErrInDoubt is the kind of error for a place whose holder may be dead. Whoever wants it should ask again.
+var ErrInDoubt = errors.New("brock: in doubt")
+
+// Join attaches a consumer to a partition. It is told that its place is taken only if the holder shows that it is alive.
 func (r *Registry) Join(ctx context.Context, l *state.Ledger, request Request) (*Member, error) {
-	for {
-		m, err := r.tryJoin(ctx, l, request)
-		taken, isTaken := errors.AsType[*takenError](err)
-		if !isTaken || taken.by.request.Window == request.Window || !taken.by.request.Probe(ctx) {
-			return m, err
-		}
+	m, err := r.tryJoin(ctx, l, request)
+	taken, isTaken := errors.AsType[*takenError](err)
+	if !isTaken || taken.by.request.Window == request.Window || taken.by.request.Probe(ctx) {
+		return m, err
 	}
+	m, err = r.tryJoin(ctx, l, request) // the holder's connection may have ended meanwhile
+	if errors.As(err, &taken) {
+		return nil, fault.New(ErrInDoubt, "a consumer that does not answer is in the way on %s; it is cut off within a minute if it stays silent", taken.by.fan.sub)
+	}
+	return m, err
 }
 
 func (r *Registry) tryJoin(ctx context.Context, l *state.Ledger, request Request) (*Member, error) {

@@ -126,6 +126,7 @@ func (m *Member) Repeat(seqs []uint64) error {
 			if l := m.lent[seq]; l != nil {
 				delete(m.lent, seq)
 				m.fan.tap.Repeat(tx, &l.Delivery, now)
+				m.fan.repeats++
 				l.leaveSlot(tx)
 			}
 		}

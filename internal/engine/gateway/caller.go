@@ -200,7 +200,8 @@ var (
 	// aboutTheRequest are the kinds of error that name nothing but what the caller has named.
 	aboutTheRequest = []error{
 		fault.ErrUnauthorized, fault.ErrForbidden, fault.ErrNotFound, fault.ErrInvalid, fault.ErrTooLarge,
-		fault.ErrBusy, fault.ErrBacklogFull, fault.ErrSchema, fault.ErrClosed, ingest.ErrSuperseded, fanout.ErrRanges, context.Canceled, context.DeadlineExceeded,
+		fault.ErrBusy, fault.ErrBacklogFull, fault.ErrSchema, fault.ErrClosed, ingest.ErrSuperseded, fanout.ErrRanges, fanout.ErrInDoubt,
+		context.Canceled, context.DeadlineExceeded,
 	}
 	// aboutTheStore are those whose text may name its directory, or whichever topic met the trouble first.
 	aboutTheStore = []error{fault.ErrDiskFull, fault.ErrCorrupt, fault.ErrReadOnly, fault.ErrLocked}

@@ -22,12 +22,16 @@ func (c *Caller) authorizeDeadLetter(tx *commit.Tx, topic, subscription string, 
 	}
 	isDefault := dl.Topic == name.DeadLetters(topic, subscription)
 	target := catalog.OrDraft(tx, dl.Topic)
+	hasBothRights := c.may(access.Publish, dl.Topic) && c.may(access.Consume, dl.Topic)
 	var problem string
 	switch {
 	case !c.may(access.Publish, dl.Topic) && (!isDefault || !c.ownsDefault(tx, topic, subscription, dl.Topic)):
 		problem = "it does not allow publish on that"
-	case isInOrdinaryUse(target) || !isDefault && isSetUpAsOrdinary(tx, dl.Topic):
+	case !isDefault && (isInOrdinaryUse(target) || isSetUpAsOrdinary(tx, dl.Topic)):
 		problem = "that is an ordinary topic, with messages, a schema or a config; name a new one"
+	case isInOrdinaryUse(target) && !hasBothRights:
+		// Pulsar's clients publish their letters to the default one as they would any message.
+		problem = "that has been used as an ordinary topic, so taking it over needs both publish and consume on it"
 	case dl.InitialSubscription != "" && !c.mayAddInitial(tx, target, dl.InitialSubscription):
 		problem = "that has subscriptions already, so another initial one needs consume on it"
 	default:

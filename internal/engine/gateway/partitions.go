@@ -5,6 +5,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 
@@ -133,5 +134,9 @@ func ensureLeniently(tx *commit.Tx, full string, partitions int) {
 // Join attaches a consumer to a partition that OpenPartition has returned for the right to consume. It completes the request's Peer.
 func (c *Caller) Join(ctx context.Context, l *state.Ledger, request fanout.Request) (*fanout.Member, error) {
 	c.vouchFor(&request.Peer)
-	return c.gateway.fans.Join(ctx, l, request)
+	member, err := c.gateway.fans.Join(ctx, l, request)
+	if errors.Is(err, fanout.ErrInDoubt) {
+		return nil, c.Refuse(Silent, err)
+	}
+	return member, err
 }

@@ -88,7 +88,7 @@ func (p *Producer) claim(ctx context.Context, tx *commit.Tx, request *ProducerRe
 		if t.Deleted {
 			return commit.TopicDeleted(t)
 		}
-		p.inner, err = intake.ClaimPartition(tx, t, request.Claim)
+		p.inner, err = intake.ClaimPartition(tx, t, request.Claim, p.sender)
 		switch {
 		case request.Waiting == nil || !errors.Is(err, fault.ErrBusy):
 			return err

@@ -140,17 +140,22 @@ func gapsToClose(numbers *cursor.Ranges) uint64 {
 // TakeName is for a producer that is opened under a name which others may have had. It stores and
 // returns the incarnation that the producer is to show when it comes back. If that is 0, it makes a new one.
 func TakeName(tx *commit.Tx, t *state.Topic, sender string, incarnation uint64) uint64 {
-	var current uint64
-	if known := t.Senders[sender]; known != nil {
-		current = known.Incarnation
-	}
-	// The time is one that no producer has had, even if the topic has forgotten the name since.
-	now := time.Now().UnixNano()
-	incarnation = cmp.Or(incarnation, max(uint64(now), current+1))
-	if incarnation != current && checkRoomForSender(tx, t, sender) == nil { // without room, its sends are refused
-		tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sender, Time: now, Incarnation: incarnation})
+	incarnation = cmp.Or(incarnation, newIncarnation(tx, t, sender))
+	known := t.Senders[sender]
+	isNews := known == nil || known.Incarnation != incarnation
+	if isNews && checkRoomForSender(tx, t, sender) == nil { // without room, its sends are refused
+		tx.Write(&state.RememberNumbers{Topic: t.ID, Sender: sender, Time: time.Now().UnixNano(), Incarnation: incarnation})
 	}
 	return incarnation
+}
+
+// newIncarnation goes by the time, which no producer has had even if the name has been forgotten, the topic deleted or the store restored since.
+func newIncarnation(_ *commit.Tx, t *state.Topic, sender string) uint64 {
+	now := uint64(time.Now().UnixNano())
+	if known := t.Senders[sender]; known != nil {
+		return max(now, known.Incarnation+1)
+	}
+	return now
 }
 
 // NameHasPassedOn reports whether the numbers that a topic remembers under a name may be another producer's

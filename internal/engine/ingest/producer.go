@@ -52,7 +52,8 @@ func (in *Intake) OpenProducer(ctx context.Context, t *state.Topic, producer str
 }
 
 // ClaimPartition is OpenProducer for one partition. The result has the epoch of an exclusive claim, which the caller must commit.
-func (in *Intake) ClaimPartition(tx *commit.Tx, t *state.Topic, claim Claim) (*Producer, error) {
+// The sender is as in Numbered, and a new epoch can serve as its next incarnation.
+func (in *Intake) ClaimPartition(tx *commit.Tx, t *state.Topic, claim Claim, sender string) (*Producer, error) {
 	p := &Producer{claim, t}
 	l := t.Partitions[claim.Partition]
 	if claim.Exclusive && claim.Epoch != 0 && claim.Epoch < l.Epoch {
@@ -72,7 +73,7 @@ func (in *Intake) ClaimPartition(tx *commit.Tx, t *state.Topic, claim Claim) (*P
 		return nil, err
 	}
 	if claim.Exclusive && (claim.Epoch == 0 || claim.Epoch > l.Epoch) {
-		p.Epoch = l.Epoch + 1
+		p.Epoch = max(l.Epoch+1, newIncarnation(tx, t, sender))
 		tx.Write(&state.RaiseEpoch{Ledger: l.ID, Epoch: p.Epoch})
 	}
 	return p, nil

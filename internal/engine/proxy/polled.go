@@ -18,6 +18,9 @@ import (
 func (c *Consumer) makeRoom(tx *commit.Tx, more int) error {
 	hasTooMany := func() bool { return len(c.lent)+more > limit.PolledLeases }
 	isFull := func() bool { return c.client.Style == Polled && (hasTooMany() || c.lentBytes >= limit.PolledBytes) }
+	if !isFull() {
+		return nil
+	}
 	// It forgets the older half first, so that a recent ack can still be repeated.
 	var forgetThrough Ticket
 	if hasTooMany() {

@@ -34,7 +34,7 @@ type conn struct {
 
 	end     context.CancelCauseFunc // closes the socket
 	workers sync.WaitGroup
-	pongs   pongs
+	probes  probes
 	emptied chan struct{} // closed once it has ended, and its producers and consumers have gone
 
 	producers        map[uint64]*producer
@@ -180,7 +180,7 @@ func (c *conn) handle(ctx context.Context, request protocol.Request) error {
 	case *protocol.Ping:
 		c.replies.add(protocol.AnswerPing())
 	case *protocol.Pong:
-		c.pongs.note()
+		c.probes.notePong()
 	case *protocol.Lookup:
 		// The answer is the same for any topic. The request that follows says what is wrong with this one, in words that clients show.
 		c.replies.add(protocol.HereItIs(r.Request, c.link.socket.LocalAddr().String()))

@@ -28,7 +28,9 @@ var codes = []struct {
 	{mapping.ErrLeftOut, protocol.NotAllowed},
 	{ingest.ErrSuperseded, protocol.ProducerFenced},
 	{fanout.ErrRanges, protocol.ConsumerAssignError},
+	// These two may pass, so clients try again.
 	{fault.ErrClosed, protocol.ServiceNotReady},
+	{fanout.ErrInDoubt, protocol.ServiceNotReady},
 }
 
 // failure returns an error as this client may see it, or nil for nil. It has the code given if it says that something is taken.

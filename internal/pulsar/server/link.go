@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/brock/brock/internal/pulsar/protocol"
@@ -24,36 +23,17 @@ const (
 	bufferBytes = 8 << 10
 )
 
-var errSilent = errors.New("the client has stopped sending or reading")
+var errSilent = fmt.Errorf("the client has sent or read nothing for %v or more", patience)
 
 // A link carries the frames of one connection.
 type link struct {
 	socket  net.Conn
 	reader  *bufio.Reader
 	writing chan struct{} // has a token during a write; those who wait get their turns in order
-
-	waitingSince atomic.Pointer[time.Time] // nil unless a read of the socket is under way
 }
 
 func newLink(socket net.Conn) *link {
-	l := &link{socket: socket, writing: make(chan struct{}, 1)}
-	l.reader = bufio.NewReaderSize(l, bufferBytes)
-	return l
-}
-
-// Read is for the link's own reader.
-func (l *link) Read(into []byte) (int, error) {
-	l.waitingSince.Store(new(time.Now()))
-	defer l.waitingSince.Store(nil)
-	return l.socket.Read(into)
-}
-
-// silence returns how long the link has been waiting for the client's next byte. Any goroutine may call it.
-func (l *link) silence() time.Duration {
-	if since := l.waitingSince.Load(); since != nil {
-		return time.Since(*since)
-	}
-	return 0
+	return &link{socket: socket, reader: bufio.NewReaderSize(socket, bufferBytes), writing: make(chan struct{}, 1)}
 }
 
 // peek returns the next bytes without taking them. After errSilent it may be called again.

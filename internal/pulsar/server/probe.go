@@ -1,67 +1,64 @@
 package server
 
-// A client that has lost its connection may be back before the server has noticed. Its consumer then
-// meets its own old self, and the Go client gives up for good on that refusal. So the rival is asked for a sign of life first.
+// A client that has lost its connection may be back before the server has noticed. Its consumer then meets its own old
+// self, and the Go client gives up for good if it is told that the place is taken. So it is told that only if the holder answers a ping.
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/brock/brock/internal/pulsar/protocol"
 )
 
-// probeTime is how long a client has to answer a ping while another wants its place.
-const probeTime = 5 * time.Second
+// probeTime is how long the answer to a ping is waited for. It is short, since the connection of the one who asks stands still meanwhile.
+const probeTime = time.Second
 
-var errUnanswered = fmt.Errorf("%w, and another wants its consumer's place", errSilent)
-
-// pongs lets any goroutine wait for a connection's next pong.
-type pongs struct {
-	mu      sync.Mutex
-	arrived chan struct{} // nil unless someone has asked for one
+// A ping is one that has been sent to find out whether a client is alive.
+type ping struct {
+	sent     time.Time
+	answered chan struct{}
 }
 
-// expect returns a channel that the next pong closes, and reports whether nobody has asked for that one yet.
-func (p *pongs) expect() (arrived <-chan struct{}, isFirst bool) {
+// probes lets all who doubt a connection share one ping.
+type probes struct {
+	mu   sync.Mutex
+	open *ping
+}
+
+// begin returns the ping that has no answer yet, and reports whether the caller is to send it.
+func (p *probes) begin() (_ *ping, isNew bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if isFirst = p.arrived == nil; isFirst {
-		p.arrived = make(chan struct{})
+	isNew = p.open == nil
+	if isNew {
+		p.open = &ping{time.Now(), make(chan struct{})}
 	}
-	return p.arrived, isFirst
+	return p.open, isNew
 }
 
-func (p *pongs) note() {
+func (p *probes) notePong() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.arrived != nil {
-		close(p.arrived)
-		p.arrived = nil
+	if p.open != nil {
+		close(p.open.answered)
+		p.open = nil
 	}
 }
 
-// probe reports whether the connection's consumers have gone. It ends a connection that does not answer. Any goroutine may call it.
-func (c *conn) probe(ctx context.Context) (hasGone bool) {
-	arrived, isFirst := c.pongs.expect()
-	if isFirst {
+// probe reports whether the client answers in time. It cuts nobody off, as the ping may be queued behind messages on a slow link.
+// Any goroutine may call it.
+func (c *conn) probe(ctx context.Context) (hasAnswered bool) {
+	asked, isNew := c.probes.begin()
+	if isNew {
 		c.replies.add(protocol.AskForPong())
 	}
-	for timeout := time.After(probeTime); ; {
-		select {
-		case <-c.emptied:
-			return true
-		case <-arrived:
-			return false
-		case <-ctx.Done():
-			return false
-		case <-timeout:
-		}
-		// The pong may be among requests that the server has yet to read, and that is not the client's fault.
-		if c.link.silence() < probeTime/2 {
-			return false
-		}
-		c.end(errUnanswered)
+	select {
+	case <-asked.answered:
+		return true
+	case <-time.After(probeTime - time.Since(asked.sent)):
+	case <-c.emptied:
+	case <-ctx.Done():
 	}
+	return false
 }

@@ -95,6 +95,7 @@ func (p *producer) store(ctx context.Context, r *protocol.Send) (ingest.Stored, 
 
 // An unpacker turns the messages of one send into brock's.
 type unpacker struct {
+	topic          string
 	avroSchema     string
 	foreignVersion int
 	schedule       *ingest.Schedule
@@ -107,11 +108,11 @@ type unpacker struct {
 func (p *producer) newUnpacker(e *protocol.Envelope) (*unpacker, error) {
 	const usualBatch = 1000 // the count is only what the client claims
 	expected := min(e.Count, usualBatch)
-	u := &unpacker{messages: make([]ingest.Message, 0, expected), numbers: make([]uint64, 0, expected)}
+	t := p.partition.Topic
+	u := &unpacker{topic: t.Name, messages: make([]ingest.Message, 0, expected), numbers: make([]uint64, 0, expected)}
 	if e.DeliverAt.After(time.Now()) {
 		u.schedule = &ingest.Schedule{At: e.DeliverAt}
 	}
-	t := p.partition.Topic
 	switch avro, version := t.Schemas(), cmp.Or(e.SchemaVersion, p.schemaVersion); {
 	case len(avro) == 0:
 		u.foreignVersion = version
@@ -132,9 +133,18 @@ func (u *unpacker) add(m *protocol.Message) {
 		setProperty(&stored, foreignVersionProperty, strconv.Itoa(u.foreignVersion))
 	}
 	u.hasEmptyValues = u.hasEmptyValues || isEmptyValue(&stored)
-	_, isMoved := stored.Properties[realTopicProperty]
-	u.messages = append(u.messages, ingest.Message{Message: stored, Schema: u.avroSchema, Schedule: u.schedule, MayMisfit: isMoved})
+	u.messages = append(u.messages, ingest.Message{Message: stored, Schema: u.avroSchema, Schedule: u.schedule, MayMisfit: u.isMoved(&stored)})
 	u.numbers = append(u.numbers, m.SequenceID+1) // sequence IDs count from 0
+}
+
+// isMoved is false for a dead letter that is sent back to its own topic, whose schema it must fit as any message does.
+func (u *unpacker) isMoved(m *record.Message) bool {
+	realTopic := m.Properties[realTopicProperty]
+	if realTopic == "" {
+		return false
+	}
+	from, err := mapping.AddressOf(realTopic)
+	return err == nil && from.Topic != u.topic
 }
 
 func setProperty(m *record.Message, name, value string) {

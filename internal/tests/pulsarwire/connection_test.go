@@ -177,7 +177,7 @@ func TestServeReturnsNilAndFreesAllWhenItsContextEnds(t *testing.T) {
 	})
 }
 
-func TestConsumerTakesThePlaceOfOneWhoseConnectionIsDead(t *testing.T) {
+func TestConsumerIsToldToTryAgainWhileTheOneInItsPlaceDoesNotAnswer(t *testing.T) {
 	t.Parallel()
 	for name, terms := range map[string]struct {
 		subscriptionType int
@@ -198,13 +198,25 @@ func TestConsumerTakesThePlaceOfOneWhoseConnectionIsDead(t *testing.T) {
 				testkit.WantEqual(t, "the time that it took", time.Since(began), 0)
 
 				old.ignoresPings.Store(true)
-				back.write(frameOf(cmdSubscribe, back.request.with(fields{5: back.newID()})))
-				time.Sleep(5 * time.Second)
-				wantSuccess(t, back.await(cmdSuccess, cmdError).refusal())
+				for range 3 {
+					wantRefusal(t, back.subscribe(), serviceNotReady, "does not answer")
+				}
+				testkit.WantEqual(t, "the time that all those took", time.Since(began), time.Second)
+				testkit.WantEqual(t, "warnings", s.book.Count("does not answer"), 1)
+				testkit.WantEqual(t, "the other is still connected", old.isOpen(), true)
+
+				// It was only slow.
+				old.write(frameOf(cmdPong, nil))
+				old.ignoresPings.Store(false)
+				synctest.Wait()
+				testkit.WantEqual(t, "the refusal once it has answered", back.subscribe().code, terms.refusal)
+
+				// Now its connection ends while the server waits for it.
+				old.ignoresPings.Store(true)
+				time.AfterFunc(time.Millisecond, func() { _ = old.socket.Close() })
+				wantSuccess(t, back.subscribe())
 				back.flow(plenty)
 				back.want("a")
-				testkit.WantEqual(t, "the old connection is open", old.isOpen(), false)
-				testkit.WantEqual(t, "warnings", s.book.Count("another wants its consumer's place"), 1)
 			})
 		})
 	}

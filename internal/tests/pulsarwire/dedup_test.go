@@ -163,3 +163,17 @@ func TestOnlyTheOlderHalfOfTooManyGapsCountsAsStored(t *testing.T) {
 		testkit.WantList(t, "repeats", repeatsAmong(p, limit.NumberGaps-1, limit.NumberGaps+1), limit.NumberGaps-1)
 	})
 }
+
+func TestExclusiveProducerIsFencedByANamesakeOnATopicThatWasMadeAnew(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		first := s.connect().produce("orders", named, fields{producerAccess: accessExclusive})
+		first.hangUp()
+		testkit.Check(t, s.DeleteTopic(s.Ctx, "orders"))
+		time.Sleep(time.Second)
+		second := s.connect().produce("orders", first.request)
+		second.send(0, "a")
+		second.hangUp()
+		back := s.connect().newProducer("orders", first.request, fields{producerTopicEpoch: first.topicEpoch})
+		wantRefusal(t, back.open(), producerFenced, "another exclusive producer")
+	})
+}

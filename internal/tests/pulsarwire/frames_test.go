@@ -41,6 +41,7 @@ const (
 	authenticationError = 3
 	authorizationError  = 4
 	consumerBusy        = 5
+	serviceNotReady     = 6
 	quotaExceeded       = 8
 	producerBusy        = 16
 	consumerAssignError = 19
@@ -76,6 +77,7 @@ const (
 	producerAccess     = 10
 	producerTopicEpoch = 11
 
+	metadataProperties       = 4
 	metadataKey              = 6
 	metadataCompression      = 8
 	metadataUncompressedSize = 9

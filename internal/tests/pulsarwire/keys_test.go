@@ -5,11 +5,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/twmb/murmur3"
 
 	"github.com/brock/brock"
+	"github.com/brock/brock/internal/limit"
 	"github.com/brock/brock/internal/testkit"
 )
 
@@ -263,5 +265,35 @@ func TestANackLeavesTheUnsentMessagesOfOtherKeysAlone(t *testing.T) {
 		fast.nack(id)
 		fast.want("a1")
 		testkit.WantEqual(t, "messages taken again", s.subscriptions()[0].Delivered-before, 1)
+	})
+}
+
+func TestAConsumerThatJoinsGetsItsShareOfTheBusyKeys(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		first := s.connect().consume("orders", keyShared, plenty)
+		ownersOfKeys(s, []*consumer{first})
+		busy := strings.Split("abcdefghij", "")
+		s.PublishByInitial(busy...)
+		held := first.want(busy...)
+		second := s.connect().consume("orders", keyShared, plenty)
+		for _, m := range held {
+			wantSuccess(t, first.ack(m.id))
+		}
+		s.PublishByInitial(busy...)
+		testkit.WantList(t, "messages of each", []int{len(first.messages()), len(second.messages())}, 5, 5)
+	})
+}
+
+func TestANackIsAnsweredWhileAnotherConsumerHasFilledTheLookahead(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		fast := s.connect().consume("orders", keyShared, plenty)
+		s.connect().consume("orders", keyShared, 0)
+		s.PublishByInitial("a1")
+		large := brock.Message{Key: "b", Payload: make([]byte, limit.LookaheadBytes/4)}
+		testkit.Must(s.MustTopic("orders").Publish(s.Ctx, slices.Repeat([]brock.Message{large}, 5)...))
+		id := fast.want("a1")[0].id
+		testkit.WantEqual(t, "warnings", s.book.Count("Key_Shared consumers wait"), 1)
+		fast.nack(id)
+		fast.want("a1")
 	})
 }

@@ -215,3 +215,18 @@ func TestRefusedExclusiveProducerKeepsItsClaimAgainstABystander(t *testing.T) {
 		wantSuccess(t, owner.open())
 	})
 }
+
+func TestOnlyAMessageThatWasMovedFromAnotherTopicMayMissTheSchema(t *testing.T) {
+	atSite(t, func(t testkit.Bubble, s *site) {
+		testkit.Must(s.MustTopic("orders").RegisterSchema(s.Ctx, `"int"`))
+		from := func(topic string) fields { return fields{metadataProperties: fields{1: "REAL_TOPIC", 2: topic}} }
+		p := s.connect().produce("orders")
+		for _, topic := range []string{"", "no name", fullName("orders"), fullName(partition(0))} {
+			wantSendRefused(p, p.frame(0, "no int", from(topic)), "does not fit")
+		}
+		p.send(0, "no int", from(fullName("inbox")))
+		p.send(1, "\x02", from(fullName("inbox")))
+		stored := s.RecordsOf("orders")
+		testkit.WantList(t, "versions", []int{stored[0].SchemaVersion, stored[1].SchemaVersion}, 0, 1)
+	})
+}

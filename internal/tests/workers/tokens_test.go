@@ -278,6 +278,15 @@ func TestAServiceThatWaitsForDeadLettersMayStartFirst(t *testing.T) {
 	})
 }
 
+func TestADefaultDeadLetterTopicThatHasBeenPublishedToNeedsBothRights(t *testing.T) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
+		s.Publish("orders-billing-DLQ", "as a Pulsar client would")
+		wanted := api.TokenRequest{Name: "billing", Consume: []string{"orders"}, Publish: []string{"*-DLQ"}}
+		s.newMachine(testkit.Must(s.operator.CreateToken(s.Ctx, wanted)).Secret).want(http.StatusForbidden, "both publish and consume", receiveOrders, "")
+		s.worker().receive("&wait=0s", "")
+	})
+}
+
 func TestAnInitialSubscriptionBesideOthersNeedsTheRightToConsume(t *testing.T) {
 	atSite(t, func(t testkit.Bubble, s *site) {
 		wanted := api.TokenRequest{Name: "billing", Consume: []string{"orders"}, Publish: []string{"errors"}}
