@@ -7,10 +7,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -57,8 +58,7 @@ func TestLogIn(t *testing.T) {
 	b.see("#login-error", "within 5m")
 
 	// This is what a browser does over plain HTTP off localhost.
-	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: `delete Crypto.prototype.subtle`})
-	check(t, err)
+	b.runOnEachLoad(`delete Crypto.prototype.subtle`)
 	b.do(chromedp.Reload())
 	b.see("h1", "Use HTTPS or an SSH tunnel")
 }
@@ -127,6 +127,36 @@ func TestPollingLeavesTheReaderAlone(t *testing.T) {
 	b.click("#messages summary")
 	b.click("main h1")
 	b.see("#messages li:first-child .key", "A-2")
+}
+
+func TestASlowReadIsRepeatedOnlyAfterARest(t *testing.T) {
+	t.Parallel()
+	s := newService(t, false)
+	s.publish("orders", numbered(1)...)
+	asked, mayAnswer := make(chan struct{}), make(chan struct{})
+	noteAsked := sync.OnceFunc(func() { close(asked) })
+	s.intercept.Store(new(interceptor(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/peek") {
+			noteAsked()
+			select {
+			case <-mayAnswer:
+			case <-r.Context().Done():
+			}
+		}
+		next.ServeHTTP(w, r)
+	})))
+	b := newTab(t, s)
+	b.open(orders)
+	receive(t, asked)
+	run(b, chromedp.Evaluate[chromedp.Void](`stopwatch = 2000`))
+	close(mayAnswer)
+	b.list(messageKeys, "A-1")
+
+	s.publish("orders", numbered(2)[1:]...)
+	b.see("#messages", "There are newer ones")
+	b.list(messageKeys, "A-1")
+	run(b, chromedp.Evaluate[chromedp.Void](`stopwatch += 100 * 2000`))
+	b.list(messageKeys, "A-2", "A-1")
 }
 
 func TestFindingATopic(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -81,7 +82,15 @@ func newTab(t *testing.T, s *service) *tab {
 		}
 	})
 	b.do(chromedp.EmulateViewport(1280, 1000))
+	// The page rests for minutes after a read that took a second, as any may on a busy machine. So the clock for that moves only when a test sets it.
+	b.runOnEachLoad(`window.stopwatch = 0; performance.now = () => stopwatch`)
 	return b
+}
+
+func (b *tab) runOnEachLoad(script string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script})
+	check(b.t, err)
 }
 
 func (b *tab) observe(event any) {
