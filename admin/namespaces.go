@@ -24,17 +24,8 @@ func (s *server) namespaceOf(configs map[string]brock.TopicConfig, namespace str
 	return api.Namespace{Name: namespace, Topics: topics, Configured: isOwn, Config: api.TopicConfigOf(cfg)}
 }
 
-// topicCounts has every namespace that has a topic.
-func (s *server) topicCounts() map[string]int {
-	counts := map[string]int{}
-	for _, t := range s.log.Stats().Topics {
-		counts[name.NamespaceOf(t.Name)]++
-	}
-	return counts
-}
-
 func (s *server) namespaces(c *call) error {
-	configs, counts := s.log.Namespaces(), s.topicCounts()
+	configs, counts := s.log.Namespaces(), s.gateway.TopicCounts()
 	for namespace := range configs {
 		counts[namespace] += 0 // one with a config is listed even if it has no topic
 	}
@@ -48,7 +39,7 @@ func (s *server) namespace(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, s.namespaceOf(s.log.Namespaces(), full, s.topicCounts()[full]), nil)
+	return reply(c, s.namespaceOf(s.log.Namespaces(), full, s.gateway.TopicCounts()[full]), nil)
 }
 
 // updateNamespace changes the settings that the body names, even to zero, and keeps the others.

@@ -61,8 +61,7 @@ func (d *dialer) insist(ctx context.Context, hello *wire.Hello, lost *link) (*li
 			return l, nil
 		case ctx.Err() != nil:
 			return nil, d.explain(context.Cause(ctx))
-		case lost != nil && mayPass(err, hello):
-		case hello.Purpose == wire.Calling && d.hasConnected.Load() && mayPass(err, hello): // its last link may have ended with no call open
+		case d.isReturning(hello, lost) && mayPass(err, hello):
 		case isFinal(err) || errors.Is(err, brock.ErrBusy):
 			return nil, err
 		case errors.As(err, new(*strangerError)) && !d.hasConnected.Load():
@@ -70,6 +69,11 @@ func (d *dialer) insist(ctx context.Context, hello *wire.Hello, lost *link) (*li
 		}
 		d.noteOutage(err)
 	}
+}
+
+// isReturning reports whether the client has had a link before. One for calls is not replaced at once if it ends with no call open.
+func (d *dialer) isReturning(hello *wire.Hello, lost *link) bool {
+	return lost != nil || hello.Purpose == wire.Calling && d.hasConnected.Load()
 }
 
 // mayPass reports whether a client that had a link should wait out a refusal. The server may not

@@ -35,6 +35,13 @@ func (g *Gateway) Namespaces(ctx context.Context) (tenants, namespaces []string,
 	return slices.Sorted(maps.Keys(isTenant)), slices.Sorted(maps.Keys(isNamespace)), err
 }
 
+// TopicCounts has every namespace that has a topic.
+func (g *Gateway) TopicCounts() map[string]int {
+	tx := g.db.Lock()
+	defer tx.Unlock()
+	return maps.Collect(commit.Paced(tx, tx.State().TopicCounts()))
+}
+
 // DeclareTenant has Namespaces list a tenant while it holds nothing, or no longer.
 func (g *Gateway) DeclareTenant(ctx context.Context, tenant string, isListed bool) error {
 	if err := name.Check("the tenant", tenant); err != nil {

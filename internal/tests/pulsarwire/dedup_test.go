@@ -62,22 +62,18 @@ func TestNoDedupStoresEveryRepeat(t *testing.T) {
 }
 
 func TestProducerThatComesBackAfterItsNamesakeLosesNothing(t *testing.T) {
-	atSite(t, func(t testkit.Bubble, s *site) {
+	atSite(t, func(_ testkit.Bubble, s *site) {
 		first := s.connect().produce("orders", fields{producerName: "web"})
 		first.send(0, "a")
-		comeBack := func() {
-			s.restart()
-			first = s.connect().newProducer("orders", first.request, fields{2: 1, producerTopicEpoch: first.topicEpoch})
-			wantSuccess(t, first.open())
-		}
-		comeBack()
+		s.restart()
+		first = s.comeBack(first)
 		first.send(0, "a")
 		s.wantStored("a")
 
 		s.restart()
 		s.connect().produce("orders", fields{producerName: "web"}).send(1, "b")
-		comeBack()
-		first.send(1, "c")
+		s.restart()
+		s.comeBack(first).send(1, "c")
 		s.wantStored("a", "b", "c")
 	})
 }

@@ -169,10 +169,11 @@ def seeking():
     same(consumer.receive(PATIENCE).data(), b"0")
 
 
-def schemas():
-    def record(**fields):
-        return type("Page", (Record,), fields)
+def record(**fields):
+    return type("Page", (Record,), fields)
 
+
+def schemas():
     first = record(path=String(required=True))
     second = record(path=String(required=True), views=Integer(default=7, required=True, required_default=True))
     client.create_producer("t", schema=AvroSchema(first)).send(first(path="/a"))
@@ -187,8 +188,8 @@ def schemas():
 
 
 def old_letter():
-    first = type("Page", (Record,), {"path": String(required=True)})
-    second = type("Page", (Record,), {"path": String(required=True), "title": String(default=None, required_default=True)})
+    first = record(path=String(required=True))
+    second = record(path=String(required=True), title=String(default=None, required_default=True))
     client.create_producer("t", schema=AvroSchema(first)).send(first(path="/a"))
     letters = subscribe("letters")
     policy = pulsar.ConsumerDeadLetterPolicy(max_redeliver_count=1, dead_letter_topic="letters")
